@@ -1,0 +1,154 @@
+//! R, Flux's resource set (RFC 20).
+
+use super::or_default;
+use super::survey::{Host, Origin, Survey};
+use crate::error::refuse;
+use crate::machine::{Hardware, Machine, NodeId};
+use crate::syntax::{IdSet, counted, hostlist};
+use crate::{Result, limits};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ResourceSet {
+    pub version: u32,
+    pub execution: Execution,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Execution {
+    #[serde(rename = "R_lite", deserialize_with = "or_default")]
+    pub entries: Vec<Entry>,
+    #[serde(deserialize_with = "super::texts")]
+    pub nodelist: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nslots: Option<u64>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, IdSet>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starttime: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expiration: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    pub rank: IdSet,
+    pub children: Children,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Children {
+    pub core: IdSet,
+    #[serde(default, skip_serializing_if = "IdSet::is_empty")]
+    pub gpu: IdSet,
+}
+
+/// One rank of an R, found in a machine.
+#[derive(Debug, Clone, Copy)]
+pub struct Member {
+    pub rank: u32,
+    pub node: NodeId,
+    /// Its index in `R_lite`.
+    pub entry: usize,
+}
+
+impl Children {
+    pub(crate) fn within_limit(&self) -> Result<()> {
+        if self.core.len().max(self.gpu.len()) > limits::CORES {
+            refuse!("a node has more than {} cores or GPUs", limits::CORES; "check the idsets of its cores and GPUs");
+        }
+        Ok(())
+    }
+}
+
+impl ResourceSet {
+    /// Each rank in ascending order, with the index of its entry.
+    fn ranks(&self) -> Result<Vec<(u32, usize)>> {
+        if self.version != 1 {
+            refuse!("R has version {}", self.version; "give an R of version 1, as `flux resource R` prints");
+        }
+        let entries = &self.execution.entries;
+        if entries.iter().map(|entry| entry.rank.len()).sum::<u64>() > limits::HOSTS {
+            refuse!("R_lite has more than {} ranks", limits::HOSTS; "check its rank idsets");
+        }
+        entries.iter().try_for_each(|entry| entry.children.within_limit())?;
+        let mut ranks: Vec<_> = entries
+            .iter()
+            .enumerate()
+            .flat_map(|(index, entry)| entry.rank.iter().map(move |rank| (rank, index)))
+            .collect();
+        ranks.sort_unstable();
+        if let Some(twice) = ranks.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            refuse!("R_lite lists rank {} twice", twice[0].0; "give each rank one entry");
+        }
+        Ok(ranks)
+    }
+
+    fn hosts(&self, ranks: usize) -> Result<Vec<Arc<str>>> {
+        let hosts = hostlist::expand_all(&self.execution.nodelist).map_err(|e| e.at("nodelist"))?;
+        if hosts.len() != ranks {
+            refuse!("R_lite has {} but nodelist has {}", counted(ranks as u64, "rank"), counted(hosts.len() as u64, "host"); "list one host for each rank, in rank order");
+        }
+        Ok(hosts)
+    }
+
+    /// Finds each rank's host in a machine, by name: a nested Flux instance renumbers its ranks.
+    /// Hosts that the machine excludes are left out.
+    pub fn members(&self, machine: &Machine) -> Result<Vec<Member>> {
+        let find = || {
+            let ranks = self.ranks()?;
+            let same_ranks: Option<Vec<_>> = ranks
+                .iter()
+                .map(|&(rank, entry)| Some(Member { rank, node: machine.ranked(rank)?, entry }))
+                .collect();
+            let names_agree = |members: &Vec<Member>| {
+                self.execution.nodelist == [machine.hostlist(members.iter().map(|member| member.node))]
+            };
+            if let Some(members) = same_ranks.filter(names_agree) {
+                return Ok(members);
+            }
+            let mut members = Vec::new();
+            for (host, (rank, entry)) in self.hosts(ranks.len())?.into_iter().zip(ranks) {
+                match machine
+                    .ranked(rank)
+                    .filter(|&node| machine.nodes[node].name == host)
+                    .or_else(|| machine.host(&host))
+                {
+                    Some(node) => members.push(Member { rank, node, entry }),
+                    None if machine.excluded.contains(&host) => {}
+                    None => {
+                        refuse!("the machine has no node named {host}"; "give the --cluster that this R belongs to")
+                    }
+                }
+            }
+            Ok(members)
+        };
+        find().map_err(|e: crate::InputError| e.at("execution"))
+    }
+
+    /// Reads it as the description of a machine.
+    pub(crate) fn survey(&self) -> Result<Survey> {
+        let ranks = self.ranks().map_err(|e| e.at("execution"))?;
+        let names = self.hosts(ranks.len()).map_err(|e| e.at("execution"))?;
+        let flat =
+            |entry: &Entry| Arc::new(Hardware::flat(entry.children.core.clone(), entry.children.gpu.clone()));
+        let hardware: Vec<_> = self.execution.entries.iter().map(flat).collect();
+        let mut hosts: Vec<_> = names
+            .into_iter()
+            .zip(ranks)
+            .map(|(name, (rank, entry))| Host::new(name, rank, hardware[entry].clone()))
+            .collect();
+        for (property, ranks) in &self.execution.properties {
+            let property: Arc<str> = property.as_str().into();
+            for range in ranks.ranges() {
+                let first = hosts.partition_point(|host| host.rank < *range.start());
+                let having = hosts[first..].iter_mut().take_while(|host| host.rank <= *range.end());
+                having.for_each(|host| host.properties.push(property.clone()));
+            }
+        }
+        Ok(Survey { hosts, ..Survey::new(Origin::ResourceSet) })
+    }
+}

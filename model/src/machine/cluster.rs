@@ -1,0 +1,383 @@
+//! A machine as it stands: what is held and what is down.
+
+use super::{ChassisId, GroupId, Holding, Lifetime, Machine, NodeId, Share, Site};
+use crate::Result;
+use crate::error::refuse;
+use crate::syntax::{Bytes, hostlist};
+use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+const DOWN: u8 = 1;
+const WHOLE: u8 = 2;
+const SHARED: u8 = 4;
+/// Inside another job's exclusive group.
+const FENCED: u8 = 8;
+const DEAD_LINK: u8 = 16;
+
+/// A receipt for a holding, with which to release it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HoldingId(u64);
+
+/// A chassis's tallies, kept so that planning need not visit every node.
+#[derive(Debug, Clone, Default)]
+pub struct ChassisState {
+    /// Nodes that are up and wholly free.
+    pub idle: u32,
+    /// Nodes that are partly held or whose link is dead.
+    pub irregular: u32,
+    pub rabbit_down: bool,
+    /// Inside another job's exclusive group.
+    pub fenced: bool,
+    /// Wide enough that releasing always undoes taking.
+    used: u128,
+    pub allocations: u64,
+    /// The exclusive colocation keys held here, once per holder.
+    pub keys: Vec<Arc<str>>,
+}
+
+/// A machine, its site's policy, and what is held or down.
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    pub machine: Arc<Machine>,
+    pub site: Arc<Site>,
+    flags: IndexVec<NodeId, u8>,
+    shared: FxHashMap<NodeId, Arc<Share>>,
+    chassis: IndexVec<ChassisId, ChassisState>,
+    pools: FxHashMap<(GroupId, usize), u64>,
+    holdings: BTreeMap<HoldingId, Arc<Holding>>,
+    taken: u64,
+}
+
+impl Cluster {
+    /// A machine with everything up and free.
+    pub fn new(machine: Arc<Machine>, site: Arc<Site>) -> Self {
+        let fresh = |nodes: usize| ChassisState { idle: nodes as u32, ..ChassisState::default() };
+        Self {
+            flags: index_vec![0; machine.nodes.len()],
+            chassis: machine.chassis.iter().map(|chassis| fresh(chassis.nodes.len())).collect(),
+            shared: FxHashMap::default(),
+            pools: FxHashMap::default(),
+            holdings: BTreeMap::new(),
+            taken: 0,
+            machine,
+            site,
+        }
+    }
+
+    /// The machine once running jobs have ended and down hardware has returned.
+    pub fn idle(&self) -> Self {
+        let mut idle = Self::new(self.machine.clone(), self.site.clone());
+        for lasting in self.holdings().filter_map(|holding| holding.lasting()) {
+            idle.take(lasting);
+        }
+        idle
+    }
+
+    /// The same holdings with all hardware up.
+    pub fn repaired(&self) -> Self {
+        let mut repaired = self.clone();
+        self.machine.nodes.indices().for_each(|node| repaired.flag(node, DOWN | DEAD_LINK, false));
+        repaired.chassis.iter_mut().for_each(|state| state.rabbit_down = false);
+        repaired
+    }
+
+    /// The same storage and health, with no node held.
+    pub fn vacated(&self) -> Self {
+        let mut vacated = self.clone();
+        self.machine.nodes.indices().for_each(|node| vacated.flag(node, WHOLE | SHARED | FENCED, false));
+        vacated.shared.clear();
+        vacated.pools.clear();
+        for holding in vacated
+            .holdings
+            .values_mut()
+            .filter(|holding| holding.nodes().next().is_some() || !holding.groups.is_empty())
+        {
+            let (name, allocations, chunks) =
+                (holding.name.clone(), holding.allocations.clone(), holding.chunks.clone());
+            *holding = Arc::new(Holding { name, allocations, chunks, ..Holding::default() });
+        }
+        vacated
+    }
+
+    /// The same holdings with every rabbit of one capacity.
+    pub fn with_capacity(&self, capacity: Bytes) -> Self {
+        Self { machine: Arc::new(self.machine.with_capacity(capacity)), ..self.clone() }
+    }
+
+    fn flag(&mut self, node: NodeId, bits: u8, on: bool) {
+        let before = self.flags[node];
+        let after = if on { before | bits } else { before & !bits };
+        self.flags[node] = after;
+        let is_idle = |flags: u8| u32::from(flags & !DEAD_LINK == 0);
+        let is_irregular = |flags: u8| u32::from(flags & (SHARED | DEAD_LINK) != 0);
+        let state = &mut self.chassis[self.machine.nodes[node].chassis];
+        state.idle = state.idle + is_idle(after) - is_idle(before);
+        state.irregular = state.irregular + is_irregular(after) - is_irregular(before);
+    }
+
+    pub fn set_node_down(&mut self, node: NodeId) {
+        self.flag(node, DOWN, true);
+    }
+
+    pub fn set_link_dead(&mut self, node: NodeId) {
+        self.flag(node, DEAD_LINK, true);
+    }
+
+    pub fn set_rabbit_down(&mut self, chassis: ChassisId, down: bool) {
+        self.chassis[chassis].rabbit_down = down;
+    }
+
+    /// Marks the nodes and rabbits of a hostlist as down.
+    pub fn set_down(&mut self, hosts: &str) -> Result<()> {
+        for host in hostlist::expand(hosts)? {
+            let (node, rabbit) = (self.machine.host(&host), self.machine.rabbit_named(&host));
+            if node.is_none() && rabbit.is_none() && !self.machine.excluded.contains(&host) {
+                refuse!("the machine has no node or rabbit named {host}"; "`warren show` lists their names");
+            }
+            node.inspect(|&node| self.set_node_down(node));
+            rabbit.inspect(|&rabbit| self.set_rabbit_down(rabbit, true));
+        }
+        Ok(())
+    }
+
+    /// Takes a holding, whether or not it is free: the checker is the judge of that.
+    pub fn take(&mut self, holding: impl Into<Arc<Holding>>) -> HoldingId {
+        let holding = holding.into();
+        self.apply(&holding, true);
+        self.taken += 1;
+        self.holdings.insert(HoldingId(self.taken), holding);
+        HoldingId(self.taken)
+    }
+
+    pub fn release(&mut self, id: HoldingId) -> Option<Arc<Holding>> {
+        self.holdings.remove(&id).inspect(|holding| self.apply(holding, false))
+    }
+
+    /// Releases the Servers object of this name, if it was given by itself.
+    pub(crate) fn release_object(&mut self, name: &str) {
+        let is_it = |holding: &Holding| *holding.name == *name && holding.nodes().next().is_none();
+        if let Some(id) = self.holdings.iter().find(|(_, holding)| is_it(holding)).map(|(id, _)| *id) {
+            self.release(id);
+        }
+    }
+
+    fn apply(&mut self, holding: &Holding, take: bool) {
+        for &node in &holding.whole_nodes {
+            self.flag(node, WHOLE, take);
+        }
+        for (node, share) in &holding.shared_nodes {
+            let held = match self.shared.remove(node) {
+                Some(mut held) if take => {
+                    Arc::make_mut(&mut held).add(share);
+                    held
+                }
+                Some(held) => Arc::new(held.without(share)),
+                None if take => share.clone(),
+                None => continue,
+            };
+            self.flag(*node, SHARED, !held.is_empty());
+            if !held.is_empty() {
+                self.shared.insert(*node, held);
+            }
+        }
+        if !holding.groups.is_empty() {
+            self.fence(&holding.groups, take);
+        }
+        for &(group, pool, amount) in &holding.pools {
+            let used = self.pools.entry((group, pool)).or_default();
+            *used = if take { used.saturating_add(amount) } else { used.saturating_sub(amount) };
+        }
+        for set in &holding.allocations {
+            for &(chassis, count) in &set.counts {
+                let state = &mut self.chassis[chassis];
+                let bytes = if set.netted { 0 } else { u128::from(set.size.0) * u128::from(count) };
+                let count = if set.label.is_empty() { 0 } else { count };
+                if take {
+                    (state.used, state.allocations) = (state.used + bytes, state.allocations + count);
+                    state.keys.extend(set.keys.iter().cloned());
+                    continue;
+                }
+                (state.used, state.allocations) = (state.used - bytes, state.allocations - count);
+                for key in &set.keys {
+                    state.keys.iter().position(|held| held == key).map(|at| state.keys.swap_remove(at));
+                }
+            }
+        }
+    }
+
+    fn fence(&mut self, groups: &[GroupId], on: bool) {
+        let machine = self.machine.clone();
+        let inside = self.enclosed(groups.iter());
+        for (id, _) in machine.nodes.iter_enumerated().filter(|(_, node)| inside[node.group]) {
+            self.flag(id, FENCED, on);
+        }
+        for (id, _) in machine
+            .chassis
+            .iter_enumerated()
+            .filter(|(_, chassis)| chassis.group.is_some_and(|group| inside[group]))
+        {
+            self.chassis[id].fenced = on;
+        }
+    }
+
+    pub fn holdings(&self) -> impl Iterator<Item = &Arc<Holding>> {
+        self.holdings.values()
+    }
+
+    pub fn state(&self, chassis: ChassisId) -> &ChassisState {
+        &self.chassis[chassis]
+    }
+
+    pub fn is_down(&self, node: NodeId) -> bool {
+        self.flags[node] & DOWN != 0
+    }
+
+    /// Up and wholly free.
+    pub fn is_idle(&self, node: NodeId) -> bool {
+        self.flags[node] & !DEAD_LINK == 0
+    }
+
+    /// Some job holds all of it, part of it, or a group around it.
+    pub fn is_held(&self, node: NodeId) -> bool {
+        self.flags[node] & (WHOLE | SHARED | FENCED) != 0
+    }
+
+    /// Some job holds all of it, or a group around it.
+    pub fn is_wholly_held(&self, node: NodeId) -> bool {
+        self.flags[node] & (WHOLE | FENCED) != 0
+    }
+
+    pub fn link_is_dead(&self, node: NodeId) -> bool {
+        self.flags[node] & DEAD_LINK != 0
+    }
+
+    /// The part that jobs hold of a shared node.
+    pub fn held_share(&self, node: NodeId) -> Option<&Arc<Share>> {
+        self.shared.get(&node).filter(|_| self.flags[node] & SHARED != 0)
+    }
+
+    /// What no job holds of a node, whether it is up or down.
+    pub fn free_share(&self, node: NodeId) -> Share {
+        let all = self.machine.hardware_of(node).all_of(0);
+        match self.held_share(node) {
+            _ if self.is_wholly_held(node) => Share::default(),
+            Some(held) => all.without(held),
+            None => all,
+        }
+    }
+
+    pub fn idle_nodes(&self) -> u64 {
+        self.chassis.iter().map(|state| u64::from(state.idle)).sum()
+    }
+
+    /// Whether the chassis has a rabbit that takes allocations.
+    pub fn rabbit_serves(&self, chassis: ChassisId) -> bool {
+        let state = &self.chassis[chassis];
+        !state.rabbit_down && !state.fenced && self.machine.chassis[chassis].rabbit.is_some()
+    }
+
+    pub fn used_bytes(&self, chassis: ChassisId) -> Bytes {
+        Bytes(self.chassis[chassis].used.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// The unallocated bytes of a rabbit, whether it is up or down.
+    pub fn free_bytes(&self, chassis: ChassisId) -> Bytes {
+        self.machine.chassis[chassis]
+            .rabbit
+            .as_ref()
+            .map_or(Bytes::ZERO, |rabbit| rabbit.capacity - self.used_bytes(chassis))
+    }
+
+    /// How many more allocations a rabbit may take under the site's cap.
+    pub fn allocations_left(&self, chassis: ChassisId) -> u64 {
+        self.site
+            .max_allocations
+            .map_or(u64::MAX, |most| most.saturating_sub(self.chassis[chassis].allocations))
+    }
+
+    /// The free bytes of all rabbits that take allocations.
+    pub fn usable_bytes(&self) -> Bytes {
+        self.chassis.indices().filter(|&id| self.rabbit_serves(id)).map(|id| self.free_bytes(id)).sum()
+    }
+
+    /// What is free of a group's pool.
+    pub fn free_pool(&self, group: GroupId, pool: usize) -> u64 {
+        self.machine.groups[group].pools[pool]
+            .size
+            .saturating_sub(self.pools.get(&(group, pool)).copied().unwrap_or(0))
+    }
+
+    /// For each group, whether a job holds it or a group around it; with `or_used`, or anything in it.
+    pub fn barred_groups(&self, or_used: bool) -> IndexVec<GroupId, bool> {
+        let machine = &self.machine;
+        let mut barred = self.enclosed(self.holdings().flat_map(|holding| &holding.groups));
+        if !or_used {
+            return barred;
+        }
+        let nodes =
+            machine.nodes.iter_enumerated().filter(|&(id, _)| self.is_held(id)).map(|(_, node)| node.group);
+        let rabbits = machine
+            .chassis
+            .iter_enumerated()
+            .filter(|&(id, _)| self.chassis[id].used > 0 || self.chassis[id].allocations > 0);
+        let pools = self.pools.iter().filter(|(_, used)| **used > 0).map(|((group, _), _)| *group);
+        nodes
+            .chain(rabbits.filter_map(|(_, chassis)| chassis.group))
+            .chain(pools)
+            .for_each(|group| barred[group] = true);
+        for (id, group) in machine.groups.iter_enumerated().rev() {
+            if let Some(parent) = group.parent {
+                barred[parent] |= barred[id];
+            }
+        }
+        barred
+    }
+
+    /// For each group, whether it is one of these or lies in one.
+    fn enclosed<'a>(&self, groups: impl Iterator<Item = &'a GroupId>) -> IndexVec<GroupId, bool> {
+        let mut inside: IndexVec<GroupId, bool> = index_vec![false; self.machine.groups.len()];
+        groups.for_each(|&group| inside[group] = true);
+        for (id, group) in self.machine.groups.iter_enumerated() {
+            inside[id] |= group.parent.is_some_and(|parent| inside[parent]);
+        }
+        inside
+    }
+
+    /// Each rabbit as Fluxion sees it: the size of its `chunks` chunks, and how many are free.
+    pub fn free_chunks(&self, chunks: u64) -> IndexVec<ChassisId, (Bytes, u64)> {
+        let mut mapped: IndexVec<ChassisId, Bytes> = self
+            .machine
+            .chassis
+            .iter()
+            .map(|chassis| chassis.rabbit.as_ref().map_or(Bytes::ZERO, |rabbit| rabbit.capacity))
+            .collect();
+        let sets = self.holdings().flat_map(|holding| &holding.allocations);
+        for set in sets.filter(|set| set.lifetime != Lifetime::Job && !set.netted) {
+            set.counts
+                .iter()
+                .for_each(|&(chassis, count)| mapped[chassis] = mapped[chassis] - set.size * count);
+        }
+        let mut free: IndexVec<ChassisId, _> =
+            mapped.iter().map(|bytes| (Bytes::GIB * bytes.holds(Bytes::GIB * chunks), chunks)).collect();
+        for holding in self.holdings() {
+            let mut bytes: BTreeMap<ChassisId, Bytes> = BTreeMap::new();
+            for set in holding
+                .allocations
+                .iter()
+                .filter(|set| set.lifetime == Lifetime::Job && holding.chunks.is_empty())
+            {
+                set.counts
+                    .iter()
+                    .for_each(|&(chassis, count)| *bytes.entry(chassis).or_default() += set.size * count);
+            }
+            let rounded: Vec<_> =
+                bytes.into_iter().map(|(chassis, bytes)| (chassis, bytes.pieces(free[chassis].0))).collect();
+            for &(chassis, taken) in rounded.iter().chain(&holding.chunks) {
+                free[chassis].1 = free[chassis].1.saturating_sub(taken);
+            }
+        }
+        free
+    }
+}

@@ -1,0 +1,78 @@
+//! What one job or file system holds.
+
+use super::{ChassisId, GroupId, NodeId, Share};
+use crate::syntax::Bytes;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// How long an allocation stays.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Lifetime {
+    #[default]
+    Job,
+    Persistent,
+    /// Made by no job and no persistent instance.
+    System,
+}
+
+/// Everything that one owner holds. It is taken and released as a whole.
+#[derive(Debug, Clone, Default)]
+pub struct Holding {
+    pub name: Arc<str>,
+    pub whole_nodes: Vec<NodeId>,
+    pub shared_nodes: Vec<(NodeId, Arc<Share>)>,
+    /// Exclusive groups.
+    pub groups: Vec<GroupId>,
+    /// A group, the index of its pool, and an amount.
+    pub pools: Vec<(GroupId, usize, u64)>,
+    pub allocations: Vec<Allocation>,
+    /// The chunks that Fluxion charged, where they are known.
+    pub chunks: Vec<(ChassisId, u64)>,
+}
+
+/// One allocation set of a Servers object.
+#[derive(Debug, Clone)]
+pub struct Allocation {
+    /// The Servers object's name.
+    pub owner: Arc<str>,
+    pub label: Arc<str>,
+    pub size: Bytes,
+    pub counts: Vec<(ChassisId, u64)>,
+    pub keys: Vec<Arc<str>>,
+    pub lifetime: Lifetime,
+    /// The rabbits' known capacity is already net of it.
+    pub netted: bool,
+}
+
+impl Holding {
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.whole_nodes.iter().copied().chain(self.shared_nodes.iter().map(|(node, _)| *node))
+    }
+
+    /// The part that stays when the job ends, if any does.
+    pub fn lasting(&self) -> Option<Self> {
+        let allocations: Vec<_> =
+            self.allocations.iter().filter(|set| set.lifetime != Lifetime::Job).cloned().collect();
+        (!allocations.is_empty()).then(|| Self { name: self.name.clone(), allocations, ..Self::default() })
+    }
+
+    pub fn bytes(&self) -> Bytes {
+        self.allocations.iter().map(|set| set.size * set.counts.iter().map(|(_, count)| count).sum()).sum()
+    }
+}
+
+impl Allocation {
+    /// Bytes on one rabbit that belong to nothing known, or that are set aside.
+    pub fn unnamed(owner: &str, rabbit: ChassisId, size: Bytes, lifetime: Lifetime) -> Self {
+        Self {
+            owner: owner.into(),
+            label: "".into(),
+            size,
+            counts: vec![(rabbit, 1)],
+            keys: Vec::new(),
+            lifetime,
+            netted: false,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads documents back as what they hold.
+
+use super::Plan;
+use crate::error::refuse;
+use crate::formats::resource_set::{Children, ResourceSet};
+use crate::formats::servers::ServersSet;
+use crate::machine::{Allocation, ChassisId, Holding, Lifetime, Machine, Share};
+use crate::{InputError, Result};
+use itertools::Itertools;
+use std::sync::Arc;
+
+impl From<&Children> for Share {
+    fn from(children: &Children) -> Self {
+        Self { cores: children.core.clone(), gpus: children.gpu.clone(), pools: Vec::new() }
+    }
+}
+
+fn unknown(what: &str, name: &str) -> InputError {
+    InputError::new(
+        format!("the machine has no {what} named {name}"),
+        "give the --cluster that this was planned for",
+    )
+}
+
+impl Allocation {
+    /// One set of a Servers object. `stranger` hears of each rabbit that the machine lacks.
+    pub(crate) fn of(
+        owner: &Arc<str>,
+        set: &ServersSet,
+        keys: Vec<Arc<str>>,
+        lifetime: Lifetime,
+        machine: &Machine,
+        stranger: &mut impl FnMut(&Arc<str>) -> Result<()>,
+    ) -> Result<Self> {
+        let mut counts: Vec<(ChassisId, u64)> = Vec::new();
+        for entry in set.storage.iter().filter(|entry| entry.allocation_count > 0) {
+            match machine.rabbit_named(&entry.name) {
+                Some(chassis) => counts.push((chassis, entry.allocation_count.into())),
+                None => stranger(&entry.name)?,
+            }
+        }
+        // A rabbit may be listed twice.
+        counts.sort_unstable();
+        let counts = counts
+            .into_iter()
+            .coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) })
+            .collect();
+        Ok(Self {
+            owner: owner.clone(),
+            label: set.label.clone(),
+            size: set.allocation_size,
+            counts,
+            keys,
+            lifetime,
+            netted: false,
+        })
+    }
+}
+
+impl Holding {
+    /// A bare R. A node that it lists with all its cores and GPUs is held whole.
+    pub(crate) fn of_resource_set(name: &str, r: &ResourceSet, machine: &Machine) -> Result<Self> {
+        Plan { r: Some(r.clone()), ..Plan::empty(name, super::Status::Feasible) }.holding(machine)
+    }
+}
+
+impl Plan {
+    /// Whether it is only an R and Servers, as Flux writes them.
+    pub fn is_bare(&self) -> bool {
+        self.resources.is_none() || (self.placement.is_empty() && self.r.is_some())
+    }
+
+    /// Everything that the plan takes.
+    pub fn holding(&self, machine: &Machine) -> Result<Holding> {
+        let mut holding = Holding { name: self.name.as_str().into(), ..Holding::default() };
+        if let Some(r) = &self.r {
+            self.hold_nodes(r, machine, &mut holding)
+                .map_err(|e| if self.is_bare() { e } else { e.at("R") })?;
+        }
+        for name in &self.holds.groups {
+            holding.groups.push(machine.group_named(name).ok_or_else(|| unknown("group", name))?);
+        }
+        for (hold, name) in self.holds.pools.iter().filter_map(|hold| Some((hold, hold.group.as_ref()?))) {
+            let group = machine.group_named(name).ok_or_else(|| unknown("group", name))?;
+            let pool = machine.groups[group]
+                .pools
+                .iter()
+                .position(|pool| pool.kind == hold.kind)
+                .ok_or_else(|| unknown("pool", &hold.kind))?;
+            holding.pools.push((group, pool, hold.amount));
+        }
+        for servers in &self.servers {
+            let name = &servers.metadata.name;
+            let stated = self.holds.lifetimes.get(name);
+            for (index, set) in servers.spec.allocation_sets.iter().enumerate() {
+                let held = self.holds.keys.iter().filter(|hold| hold.servers == *name && hold.set == index);
+                let keys = if stated.is_some() {
+                    held.map(|hold| hold.key.clone()).collect()
+                } else {
+                    set.assumed_keys()
+                };
+                let lifetime = stated.copied().unwrap_or_default();
+                holding.allocations.push(Allocation::of(
+                    name,
+                    set,
+                    keys,
+                    lifetime,
+                    machine,
+                    &mut |rabbit| Err(unknown("rabbit", rabbit)),
+                )?);
+            }
+        }
+        for (name, &chunks) in &self.holds.chunks {
+            holding.chunks.push((machine.rabbit_named(name).ok_or_else(|| unknown("rabbit", name))?, chunks));
+        }
+        Ok(holding)
+    }
+
+    fn hold_nodes(&self, r: &ResourceSet, machine: &Machine, holding: &mut Holding) -> Result<()> {
+        let shares: Vec<_> =
+            r.execution.entries.iter().map(|entry| Arc::new(Share::from(&entry.children))).collect();
+        let bare = self.is_bare();
+        for member in r.members(machine)? {
+            let (hardware, mut share) = (machine.hardware_of(member.node), shares[member.entry].clone());
+            if self.holds.exclusive.contains(member.rank) || (bare && hardware.is_all_of(&share)) {
+                holding.whole_nodes.push(member.node);
+                continue;
+            }
+            for hold in self.holds.pools.iter().filter(|hold| hold.ranks.contains(member.rank)) {
+                let Some(pool) = hardware
+                    .pools
+                    .iter()
+                    .position(|pool| pool.kind == hold.kind && pool.domain == hold.domain)
+                else {
+                    refuse!("{} has no {} where the plan holds it", machine.nodes[member.node].name, hold.kind; "give the --cluster that this was planned for");
+                };
+                Arc::make_mut(&mut share).add_pool(pool, hold.amount);
+            }
+            holding.shared_nodes.push((member.node, share));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! What a request leaves open: `xor_slot` alternatives, ranges and `across` parents.
+
+use super::Vertex;
+use crate::error::refuse;
+use crate::syntax::Count;
+use crate::{Result, limits};
+use itertools::Itertools;
+use std::sync::Arc;
+
+/// Which of a choice's values is best.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    /// The first alternative. Values are positions among the `xor_slot`s.
+    First,
+    Largest,
+    /// The fewest `across` parents, or the most under `--spread`.
+    Parents,
+}
+
+/// One open value. A request lists its choices in the order that they are settled.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choice {
+    pub aim: Aim,
+    pub count: Count,
+    pub kind: Arc<str>,
+    pub(super) vertex: usize,
+    /// For `across` parents: the vertex that they share, and its count.
+    pub(super) total: Option<(usize, Count)>,
+    pub balanced: bool,
+    /// The alternatives that it lies in: each group's first vertex, and a position.
+    pub(super) guards: Vec<(usize, u64)>,
+    depth: usize,
+}
+
+/// Numbers the vertices, validates the tree as a whole, and lists its choices.
+pub(super) fn prepare(resources: &mut [Vertex]) -> Result<Vec<Choice>> {
+    fn number(vertex: &mut Vertex, next: &mut usize) {
+        vertex.index = *next;
+        *next += 1;
+        vertex.with.iter_mut().chain(vertex.across.as_deref_mut()).for_each(|child| number(child, next));
+    }
+    let mut vertices = 0;
+    resources.iter_mut().for_each(|vertex| number(vertex, &mut vertices));
+    if vertices > limits::VERTICES {
+        refuse!("the request has {vertices} vertices, above the limit of {}", limits::VERTICES; "merge equal vertices by raising their count");
+    }
+    if let Some(label) = labels(resources).into_iter().duplicates().next() {
+        refuse!("two vertices have the label {label}"; "give each its own label");
+    }
+    let mut choices = Vec::new();
+    collect(resources, 0, &[], &mut choices)?;
+    choices.sort_by_key(|choice| (choice.aim != Aim::First, choice.depth, choice.vertex));
+    Ok(choices)
+}
+
+/// Alternatives may use the same labels, since only one of them is taken.
+fn labels(siblings: &[Vertex]) -> Vec<&Arc<str>> {
+    fn of(vertex: &Vertex) -> Vec<&Arc<str>> {
+        vertex
+            .label
+            .iter()
+            .chain(labels(&vertex.with))
+            .chain(vertex.across.iter().flat_map(|parent| of(parent)))
+            .collect()
+    }
+    let (alternatives, others): (Vec<_>, Vec<_>) = siblings.iter().partition(|vertex| is_alternative(vertex));
+    alternatives.into_iter().flat_map(of).unique().chain(others.into_iter().flat_map(of)).collect()
+}
+
+fn is_alternative(vertex: &Vertex) -> bool {
+    &*vertex.kind == "xor_slot"
+}
+
+fn collect(
+    siblings: &[Vertex],
+    depth: usize,
+    guards: &[(usize, u64)],
+    choices: &mut Vec<Choice>,
+) -> Result<()> {
+    let alternatives: Vec<_> = siblings.iter().filter(|vertex| is_alternative(vertex)).collect();
+    let choice = |vertex: &Vertex, aim, count, guards: &[_], depth| Choice {
+        aim,
+        count,
+        depth,
+        kind: vertex.kind.clone(),
+        vertex: vertex.index,
+        total: None,
+        balanced: vertex.balanced,
+        guards: guards.to_vec(),
+    };
+    if let Some(first) = alternatives.first() {
+        let positions = Count::OneOf((0..alternatives.len() as u32).collect());
+        choices.push(choice(first, Aim::First, positions, guards, depth));
+    }
+    for vertex in siblings {
+        let mut guards = guards.to_vec();
+        guards.extend(
+            alternatives
+                .iter()
+                .position(|other| other.index == vertex.index)
+                .map(|at| (alternatives[0].index, at as u64)),
+        );
+        if vertex.count.fixed().is_none() {
+            choices.push(choice(vertex, Aim::Largest, vertex.count.clone(), &guards, depth));
+        }
+        collect(&vertex.with, depth + 1, &guards, choices)?;
+        let chain: Vec<_> = std::iter::successors(Some(vertex), |link| link.across.as_deref()).collect();
+        if chain.iter().filter(|link| link.balanced).count() > 1 {
+            refuse!("two parents of one `across` are balanced"; "keep `balanced` on one");
+        }
+        for (step, (child, parent)) in (1..).zip(chain.into_iter().tuple_windows()) {
+            if is_alternative(parent)
+                || parent
+                    .with
+                    .iter()
+                    .flat_map(Vertex::walk)
+                    .any(|inner| inner.is_node() && inner.count.fixed().is_none())
+            {
+                refuse!("an `across` parent is an xor_slot, or has a range of nodes in its `with`"; "put the range on the parent itself");
+            }
+            if parent.count.fixed().is_none() {
+                let total = Some((child.index, child.count.clone()));
+                choices.push(Choice {
+                    total,
+                    ..choice(parent, Aim::Parents, parent.count.clone(), &guards, depth + step)
+                });
+            }
+            collect(&parent.with, depth + step + 1, &guards, choices)?;
+        }
+    }
+    Ok(())
+}
+
+/// A value for each choice.
+#[derive(Clone, Copy)]
+pub(super) struct Settled<'a> {
+    pub choices: &'a [Choice],
+    pub values: &'a [u64],
+}
+
+impl Settled<'_> {
+    pub fn value(self, vertex: usize, alternative: bool) -> Option<u64> {
+        let at = self
+            .choices
+            .iter()
+            .position(|choice| choice.vertex == vertex && (choice.aim == Aim::First) == alternative)?;
+        self.values.get(at).copied()
+    }
+
+    /// The tree with the chosen alternatives and an integer for every count.
+    pub fn tree(self, siblings: &[Vertex]) -> Vec<Vertex> {
+        let mut alternatives = siblings.iter().filter(|vertex| is_alternative(vertex)).peekable();
+        let position = alternatives.peek().and_then(|first| self.value(first.index, true));
+        let chosen =
+            position.and_then(|position| alternatives.nth(position as usize)).map(|vertex| vertex.index);
+        siblings
+            .iter()
+            .filter(|vertex| !is_alternative(vertex) || Some(vertex.index) == chosen)
+            .map(|vertex| self.vertex(vertex))
+            .collect()
+    }
+
+    fn vertex(self, vertex: &Vertex) -> Vertex {
+        Vertex {
+            kind: if is_alternative(vertex) { "slot".into() } else { vertex.kind.clone() },
+            count: Count::Fixed(self.value(vertex.index, false).unwrap_or(vertex.count.least())),
+            unit: vertex.unit.clone(),
+            label: vertex.label.clone(),
+            with: self.tree(&vertex.with),
+            across: vertex.across.as_ref().map(|parent| Box::new(self.vertex(parent))),
+            ..*vertex
+        }
+    }
+}

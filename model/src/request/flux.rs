@@ -1,0 +1,108 @@
+//! What flux-coral2 0.36 makes of a request: its charge per node, its limits and its Servers.
+
+use super::Vertex;
+use crate::demand::{AllocationSet, Chunking, Demand, MIN_ALLOCATION, Strategy};
+use crate::machine::{ChassisId, Site};
+use crate::plan::{Cause, Layout, Requirement};
+use crate::syntax::{Bytes, grouped};
+use std::cmp::Reverse;
+
+/// The chunks that dws2jgf cuts a rabbit into unless it is told otherwise.
+pub const CHUNKS: u64 = 36;
+
+/// The whole GiB that Flux counts for a set, with `chassis` the job's number of chassis.
+fn gib(set: &AllocationSet, demand: &Demand) -> u64 {
+    let copies = match set.strategy {
+        Strategy::PerChassis { family } => (0..demand.groups.len())
+            .filter(|&need| demand.groups[need].family == family)
+            .map(|need| demand.instances(Some(need)))
+            .sum(),
+        _ => 1,
+    };
+    (set.capacity * copies).max(MIN_ALLOCATION).pieces(Bytes::GIB)
+}
+
+/// Applies `rabbit.policy.maximums`. With `nodes` unknown, Lustre is let through.
+pub(super) fn apply_maximums(demand: &mut Demand, site: &Site, nodes: Option<u64>) {
+    for (kind, &most) in &site.maximums {
+        let label = if kind == "lustre" { "ost" } else { kind };
+        let sets =
+            demand.file_systems.iter().flat_map(|system| &system.sets).filter(|set| *set.label == *label);
+        let total = sets.map(|set| gib(set, demand)).fold(0, u64::saturating_add);
+        let per_node = if kind == "lustre" {
+            nodes.and_then(|nodes| total.checked_div(nodes)).unwrap_or(0)
+        } else {
+            total
+        };
+        if per_node > most {
+            let message = format!(
+                "the job asks for {} GiB of {kind} per node, and the site allows {} GiB",
+                grouped(per_node),
+                grouped(most)
+            );
+            demand.refusals.push(Cause::in_bytes(
+                Requirement::Policy,
+                message,
+                Bytes::GIB * per_node,
+                Bytes::GIB * most,
+            ));
+        }
+    }
+}
+
+/// Replaces the sets with one charge per node. With `nodes` unknown, shared sets cost nothing.
+pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: Option<u64>) {
+    let per_set = |set: &AllocationSet| match set.strategy {
+        Strategy::PerCompute => gib(set, demand),
+        _ => nodes.map_or(0, |nodes| gib(set, demand).div_ceil(nodes.max(1))),
+    };
+    let per_node = demand.sets.iter().map(per_set).fold(0, u64::saturating_add);
+    let has_storage = !demand.sets.is_empty();
+    let by_chassis = tree.first().is_some_and(|top| &*top.kind == "chassis");
+    demand.flux = Some(Chunking { chunks, per_node: !by_chassis });
+    demand.mounts.clear();
+    demand.sets.clear();
+    if !has_storage {
+        return;
+    }
+    demand.sets.push(AllocationSet {
+        floor: Bytes::ZERO,
+        ..AllocationSet::new("ssd", Strategy::PerCompute, Bytes::GIB * per_node)
+    });
+    // The rewrite puts each node in a slot, where Fluxion gives it to the job whole.
+    demand
+        .nodes
+        .iter_mut()
+        .filter(|need| !need.floating && !by_chassis)
+        .for_each(|need| need.exclusive = true);
+    let tops: Vec<_> = tree.iter().filter(|top| !matches!(&*top.kind, "ssd" | "storage")).collect();
+    let is_rewritten = |top: &Vertex| top.with.iter().any(|child| &*child.kind == "ssd");
+    if !matches!(tops[..], [top] if matches!(&*top.kind, "node" | "chassis") || is_rewritten(top)) {
+        let message = "Flux adds storage only to a job with one node or chassis vertex at the top, and equal nodes in each chassis";
+        demand.refusals.push(Cause::new(Requirement::Policy, message.into(), 1, 0));
+    }
+}
+
+/// Lays a set out as flux-coral2 does, on rabbits that have these numbers of the job's nodes.
+pub fn flux_layout(set: &AllocationSet, rabbits: &[(ChassisId, u64)]) -> Layout {
+    fn gcd(a: u64, b: u64) -> u64 {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    let each =
+        |count: &dyn Fn(u64) -> u64| rabbits.iter().map(|&(rabbit, nodes)| (rabbit, count(nodes))).collect();
+    let counts: Vec<_> = match (set.strategy, set.fixed_count()) {
+        (Strategy::PerCompute, _) => each(&|nodes| nodes),
+        (Strategy::PerServer | Strategy::PerChassis { .. }, _) => each(&|_| 1),
+        (_, Some(count)) => {
+            let mut busiest = rabbits.to_vec();
+            busiest.sort_by_key(|&(_, nodes)| Reverse(nodes));
+            let rounds = |position: u64| (count + rabbits.len() as u64 - 1 - position) / rabbits.len() as u64;
+            (0..count).zip(busiest).map(|(position, (rabbit, _))| (rabbit, rounds(position))).collect()
+        }
+        _ => {
+            let divisor = rabbits.iter().map(|&(_, nodes)| nodes).fold(0, gcd);
+            each(&|nodes| nodes / divisor)
+        }
+    };
+    Layout { size: set.size(counts.iter().map(|(_, count)| count).sum()), counts, sizing: None }
+}

@@ -1,0 +1,187 @@
+//! Tables of jobs: CSV with any usual separator, and `sacct`'s columns.
+
+use super::{Record, times};
+use crate::error::{excerpt, refuse};
+use crate::{InputError, Result};
+
+const NODES: &[&str] = &["nnodes", "nodes", "allocnodes", "reqnodes"];
+const SUBMIT: &[&str] = &["submit", "submittime"];
+
+pub(super) struct Table<'a> {
+    /// From the header on.
+    text: &'a str,
+    header_line: u64,
+    /// `None` for columns that a row of dashes marks out.
+    separator: Option<u8>,
+}
+
+fn plain(heading: &str) -> String {
+    heading.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+}
+
+/// Words that Slurm writes where there is no value.
+fn is_unset(cell: &str) -> bool {
+    ["", "none", "unknown", "unlimited", "partition_limit", "invalid", "n/a", "na", "null"]
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+impl<'a> Table<'a> {
+    /// Finds the header, which may stand below a title.
+    pub fn find(text: &'a str) -> Option<Self> {
+        let mut rest = text;
+        for (header_line, line) in (1..).zip(text.split_inclusive(['\n', '\r'])).take(40) {
+            let heads = |separator: u8| {
+                let cells: Vec<_> = line.split(char::from(separator)).map(plain).collect();
+                cells.iter().any(|cell| SUBMIT.contains(&cell.as_str()))
+                    && cells.len() > 2
+                    && !line.contains([':', '{'])
+            };
+            if let Some(separator) = b",;|\t "
+                .iter()
+                .copied()
+                .find(|&separator| heads(separator))
+                .filter(|_| !line.starts_with([';', '#']) || line.starts_with(";;"))
+            {
+                let header_line = if text.contains('\n') {
+                    text[..text.len() - rest.len()].matches('\n').count() as u64 + 1
+                } else {
+                    header_line
+                };
+                return Some(Self {
+                    text: rest,
+                    header_line,
+                    separator: Some(separator).filter(|&separator| separator != b' '),
+                });
+            }
+            rest = &rest[line.len()..];
+        }
+        None
+    }
+
+    /// Each row with its line, the header first.
+    fn rows(&self) -> Result<Vec<(u64, csv::StringRecord)>> {
+        let Some(separator) = self.separator else {
+            let rule = self.text.lines().nth(1).filter(|rule| rule.starts_with('-'));
+            let widths: Vec<usize> =
+                rule.unwrap_or_default().split(' ').map(|dashes| dashes.len() + 1).collect();
+            let cut = |line: &str| {
+                let mut characters = line.chars();
+                let cells = widths
+                    .iter()
+                    .map(|&width| characters.by_ref().take(width).collect::<String>().trim().to_owned());
+                if rule.is_some() { cells.collect() } else { line.split_whitespace().collect() }
+            };
+            return Ok((self.header_line..)
+                .zip(self.text.lines())
+                .filter(|(_, line)| !line.starts_with('-'))
+                .map(|(number, line)| (number, cut(line)))
+                .collect());
+        };
+        let reader = csv::ReaderBuilder::new()
+            .delimiter(separator)
+            .has_headers(false)
+            .flexible(true)
+            .trim(csv::Trim::All)
+            .quoting(separator != b'|')
+            .from_reader(self.text.as_bytes());
+        let numbered = |row: csv::StringRecord| {
+            (self.header_line - 1 + row.position().map_or(1, csv::Position::line), row)
+        };
+        reader
+            .into_records()
+            .map(|row| {
+                row.map(numbered).map_err(|e| InputError::new(e.to_string(), "save the table as CSV again"))
+            })
+            .collect()
+    }
+
+    pub fn records(&self) -> Result<Vec<Option<Record>>> {
+        let mut rows = self.rows()?;
+        let header = rows.remove(0).1;
+        let headings: Vec<_> = header.iter().map(plain).collect();
+        let column = |names: &[&str]| {
+            names.iter().find_map(|name| headings.iter().position(|heading| heading == name))
+        };
+        let (id, start, end) =
+            (column(&["jobid", "jobidraw", "id", "name"]), column(&["start"]), column(&["end"]));
+        let (elapsed, limit) =
+            (column(&["elapsedraw", "elapsed", "runtime"]), column(&["timelimit", "timelimitraw"]));
+        let (Some(nodes), Some(submit), true) =
+            (column(NODES), column(SUBMIT), elapsed.is_some() || start.and(end).is_some())
+        else {
+            refuse!("line {}: the table lacks a column", self.header_line; "it needs Submit, NNodes, and Elapsed or Start and End; `sacct -X -P -o JobID,Submit,NNodes,Elapsed,Timelimit` writes them");
+        };
+        fn cell(row: &csv::StringRecord, column: Option<usize>) -> &str {
+            column.and_then(|column| row.get(column)).unwrap_or_default()
+        }
+        // sacct lists each job's steps after it, as 123.0 or 123.batch.
+        rows.retain(|(_, row)| {
+            row.iter().any(|cell| !cell.is_empty()) && *row != header && !cell(row, id).contains('.')
+        });
+        if let Some((line, _)) =
+            rows.iter().find(|(_, row)| row.len() <= nodes.max(submit).max(elapsed.unwrap_or(0)))
+        {
+            refuse!("line {line}: the row has too few cells"; "complete it or remove it");
+        }
+        let listed = rows.len();
+        let needed = [Some(nodes), Some(submit), elapsed.or(end), start];
+        rows.retain(|(_, row)| needed.iter().flatten().all(|&column| !is_unset(cell(row, Some(column)))));
+        let instants = |column| {
+            times::column(&rows.iter().map(|(line, row)| (*line, cell(row, column))).collect::<Vec<_>>())
+        };
+        let submits = instants(Some(submit))?;
+        let spans = if elapsed.is_some() {
+            Vec::new()
+        } else {
+            instants(end)?.into_iter().zip(instants(start)?).map(|(end, start)| end - start).collect()
+        };
+        let mut records = vec![None; listed - rows.len()];
+        for (index, (line, row)) in rows.iter().enumerate() {
+            let bad = |column: Option<usize>, what: &str, example: &str| {
+                InputError::new(
+                    format!("{:?} is not {what}", excerpt(cell(row, column))),
+                    format!("write it like {example}"),
+                )
+                .at(format!("line {line}, {}", cell(&header, column)))
+            };
+            // Slurm gives a bare time limit in minutes.
+            let time = |column, unit| {
+                times::elapsed(cell(row, column), unit)
+                    .ok_or_else(|| bad(column, "a length of time", "1-12:00:00"))
+            };
+            let runtime = spans.get(index).map_or_else(|| time(elapsed, 1.0), |span| Ok(*span))?;
+            let duration = (!is_unset(cell(row, limit))).then(|| time(limit, 60.0)).transpose()?;
+            let nodes = node_count(cell(row, Some(nodes)))
+                .ok_or_else(|| bad(Some(nodes), "a number of nodes", "1024"))?;
+            let name = Some(cell(row, id))
+                .filter(|name| !name.is_empty())
+                .map_or_else(|| (index + 1).to_string(), String::from);
+            records.push((nodes > 0 && runtime >= 0.0).then(|| Record {
+                name,
+                nodes,
+                submit: submits[index],
+                runtime,
+                duration: duration.filter(|&limit| limit > 0.0),
+            }));
+        }
+        Ok(records)
+    }
+}
+
+/// `sacct` shortens 2048 to `2K`, and a spreadsheet writes `2,048` or `2048.0`.
+fn node_count(text: &str) -> Option<u64> {
+    if let Some(kibi) = text.strip_suffix(['K', 'k']) {
+        return kibi
+            .parse::<f64>()
+            .ok()
+            .filter(|number| *number >= 0.0)
+            .map(|number| (number * 1024.0).round() as u64);
+    }
+    let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
+    let mut groups = whole.split([',', '.', ' ', '\u{a0}', '\'']);
+    let first = groups.next()?;
+    groups.try_fold(first.parse::<u64>().ok()?, |number, group| {
+        number.checked_mul(1000)?.checked_add(group.parse().ok().filter(|_| group.len() == 3)?)
+    })
+}

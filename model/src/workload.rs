@@ -1,0 +1,194 @@
+//! Workload files: many jobs, each any request that `solve` takes.
+
+use crate::error::refuse;
+use crate::formats::kube::object_name;
+use crate::formats::{listed, text_of};
+use crate::load::{Document, Kind, typed};
+use crate::syntax::{Count, parse_duration};
+use crate::{Cluster, InputError, Request, RequestBuilder, Result, limits};
+use rustc_hash::FxHashSet;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use std::path::Path;
+
+const REMEDY: &str = "see docs/planning.md for the keys of a job";
+
+/// The file as a whole. A bare list of jobs, or one job to a line, works too.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkloadFile {
+    /// `Workload`.
+    pub kind: Option<String>,
+    /// 1.
+    pub version: Option<u32>,
+    pub jobs: Vec<JobEntry>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobEntry {
+    name: Option<Value>,
+    /// Whole nodes: a number or a range.
+    #[schemars(with = "Option<Value>")]
+    nodes: Option<Count>,
+    /// An RFC 46 shape.
+    shape: Option<String>,
+    /// A path, or the document itself.
+    #[serde(default)]
+    jobspec: Value,
+    /// `#DW` directives or presets: one, or a list.
+    #[serde(default)]
+    dw: Value,
+    /// Paths or documents: one, or a list.
+    #[serde(default)]
+    breakdowns: Value,
+    chassis: Option<u64>,
+    /// RFC 35 queries: one, or a list.
+    #[serde(default)]
+    requires: Value,
+    queue: Option<String>,
+    #[serde(default)]
+    spread: bool,
+    /// 1 by default.
+    copies: Option<u64>,
+    /// The value of one copy; by default its least number of nodes.
+    weight: Option<f64>,
+    /// Seconds, or a duration such as `2h`.
+    submit: Option<Value>,
+    /// What the job really took.
+    runtime: Option<Value>,
+    /// What it asked for; by default its runtime.
+    duration: Option<Value>,
+}
+
+/// One job of a workload.
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub request: Request,
+    pub copies: u64,
+    /// The value of one copy in thousandths, if the file gives one.
+    pub weight: Option<u64>,
+    pub submit: f64,
+    pub runtime: Option<f64>,
+}
+
+impl Job {
+    pub fn new(request: Request) -> Self {
+        Self { request, copies: 1, weight: None, submit: 0.0, runtime: None }
+    }
+}
+
+/// Reads the jobs in these documents. Paths in them are relative to their file.
+pub fn read(documents: &[Document], cluster: &Cluster, as_flux: Option<u64>) -> Result<Vec<Job>> {
+    let mut jobs = Vec::new();
+    let mut names = FxHashSet::default();
+    for document in documents {
+        let entries = match document.kind {
+            Kind::Workload => {
+                let file: WorkloadFile = document.typed(REMEDY)?;
+                if file.version.is_some_and(|version| version != 1) {
+                    return Err(document.blame(InputError::new(
+                        "the workload's version is not 1",
+                        "this warren reads version 1",
+                    )));
+                }
+                file.jobs
+                    .into_iter()
+                    .enumerate()
+                    .map(|(index, entry)| (format!("jobs[{index}]"), entry))
+                    .collect()
+            }
+            Kind::Unknown => {
+                vec![(String::new(), typed(&document.value, REMEDY).map_err(|e| document.blame(e))?)]
+            }
+            _ => return Err(document.misplaced("a workload")),
+        };
+        for (place, entry) in entries {
+            let mut name = entry.name.as_ref().map_or_else(|| format!("job-{}", jobs.len() + 1), text_of);
+            // Each job's Servers are named after it.
+            while !names.insert(object_name(&name)) {
+                name = format!("{}-{}", name.chars().take(150).collect::<String>(), jobs.len() + 1);
+            }
+            jobs.push(
+                entry.build(name, document, cluster, as_flux).map_err(|e| within(e, document, &place))?,
+            );
+        }
+    }
+    if jobs.iter().map(|job| job.copies).fold(0, u64::saturating_add) > limits::JOBS {
+        refuse!("the workload has more than {} jobs", limits::JOBS; "lower its `copies`");
+    }
+    Ok(jobs)
+}
+
+/// Blames a job, keeping the name of any file or field that it refers to.
+fn within(error: InputError, document: &Document, place: &str) -> InputError {
+    let inner = [error.file.trim_start_matches('-'), &error.place]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ");
+    document.blame(InputError { file: String::new(), place: inner, ..error }.at(place))
+}
+
+fn seconds(value: Option<&Value>, key: &str) -> Result<Option<f64>> {
+    let seconds = value.map(|value| parse_duration(&text_of(value))).transpose().map_err(|e| e.at(key))?;
+    if key != "duration" && seconds.is_some_and(|seconds| seconds > 1e12) {
+        return Err(InputError::new("it is more than 10^12 seconds", "give a finite time in seconds").at(key));
+    }
+    Ok(seconds)
+}
+
+impl JobEntry {
+    fn build(
+        self,
+        name: String,
+        document: &Document,
+        cluster: &Cluster,
+        as_flux: Option<u64>,
+    ) -> Result<Job> {
+        let folder = Path::new(&*document.file).parent().unwrap_or(Path::new(""));
+        let mut documents = Vec::new();
+        for (key, value) in [("jobspec", &self.jobspec), ("breakdowns", &self.breakdowns)] {
+            for item in listed(value) {
+                match item.as_str() {
+                    Some(path) => documents.extend(Document::read(&[folder.join(path)])?),
+                    None => documents.push(Document::from_value(key, item.clone())),
+                }
+            }
+        }
+        let weight = self.weight.map(|weight| weight * 1000.0);
+        if weight
+            .is_some_and(|weight| !(0.0..=1e12).contains(&weight) || (weight - weight.round()).abs() > 1e-3)
+        {
+            return Err(InputError::new(
+                "the weight is out of range",
+                "use a number from 0 to 10^9 with at most three decimals",
+            )
+            .at("weight"));
+        }
+        let runtime = seconds(self.runtime.as_ref(), "runtime")?;
+        let texts = |value: &Value| listed(value).iter().map(text_of).collect();
+        let builder = RequestBuilder {
+            documents,
+            as_flux,
+            nodes: self.nodes,
+            shape: self.shape,
+            dw: texts(&self.dw),
+            chassis: self.chassis,
+            requires: texts(&self.requires),
+            queue: self.queue,
+            duration: seconds(self.duration.as_ref(), "duration")?,
+            name: Some(name),
+            spread: self.spread,
+            ..RequestBuilder::default()
+        };
+        Ok(Job {
+            request: builder.build(cluster)?,
+            copies: self.copies.unwrap_or(1),
+            weight: weight.map(|weight| weight.round() as u64),
+            submit: seconds(self.submit.as_ref(), "submit")?.unwrap_or(0.0),
+            runtime,
+        })
+    }
+}
