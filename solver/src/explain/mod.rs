@@ -1,0 +1,60 @@
+//! Why a job does not fit, what would, and what is worth knowing about a placement.
+//!
+//! Filters leave no row to blame, so requirements are dropped from the request and it is solved again.
+
+mod causes;
+mod fixes;
+mod notes;
+mod requirements;
+
+pub use notes::{notes, profiles};
+
+use crate::Deadline;
+use requirements::{Atom, Trial};
+use warren_model::plan::{Cause, Requirement, Why};
+use warren_model::{Cluster, Request};
+
+/// Explains why a request does not fit `against`. Fixes are solved on the machine as it is `now`.
+pub fn why(against: &Cluster, now: &Cluster, request: &Request, deadline: Deadline) -> Why {
+    let (mut why, blamed) = blame(against, request, deadline);
+    why.fixes = fixes::find(now, request, &blamed, deadline);
+    why.incomplete |= deadline.has_passed();
+    why
+}
+
+/// The causes alone, which take a fraction of the time.
+pub fn causes(against: &Cluster, request: &Request, deadline: Deadline) -> Why {
+    blame(against, request, deadline).0
+}
+
+fn blame(cluster: &Cluster, request: &Request, deadline: Deadline) -> (Why, Vec<Atom>) {
+    let Ok(Some(demand)) = request.demand(cluster, &request.least_values()).and_then(|exact| {
+        exact.map_or_else(
+            || request.monotone_demand(cluster, &request.least_values()),
+            |demand| Ok(Some(demand)),
+        )
+    }) else {
+        return (Why { causes: vec![indivisible()], ..Why::default() }, Vec::new());
+    };
+    if let Some(refusal) = demand.refusals.first() {
+        return (Why { causes: vec![refusal.clone()], ..Why::default() }, Vec::new());
+    }
+    let trial = Trial::new(cluster, request, &demand, deadline);
+    let (blamed, complete) = trial.irreducible();
+    let mut causes: Vec<Cause> = causes::describe(&trial, &blamed);
+    causes.extend(causes.is_empty().then(indivisible));
+    causes.sort_by_key(|cause| cause.constraint);
+    (Why { causes, fixes: Vec::new(), incomplete: !complete }, blamed)
+}
+
+fn indivisible() -> Cause {
+    Cause::new(
+        Requirement::Uniformity,
+        "a total under `across` does not divide into whole shares among its parents".into(),
+        1,
+        0,
+    )
+}
+
+#[cfg(test)]
+mod tests;

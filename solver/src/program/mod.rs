@@ -1,0 +1,165 @@
+//! An integer program with exact coefficients, and how it is solved.
+
+mod highs;
+mod optimise;
+
+pub use highs::write_model;
+pub use optimise::{Outcome, bounded, optimise, relaxation_holds};
+
+use warren_model::Bytes;
+
+/// A column: an integer from zero to its upper bound.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Var(u32);
+
+impl Var {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub type Terms = Vec<(Var, i64)>;
+
+/// `terms <= most`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Row {
+    terms: Terms,
+    most: i64,
+    /// It is in bytes, and reaches HiGHS in GiB. What HiGHS finds is rechecked in bytes.
+    in_bytes: bool,
+}
+
+/// A sum to minimise.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Goal {
+    terms: Terms,
+    /// No solution has less.
+    least: i64,
+    /// No solution has less while the earlier goals are at their `least`.
+    hope: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Program {
+    uppers: Vec<i64>,
+    /// Costs that break ties between equally good solutions.
+    ties: Vec<i64>,
+    rows: Vec<Row>,
+    /// In order of priority.
+    goals: Vec<Goal>,
+    /// Column and row names, kept only for export.
+    names: Option<[Vec<String>; 2]>,
+}
+
+/// A count as a coefficient. Screening has refused counts this large, so none is cut short.
+pub fn signed(count: u64) -> i64 {
+    count.min(1 << 62) as i64
+}
+
+pub fn scaled(terms: &[(Var, i64)], factor: i64) -> impl Iterator<Item = (Var, i64)> + '_ {
+    terms.iter().map(move |&(var, coefficient)| (var, coefficient.saturating_mul(factor)))
+}
+
+fn sum(terms: &[(Var, i64)], values: &[i64]) -> i128 {
+    terms.iter().map(|&(var, coefficient)| i128::from(coefficient) * i128::from(values[var.index()])).sum()
+}
+
+impl Program {
+    pub fn named() -> Self {
+        Self { names: Some(Default::default()), ..Self::default() }
+    }
+
+    pub fn var(&mut self, upper: u64, tie: i64, name: impl FnOnce() -> String) -> Var {
+        self.names.iter_mut().zip([name]).for_each(|([columns, _], name)| columns.push(name()));
+        self.uppers.push(signed(upper));
+        self.ties.push(tie);
+        Var(self.uppers.len() as u32 - 1)
+    }
+
+    fn push(&mut self, row: Row, name: impl FnOnce() -> String) {
+        let highest = row
+            .terms
+            .iter()
+            .map(|&(var, coefficient)| i128::from(coefficient.max(0)) * i128::from(self.uppers[var.index()]));
+        // A row that the bounds already imply only slows the solver.
+        if highest.fold(0, i128::saturating_add) > i128::from(row.most) {
+            self.names.iter_mut().zip([name]).for_each(|([_, rows], name)| rows.push(name()));
+            self.rows.push(row);
+        }
+    }
+
+    pub fn at_most(&mut self, terms: Terms, most: i64, name: impl FnOnce() -> String) {
+        self.push(Row { terms, most, in_bytes: false }, name);
+    }
+
+    pub fn at_least(&mut self, terms: &[(Var, i64)], least: i64, name: impl FnOnce() -> String) {
+        self.at_most(scaled(terms, -1).collect(), -least, name);
+    }
+
+    /// `smaller <= factor * larger`.
+    pub fn bound_by(
+        &mut self,
+        smaller: &[(Var, i64)],
+        factor: u64,
+        larger: &[(Var, i64)],
+        name: impl FnOnce() -> String,
+    ) {
+        self.at_most(smaller.iter().copied().chain(scaled(larger, -signed(factor))).collect(), 0, name);
+    }
+
+    /// A capacity row; its coefficients are sizes in bytes.
+    pub fn fit_in(&mut self, terms: Terms, free: Bytes, name: impl FnOnce() -> String) {
+        self.push(Row { terms, most: signed(free.0), in_bytes: true }, name);
+    }
+
+    /// Adds a goal below those that it has.
+    pub fn minimise(&mut self, terms: Terms, least: i64) {
+        self.goals.push(Goal { terms, least, hope: least });
+    }
+
+    /// Adds a goal that is at least zero, and at least `hope` while the others are at their least.
+    pub fn minimise_given_least(&mut self, terms: Terms, hope: i64) {
+        self.goals.push(Goal { terms, least: 0, hope });
+    }
+
+    pub fn columns(&self) -> usize {
+        self.uppers.len()
+    }
+
+    /// Whether these values meet every row and bound, in exact arithmetic.
+    fn admits(&self, values: &[i64]) -> bool {
+        values.iter().zip(&self.uppers).all(|(value, upper)| (0..=*upper).contains(value))
+            && self.rows.iter().all(|row| sum(&row.terms, values) <= i128::from(row.most))
+    }
+
+    /// The same program with each row in bytes written digit by digit, with carries.
+    ///
+    /// No coefficient is then large enough for a tolerance to hide a byte.
+    fn in_digits(&self) -> Self {
+        const BITS: u32 = 12;
+        let mut exact = Self {
+            rows: self.rows.iter().filter(|row| !row.in_bytes).cloned().collect(),
+            names: None,
+            ..self.clone()
+        };
+        for row in self.rows.iter().filter(|row| row.in_bytes) {
+            let largest = row.terms.iter().map(|(_, size)| *size).fold(row.most, i64::max);
+            let most_carry =
+                row.terms.iter().map(|(var, _)| self.uppers[var.index()]).fold(1, i64::saturating_add);
+            let (top, mut carry) = (largest.max(1).ilog2() / BITS, None);
+            for place in 0..=top {
+                let digit = |number: i64| (number >> (BITS * place)) & ((1 << BITS) - 1);
+                let mut terms: Terms = row
+                    .terms
+                    .iter()
+                    .map(|&(var, size)| (var, digit(size)))
+                    .chain(carry.map(|carry| (carry, 1)))
+                    .collect();
+                carry = (place < top).then(|| exact.var(most_carry as u64, 0, String::new));
+                terms.extend(carry.map(|carry| (carry, -(1 << BITS))));
+                exact.at_most(terms, digit(row.most), String::new);
+            }
+        }
+        exact
+    }
+}

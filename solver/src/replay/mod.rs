@@ -1,0 +1,59 @@
+//! An event simulation of a batch scheduler, in which every placement comes from the solver.
+
+mod backfill;
+mod jobs;
+mod queue;
+mod results;
+mod simulation;
+
+pub use jobs::{Arrival, Outage, StorageRule, arrivals};
+pub use results::{Blocked, Percentiles, Ran, Rejection, Results, Sample, SizeClass, Stacking};
+pub use simulation::replay;
+
+use crate::Deadline;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Policy {
+    /// Jobs start in the order of submission.
+    Fcfs,
+    /// A later job may start first if it does not delay the first waiting one.
+    #[default]
+    Easy,
+}
+
+/// One replay's conditions.
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    pub policy: Policy,
+    /// Divides the time between submissions.
+    pub load: f64,
+    /// Multiplies a trace's node counts.
+    pub scale_nodes: f64,
+    /// Adds storage to a trace's jobs.
+    pub storage: Vec<StorageRule>,
+    /// The profile of the added directives that name none.
+    pub profile: Option<String>,
+    pub seed: u64,
+    pub outages: Vec<Outage>,
+    /// Predict what Flux does, with this many chunks to a rabbit.
+    pub as_flux: Option<u64>,
+    pub deadline: Deadline,
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Easy,
+            load: 1.0,
+            scale_nodes: 1.0,
+            storage: Vec::new(),
+            profile: None,
+            seed: 0,
+            outages: Vec::new(),
+            as_flux: None,
+            deadline: Deadline::NEVER,
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! Places one demand, with each open allocation count as near to the wanted one as fits.
+//!
+//! Fit is not monotone in a count: free space of 10, 4 and 4 holds 10 as one allocation or as
+//! three, but not as two. So counts are scanned outward, never bisected. A run of counts can still
+//! be ruled out at once, by its fewest allocations at its smallest size.
+
+use super::screen::Screen;
+use super::{Attempt, Effort, Terms, ruled_out};
+use crate::formulation::{
+    Aim, Allot, Formulation, Settings, Task, deferrable, exclusions, is_counted, place_deferred,
+};
+use crate::program::{Outcome, Program, optimise, relaxation_holds};
+use crate::survey::{Outlook, Survey};
+use itertools::Itertools;
+use warren_model::demand::{Access, AllocationSet, Demand, MIN_ALLOCATION, Strategy};
+use warren_model::machine::Machine;
+use warren_model::plan::{Placement, Sizing};
+use warren_model::{Bytes, Cluster};
+
+/// No more metadata targets than this are wanted unless `count` asks for them.
+const MOST_METADATA: u64 = 50;
+
+fn is_open(set: &AllocationSet) -> bool {
+    is_counted(set) && set.fixed_count().is_none()
+}
+
+/// `span` is the fewest chassis that the job's nodes need; `None` without compute.
+fn sizing(set: &AllocationSet, span: Option<u64>, machine: &Machine) -> Option<Sizing> {
+    let Strategy::Across { count: None, scale, least } = set.strategy else { return None };
+    let largest = machine.labelled(&[&set.labels]).1;
+    let lo = if largest == Bytes::ZERO { 1 } else { set.capacity.pieces(largest).max(1) };
+    let cap = if matches!(&*set.label, "mdt" | "mgtmdt" | "mgt") { MOST_METADATA } else { u64::MAX };
+    let hi = span
+        .unwrap_or(set.capacity.pieces(Bytes::TIB))
+        .min(set.capacity.holds(MIN_ALLOCATION))
+        .min(cap)
+        .max(lo);
+    Some(Sizing { lo, hi, wanted: (lo + ((hi - lo) * (scale - 1) * 2 + 9) / 18).max(least) })
+}
+
+/// Every count that an open set could usefully take, nearest to `wanted` first and the larger on a tie.
+pub fn count_options(set: &AllocationSet, wanted: u64, machine: &Machine) -> Vec<u64> {
+    let (rabbits, largest) = machine.labelled(&[&set.labels]);
+    // Past the least size, more allocations help only to reach more chassis.
+    let useful =
+        if set.access == Access::Physical { u64::MAX } else { set.capacity.pieces(set.floor).max(wanted) };
+    let counts = set.capacity.pieces(largest).max(1)..=rabbits.min(useful);
+    counts.sorted_by_key(|&count| (count.abs_diff(wanted), count < wanted)).collect()
+}
+
+/// The count that each set would have if all went well.
+pub fn wanted_counts(demand: &Demand, sizings: &[Option<Sizing>], span: u64) -> Vec<u64> {
+    let wanted = |(set, sizing): (&AllocationSet, &Option<Sizing>)| match set.strategy {
+        Strategy::PerServer | Strategy::PerChassis { .. } => span,
+        _ => sizing.map(|sizing| sizing.wanted).or(set.fixed_count()).unwrap_or(0),
+    };
+    demand.sets.iter().zip(sizings).map(wanted).collect()
+}
+
+pub struct Placer<'a> {
+    survey: &'a Survey<'a>,
+    terms: Terms<'a>,
+    /// With the wanted counts.
+    task: Task<'a>,
+    sizings: Vec<Option<Sizing>>,
+}
+
+impl<'a> Placer<'a> {
+    pub fn place(cluster: &Cluster, demand: &Demand, terms: Terms<'_>) -> Attempt<Placement> {
+        Placer::with(cluster, demand, terms, |placer| placer.run())
+    }
+
+    /// The whole program for a demand with these counts, or the wanted ones, with names.
+    pub fn program(cluster: &Cluster, demand: &Demand, terms: Terms<'_>) -> Option<Program> {
+        let demands = [demand];
+        let survey = Survey::new(cluster, &demands, 1, Bytes::ZERO, terms.deadline)?;
+        let outlook = Outlook::new(&survey, 0).unwrap_or_else(|| Outlook::without_bounds(&survey, 0));
+        let placer = Placer::new(&survey, &outlook, terms, Some(outlook.least_chassis))?;
+        let settings = Settings { named: true, ..placer.settings(Aim::Best) };
+        Some(Formulation::new(&survey, std::slice::from_ref(&placer.task), settings).program)
+    }
+
+    fn with<T>(
+        cluster: &Cluster,
+        demand: &Demand,
+        terms: Terms<'_>,
+        work: impl FnOnce(&Placer<'_>) -> Attempt<T>,
+    ) -> Attempt<T> {
+        if !demand.refusals.is_empty() {
+            return Attempt::No;
+        }
+        let demands = [demand];
+        let Some(survey) = Survey::new(cluster, &demands, terms.copies, terms.reserve, terms.deadline) else {
+            return Attempt::Unknown;
+        };
+        let Some(outlook) = Outlook::new(&survey, 0) else { return Attempt::No };
+        let span = match span(cluster, demand, &outlook, terms) {
+            Attempt::Fits(span, true) => span,
+            Attempt::No => return Attempt::No,
+            _ => return Attempt::Unknown,
+        };
+        Placer::new(&survey, &outlook, terms, span).map_or(Attempt::No, |placer| work(&placer))
+    }
+
+    /// `None` if `terms` has counts for another demand.
+    fn new(
+        survey: &'a Survey<'a>,
+        outlook: &'a Outlook,
+        terms: Terms<'a>,
+        span: Option<u64>,
+    ) -> Option<Self> {
+        let (demand, machine) = (survey.demands[0], &survey.cluster.machine);
+        let sizings = terms.sizings.map_or_else(
+            || demand.sets.iter().map(|set| sizing(set, span, machine)).collect_vec(),
+            <[_]>::to_vec,
+        );
+        let wanted = wanted_counts(demand, &sizings, span.unwrap_or(0));
+        let counts = terms.counts.unwrap_or(&wanted);
+        let allots = demand
+            .sets
+            .iter()
+            .zip(counts)
+            .map(|(set, &count)| Allot::new(set, count, terms.copies, machine))
+            .collect();
+        let task =
+            Task { demand, outlook, allots, exclusions: exclusions(demand, &wanted, terms.copies, machine) };
+        (counts.len() == wanted.len()).then_some(Self { survey, terms, task, sizings })
+    }
+
+    fn settings(&self, aim: Aim) -> Settings {
+        Settings { aim, pooling: self.terms.pooling, hopeful: false, optional: false, named: false }
+    }
+
+    fn run(&self) -> Attempt<Placement> {
+        let (demand, outlook) = (self.task.demand, self.task.outlook);
+        let nodes = if demand.nodes.iter().all(|need| need.exclusive) {
+            outlook.least_nodes.saturating_mul(self.terms.copies)
+        } else {
+            outlook.least_nodes
+        };
+        let screen = Screen::new(self.survey, &self.task.exclusions, nodes);
+        let mut attempt = self.solve(&screen, &self.task.allots);
+        if attempt.is_no() && self.terms.counts.is_none() && demand.sets.iter().any(is_open) {
+            let options = |(index, (set, sizing)): (usize, (&AllocationSet, &Option<Sizing>))| {
+                Some((index, count_options(set, (*sizing)?.wanted, &self.survey.cluster.machine)))
+            };
+            attempt = self.scan(
+                &screen,
+                self.task.allots.clone(),
+                demand.sets.iter().zip(&self.sizings).enumerate().filter_map(options).collect(),
+            );
+        }
+        attempt.map(|mut placement| {
+            placement.sets.iter_mut().zip(&self.sizings).for_each(|(layout, sizing)| layout.sizing = *sizing);
+            placement
+        })
+    }
+
+    fn allot(&self, set: usize, count: u64) -> Allot {
+        Allot::new(&self.task.demand.sets[set], count, self.terms.copies, &self.survey.cluster.machine)
+    }
+
+    /// Allocations that fit wherever those of any of these counts do.
+    fn easiest(&self, set: usize, counts: &[u64]) -> Option<Allot> {
+        let (&fewest, &most) = counts.iter().minmax().into_option()?;
+        Some(Allot { size: self.allot(set, most).size, physical: false, ..self.allot(set, fewest) })
+    }
+
+    /// Settles the open sets in order. Each comes with the counts that are left to it.
+    fn scan(
+        &self,
+        screen: &Screen<'_>,
+        mut allots: Vec<Allot>,
+        mut open: Vec<(usize, Vec<u64>)>,
+    ) -> Attempt<Placement> {
+        if self.narrow(screen, &mut allots, &mut open).is_none() {
+            return Attempt::No;
+        }
+        let Some(((set, counts), rest)) = open.split_first() else { return self.solve(screen, &allots) };
+        let (set, mut counts) = (*set, counts.clone());
+        let with = |allot: Allot| [&allots[..set], &[allot], &allots[set + 1..]].concat();
+        if !rest.is_empty() && !self.may_fit(screen, &allots) {
+            return Attempt::No;
+        }
+        while !counts.is_empty() {
+            let count = counts.remove(0);
+            let attempt = if self.terms.deadline.has_passed() {
+                Attempt::Unknown
+            } else {
+                self.scan(screen, with(self.allot(set, count)), rest.to_vec())
+            };
+            if !attempt.is_no() {
+                return attempt;
+            }
+            let is_above = self.sizings[set].is_some_and(|sizing| count > sizing.wanted);
+            let beyond = counts
+                .iter()
+                .copied()
+                .filter(|&other| if is_above { other > count } else { other < count })
+                .collect_vec();
+            let gone = &beyond[..ruled_out(&beyond, |run| {
+                self.easiest(set, run).is_some_and(|allot| !self.may_fit(screen, &with(allot)))
+            })];
+            counts.retain(|count| !gone.contains(count));
+        }
+        Attempt::No
+    }
+
+    /// Drops the counts that fail the screen beside the easiest of the other sets; `None` if a set has none left.
+    fn narrow(
+        &self,
+        screen: &Screen<'_>,
+        allots: &mut [Allot],
+        open: &mut [(usize, Vec<u64>)],
+    ) -> Option<()> {
+        open.iter()
+            .try_for_each(|(set, counts)| self.easiest(*set, counts).map(|allot| allots[*set] = allot))?;
+        for _ in 0..open.len().min(2) {
+            for (set, counts) in open.iter_mut() {
+                counts.retain(|&count| {
+                    allots[*set] = self.allot(*set, count);
+                    screen.passes(allots, self.task.outlook.least_chassis)
+                });
+                allots[*set] = self.easiest(*set, counts)?;
+            }
+        }
+        Some(())
+    }
+
+    /// False only if the relaxation proves that these allocations do not fit.
+    fn may_fit(&self, screen: &Screen<'_>, allots: &[Allot]) -> bool {
+        screen.passes(allots, self.task.outlook.least_chassis)
+            && (self.terms.effort == Effort::Screen || {
+                let (_, tasks) = self.without_small_sets(allots);
+                relaxation_holds(
+                    &Formulation::new(self.survey, &tasks, self.settings(Aim::Nothing)).program,
+                    self.terms.deadline,
+                )
+            })
+    }
+
+    fn without_small_sets(&self, allots: &[Allot]) -> (Vec<usize>, [Task<'a>; 1]) {
+        let mut task = Task { allots: allots.to_vec(), ..self.task.clone() };
+        let deferred = if self.terms.pooling { deferrable(self.survey, &task) } else { Vec::new() };
+        deferred.iter().for_each(|&set| task.allots[set].count = 0);
+        (deferred, [task])
+    }
+
+    fn solve(&self, screen: &Screen<'_>, allots: &[Allot]) -> Attempt<Placement> {
+        if !screen.passes(allots, self.task.outlook.least_chassis) {
+            return Attempt::No;
+        }
+        let aim = match self.terms.effort {
+            Effort::Screen => return Attempt::Fits(Placement::default(), true),
+            Effort::Any => Aim::Nothing,
+            Effort::Best => Aim::Best,
+        };
+        let whole = [Task { allots: allots.to_vec(), ..self.task.clone() }];
+        let (deferred, reduced) = self.without_small_sets(allots);
+        let mut attempt = self.optimise(&reduced, aim);
+        if let Attempt::Fits(placement, _) = &mut attempt
+            && !deferred.is_empty()
+            && !place_deferred(self.survey, &whole[0], &deferred, placement)
+        {
+            return self.optimise(&whole, aim);
+        }
+        attempt
+    }
+
+    fn optimise(&self, tasks: &[Task<'_>], aim: Aim) -> Attempt<Placement> {
+        let run = |hopeful: bool| {
+            let formulation =
+                Formulation::new(self.survey, tasks, Settings { hopeful, ..self.settings(aim) });
+            match optimise(&formulation.program, self.terms.deadline) {
+                Outcome::Found { values, proven } => formulation
+                    .decode(&values)
+                    .remove(0)
+                    .map_or(Attempt::Unknown, |placement| Attempt::Fits(placement, proven)),
+                Outcome::Infeasible => Attempt::No,
+                Outcome::Unknown => Attempt::Unknown,
+            }
+        };
+        if aim == Aim::Chassis || self.task.outlook.threshold.is_none() || !self.terms.pooling {
+            return run(false);
+        }
+        // Hope keeps every placement on the fewest nodes, so it settles the matter if one exists.
+        match run(true) {
+            Attempt::Fits(placement, proven)
+                if aim == Aim::Nothing
+                    || placement.nodes[0].len() as u64 == self.task.outlook.least_nodes =>
+            {
+                Attempt::Fits(placement, proven)
+            }
+            _ => run(false),
+        }
+    }
+}
+
+/// The fewest chassis that the job's nodes, with their per-compute storage, need right now.
+fn span(cluster: &Cluster, demand: &Demand, outlook: &Outlook, terms: Terms<'_>) -> Attempt<Option<u64>> {
+    let follows_span = |set: &AllocationSet| is_open(set) || (set.target.is_some() && !is_counted(set));
+    if demand.nodes.is_empty() || !demand.sets.iter().any(follows_span) {
+        return Attempt::Fits(None, true);
+    }
+    if terms.sizings.is_some() || (outlook.least_is_span && terms.copies == 1 && terms.reserve == Bytes::ZERO)
+    {
+        return Attempt::Fits(Some(outlook.least_chassis), true);
+    }
+    let sets = demand.sets.iter().filter(|set| set.strategy == Strategy::PerCompute).cloned().collect();
+    let terms = Terms { counts: None, copies: 1, reserve: Bytes::ZERO, ..terms };
+    Placer::with(cluster, &Demand { sets, ..demand.clone() }, terms, |placer| {
+        if placer.task.outlook.least_is_span {
+            return Attempt::Fits(Some(placer.task.outlook.least_chassis), true);
+        }
+        let chassis = |placement: Placement| {
+            placement
+                .nodes
+                .iter()
+                .flatten()
+                .map(|seat| cluster.machine.nodes[seat.node].chassis)
+                .unique()
+                .count() as u64
+        };
+        placer
+            .optimise(std::slice::from_ref(&placer.task), Aim::Chassis)
+            .map(|placement| Some(chassis(placement)))
+    })
+}

@@ -1,0 +1,96 @@
+//! The choices that stay outside the program: alternatives, ranges, `across` parents and counts.
+
+mod choices;
+mod counts;
+mod screen;
+
+pub use choices::{Found, Search};
+pub use counts::{Placer, count_options, wanted_counts};
+
+use crate::Deadline;
+use warren_model::Bytes;
+use warren_model::plan::Sizing;
+
+/// How much an attempt must find out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Only whether arithmetic rules the job out. A pass has an empty placement.
+    Screen,
+    /// Any placement.
+    Any,
+    /// The best placement.
+    Best,
+}
+
+/// What came of trying to place a job.
+#[derive(Debug)]
+pub enum Attempt<T> {
+    /// With whether it is proven best.
+    Fits(T, bool),
+    /// Proven not to fit.
+    No,
+    Unknown,
+}
+
+impl<T> Attempt<T> {
+    pub fn is_no(&self) -> bool {
+        matches!(self, Self::No)
+    }
+
+    pub fn fits(&self) -> bool {
+        matches!(self, Self::Fits(..))
+    }
+
+    pub fn found(self) -> Option<T> {
+        match self {
+            Self::Fits(found, _) => Some(found),
+            _ => None,
+        }
+    }
+
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Attempt<U> {
+        match self {
+            Self::Fits(found, proven) => Attempt::Fits(change(found), proven),
+            Self::No => Attempt::No,
+            Self::Unknown => Attempt::Unknown,
+        }
+    }
+}
+
+/// The terms on which a demand is placed.
+#[derive(Debug, Clone, Copy)]
+pub struct Terms<'a> {
+    pub effort: Effort,
+    pub deadline: Deadline,
+    /// A count for each set, in place of the nearest that fits.
+    pub counts: Option<&'a [u64]>,
+    /// The sizing of each set, in place of the one that the machine's present state gives.
+    pub sizings: Option<&'a [Option<Sizing>]>,
+    /// Places this many copies as one job.
+    pub copies: u64,
+    /// Bytes to leave on each rabbit for each of its nodes that stays idle.
+    pub reserve: Bytes,
+    pub pooling: bool,
+}
+
+impl Terms<'_> {
+    pub fn new(effort: Effort, deadline: Deadline) -> Self {
+        Self { effort, deadline, counts: None, sizings: None, copies: 1, reserve: Bytes::ZERO, pooling: true }
+    }
+
+    pub fn with(self, effort: Effort) -> Self {
+        Self { effort, ..self }
+    }
+}
+
+/// How many of the first `candidates` can be ruled out, by testing ever longer runs of them at once.
+fn ruled_out(candidates: &[u64], mut rules_out: impl FnMut(&[u64]) -> bool) -> usize {
+    let (mut done, mut step) = (0, 2);
+    loop {
+        let run = &candidates[done..candidates.len().min(done + step)];
+        if run.len() < 2 || !rules_out(run) {
+            return done;
+        }
+        (done, step) = (done + run.len(), step * 2);
+    }
+}
