@@ -1,0 +1,148 @@
+//! Each command: read, ask the library, print.
+
+mod check;
+mod manual;
+mod planning;
+mod replay;
+mod solve;
+pub(crate) mod sweep;
+
+use crate::args::{Command, Format, MachineArgs, OutputArgs, RequestArgs, Show};
+use crate::files::{self, Changes};
+use crate::report::{self, Page};
+use crate::{Exit, Result, scenario, stop, tell, text};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use warren_model::load::Document;
+use warren_model::overview::{self, Overview};
+use warren_model::{Cluster, InputError, RequestBuilder, Sources};
+use warren_solver::Error;
+
+/// Seconds, unless `--time-limit` says otherwise.
+const TIME_LIMIT: f64 = 30.0;
+
+pub fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::Solve(args) => solve::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Show(args) => show(&args),
+        Command::Fit(args) => planning::fit(&args),
+        Command::Pack(args) => planning::pack(&args),
+        Command::Size(args) => planning::size(&args),
+        Command::Replay(args) => replay::run(&args),
+        Command::Merge(args) => sweep::merge(&args),
+        Command::Test(args) => scenario::test(&args),
+        Command::Schema { file } => manual::schema(file),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { command } => manual::man(command.as_deref()),
+    }
+}
+
+fn show(args: &Show) -> Result<Exit> {
+    stop::begin(None);
+    let cluster = args.machine.load()?;
+    let chassis = overview::select(&cluster, &[&args.rabbit[..], &args.host].concat())?;
+    let overview = Overview::of(&cluster, &chassis);
+    args.output.deliver(
+        &overview,
+        Changes::default(),
+        || text::overview(&overview),
+        || report::overview(&cluster, &chassis, &overview),
+    )?;
+    Ok(Exit::Answered)
+}
+
+impl MachineArgs {
+    fn load(&self) -> Result<Cluster> {
+        let loaded = Sources {
+            cluster: self.cluster.clone(),
+            busy: self.busy.clone(),
+            down: self.down.clone(),
+            max_allocations: self.max_allocations,
+        }
+        .load()?;
+        loaded.notes.iter().for_each(|note| tell("note", note));
+        Ok(loaded.cluster)
+    }
+
+    /// These files and the machine's, which no output may replace.
+    fn inputs_with<'a>(&'a self, others: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
+        self.cluster.iter().map(Path::new).chain(others.into_iter().map(PathBuf::as_path)).collect()
+    }
+}
+
+impl RequestArgs {
+    fn builder(&self, as_flux: Option<u64>) -> Result<RequestBuilder> {
+        let mut on = Document::read(self.on.as_slice())?;
+        if self.on.is_some() && on.len() != 1 {
+            return Err(InputError::new("it must be one R", "give the file that `flux job info ID R` wrote")
+                .in_file("--on")
+                .into());
+        }
+        Ok(RequestBuilder {
+            documents: Document::read(&self.files)?,
+            nodes: self.nodes.clone(),
+            shape: self.shape.clone(),
+            dw: self.dw.clone(),
+            chassis: self.chassis,
+            requires: self.requires.clone(),
+            queue: self.queue.clone(),
+            duration: self.duration,
+            start: None,
+            on: on.pop(),
+            name: self.name.clone(),
+            spread: self.spread,
+            as_flux,
+        })
+    }
+}
+
+fn unprintable(error: impl std::fmt::Display) -> Error {
+    Error::Unsound(format!("it cannot be written out: {error}"))
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(value).map_err(unprintable)? + "\n")
+}
+
+fn yaml(value: &impl Serialize) -> Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false, no_lang_directive: true };
+    serde_saphyr::to_string_with_options(value, options).map_err(unprintable)
+}
+
+impl OutputArgs {
+    /// Writes the report and any other files, and then prints the result.
+    fn deliver(
+        &self,
+        result: &impl Serialize,
+        mut changes: Changes<'_>,
+        text: impl FnOnce() -> String,
+        page: impl FnOnce() -> Page,
+    ) -> Result<()> {
+        let printed = match self.output {
+            Format::Text => text::highlighted(&text::printable(&text())),
+            Format::Json => json(result)?,
+            Format::Yaml => yaml(result)?,
+        };
+        if let Some(path) = &self.report {
+            let is_picture = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+            changes.write(path, if is_picture { page().picture() } else { page().html() });
+        }
+        changes.apply()?;
+        files::print(&printed)
+    }
+}
+
+/// A line of progress on standard error, drawn only on a terminal, and cleared when dropped.
+fn progress(length: Option<u64>) -> ProgressBar {
+    let template =
+        if length.is_some() { "{bar:30} {percent}% {elapsed} {msg}" } else { "{spinner} {elapsed} {msg}" };
+    let bar = ProgressBar::new(length.unwrap_or(0)).with_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    );
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    }
+    bar.with_finish(indicatif::ProgressFinish::AndClear)
+}

@@ -1,0 +1,155 @@
+//! `warren replay`.
+
+use super::{progress, sweep};
+use crate::args::{self, Replay};
+use crate::files::{self, Changes, folder_of, unwritable};
+use crate::{Exit, Result, report, stop, tell, text};
+use serde::Serialize;
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::Path;
+use warren_model::Plan;
+use warren_model::trace::Trace;
+use warren_solver::replay::{Policy, Ran, Results, Scenario, arrivals, replay};
+
+#[derive(Serialize)]
+struct Replayed<'a> {
+    kind: &'static str,
+    version: u32,
+    policy: Policy,
+    prediction: bool,
+    #[serde(flatten)]
+    results: &'a Results,
+}
+
+#[derive(Serialize)]
+struct PlanLine<'a> {
+    name: &'a str,
+    submit: f64,
+    start: f64,
+    end: f64,
+    plan: &'a Plan,
+}
+
+impl From<args::Policy> for Policy {
+    fn from(policy: args::Policy) -> Self {
+        match policy {
+            args::Policy::Fcfs => Self::Fcfs,
+            args::Policy::Easy => Self::Easy,
+        }
+    }
+}
+
+/// Lines that pile up in a file without a name, which vanishes unless the run ends well.
+struct Log<'a> {
+    path: &'a Path,
+    file: BufWriter<File>,
+    failure: Option<io::Error>,
+}
+
+impl<'a> Log<'a> {
+    fn open(path: &'a Path) -> Result<Self> {
+        let file = if path.exists() && !path.is_file() {
+            tempfile::tempfile()
+        } else {
+            tempfile::tempfile_in(folder_of(path))
+        };
+        Ok(Self {
+            path,
+            file: BufWriter::new(file.map_err(|error| unwritable(path, &error.kind().into()))?),
+            failure: None,
+        })
+    }
+
+    fn append(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
+        self.failure = self.failure.take().or_else(|| write(&mut self.file).err());
+    }
+
+    fn close(self, changes: &mut Changes<'_>) -> Result<()> {
+        let flushed =
+            self.failure.map_or_else(|| self.file.into_inner().map_err(io::IntoInnerError::into_error), Err);
+        changes.copy(
+            self.path,
+            flushed
+                .and_then(|mut file| file.rewind().map(|()| file))
+                .map_err(|error| unwritable(self.path, &error))?,
+        );
+        Ok(())
+    }
+}
+
+fn write_plan(file: &mut impl Write, ran: &Ran, plan: &Plan) -> io::Result<()> {
+    serde_json::to_writer(
+        &mut *file,
+        &PlanLine { name: &ran.name, submit: ran.submit, start: ran.start, end: ran.end, plan },
+    )?;
+    file.write_all(b"\n")
+}
+
+fn write_rows(file: &mut impl Write, rows: Vec<Ran>) -> io::Result<()> {
+    let mut table = csv::Writer::from_writer(file);
+    for mut ran in rows {
+        // A spreadsheet would run a name that starts like a formula.
+        if ran.name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+            ran.name.insert(0, '\'');
+        }
+        table.serialize(ran)?;
+    }
+    table.flush()
+}
+
+pub fn run(args: &Replay) -> Result<Exit> {
+    // A year of jobs is many solves, so the whole is limited only on request.
+    let deadline = stop::begin(args.solving.limit(f64::INFINITY));
+    files::protect(
+        args.plans.iter().chain(&args.csv).map(|path| &**path),
+        &args.machine.inputs_with([&args.trace]),
+    )?;
+    let cluster = args.machine.load()?;
+    let trace = Trace::read(&args.trace, args.processors_per_node)?;
+    trace.notes.iter().for_each(|note| tell("note", note));
+    let scenario = Scenario {
+        policy: args.policy.into(),
+        load: args.load,
+        scale_nodes: args.scale_nodes,
+        storage: args.storage.clone(),
+        profile: args.profile.clone(),
+        seed: args.seed,
+        outages: args.outage.clone(),
+        as_flux: args.solving.flux_chunks(),
+        deadline,
+    };
+    if !args.vary.is_empty() || args.shard.is_some() {
+        return sweep::run(args, &cluster, &trace, &scenario);
+    }
+    let arrivals = arrivals(&trace, &cluster, &scenario)?;
+    let (mut plans, mut table) =
+        (args.plans.as_deref().map(Log::open).transpose()?, args.csv.as_deref().map(Log::open).transpose()?);
+    stop::finished_reading();
+    let (bar, mut rows) = (progress(Some(arrivals.len() as u64)), Vec::new());
+    let results = replay(&cluster, &arrivals, &scenario, &mut |ran, plan| {
+        bar.inc(1);
+        plans.iter_mut().for_each(|log| log.append(|file| write_plan(file, ran, plan)));
+        rows.extend(table.as_ref().map(|_| ran.clone()));
+    })?;
+    drop(bar);
+    if let Some(log) = &mut table {
+        log.append(|file| write_rows(file, rows));
+    }
+    let mut changes = Changes::default();
+    plans.into_iter().chain(table).try_for_each(|log| log.close(&mut changes))?;
+    let replayed = Replayed {
+        kind: "Replay",
+        version: 1,
+        policy: scenario.policy,
+        prediction: scenario.as_flux.is_some(),
+        results: &results,
+    };
+    args.output.deliver(
+        &replayed,
+        changes,
+        || text::replay(&results, replayed.prediction),
+        || report::replay(&results),
+    )?;
+    Ok(if results.finished { Exit::Answered } else { Exit::NoVerdict })
+}
