@@ -97,11 +97,8 @@ pub fn export_model(
     path: &Path,
 ) -> Result<Weights, Error> {
     let placed = plan.status.is_placed();
-    let demand = if placed {
-        request.demand(cluster, &plan.choices)?
-    } else {
-        request.monotone_demand(cluster, &request.least_values())?
-    };
+    let demand =
+        if placed { request.demand(cluster, &plan.choices)? } else { request.least_demand(cluster)? };
     let no_program = |reason: &str| {
         InputError::new(format!("there is no program to write: {reason}"), "leave out --write-model")
     };

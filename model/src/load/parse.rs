@@ -120,8 +120,12 @@ fn toml(text: &str) -> Result<Vec<Parsed>> {
 pub fn typed<T: DeserializeOwned>(value: &Value, remedy: &str) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path = error.path().to_string();
-        let message =
-            error.inner().to_string().replace("u64", "a whole number").replace("u32", "a whole number");
+        let message = error
+            .inner()
+            .to_string()
+            .replace("a nonzero u64", "a positive whole number")
+            .replace("u64", "a whole number")
+            .replace("u32", "a whole number");
         let message = message
             .split_once(", expected struct")
             .map_or(message.clone(), |(found, _)| format!("{found}, expected a mapping"));

@@ -131,12 +131,18 @@ impl Request {
             .all(|&(first, position)| self.settled(values).value(first, true) == Some(position))
     }
 
-    /// The total that these `across` parents share, and whether it is itself open.
-    pub fn total_for(&self, parents: &Choice, values: &[u64]) -> Option<(u64, bool)> {
+    /// The total that these `across` parents share.
+    pub fn total_for(&self, parents: &Choice, values: &[u64]) -> Option<u64> {
         let (vertex, count) = parents.total.as_ref()?;
-        let is_range =
-            self.choices.iter().any(|choice| choice.vertex == *vertex && choice.aim == Aim::Largest);
-        Some((self.settled(values).value(*vertex, false).unwrap_or(count.least()), is_range))
+        Some(self.settled(values).value(*vertex, false).unwrap_or(count.least()))
+    }
+
+    /// Whether some `across` shares out a total that is itself a range.
+    pub fn shares_a_range(&self) -> bool {
+        let totals = self.choices.iter().filter_map(|choice| choice.total.as_ref());
+        totals
+            .cartesian_product(&self.choices)
+            .any(|((vertex, _), range)| range.vertex == *vertex && range.aim == Aim::Largest)
     }
 
     /// `resources` with every count resolved to an integer.
@@ -149,6 +155,13 @@ impl Request {
         self.lower(cluster, values, false)
     }
 
+    /// The demand at the least values, with shares rounded down where they are not whole.
+    pub fn least_demand(&self, cluster: &Cluster) -> Result<Option<Demand>> {
+        let least = self.least_values();
+        self.demand(cluster, &least)?
+            .map_or_else(|| self.monotone_demand(cluster, &least), |demand| Ok(Some(demand)))
+    }
+
     /// A demand that is no harder than [`Self::demand`], and that never gets easier as a range grows.
     ///
     /// It leaves out the rules under which more nodes help, so that ranges can be bisected.
@@ -156,19 +169,21 @@ impl Request {
         self.lower(cluster, values, true)
     }
 
-    /// The same request with a smaller total for these `across` parents to share.
+    /// The same request with so many of these `across` parents sharing `total`, and nothing above them.
     ///
-    /// `None` where that total is not a plain count, since a smaller one might not be easier.
-    pub fn with_total(&self, parents: &Choice, total: u64) -> Option<Self> {
+    /// `None` where the total is not a plain count, since a smaller one might not be easier.
+    pub fn with_parents(&self, choice: &Choice, parents: u64, total: u64) -> Option<Self> {
         fn find(siblings: &mut [Vertex], index: usize) -> Option<&mut Vertex> {
             siblings.iter_mut().find_map(|vertex| {
                 if vertex.index == index { Some(vertex) } else { find(&mut vertex.with, index) }
             })
         }
-        let (vertex, _) = parents.total.as_ref().filter(|(_, count)| count.fixed().is_some())?;
-        let mut smaller = self.clone();
-        find(&mut smaller.resources, *vertex)?.count = Count::Fixed(total);
-        Some(smaller)
+        let (vertex, _) = choice.total.as_ref().filter(|(_, count)| count.fixed().is_some())?;
+        let mut resources = self.resources.clone();
+        let shared = find(&mut resources, *vertex)?;
+        let parent = shared.across.as_mut()?;
+        (shared.count, parent.count, parent.across) = (Count::Fixed(total), Count::Fixed(parents), None);
+        self.with_resources(resources).ok()
     }
 
     fn lower(&self, cluster: &Cluster, values: &[u64], monotone: bool) -> Result<Option<Demand>> {

@@ -28,12 +28,7 @@ pub fn causes(against: &Cluster, request: &Request, deadline: Deadline) -> Why {
 }
 
 fn blame(cluster: &Cluster, request: &Request, deadline: Deadline) -> (Why, Vec<Atom>) {
-    let Ok(Some(demand)) = request.demand(cluster, &request.least_values()).and_then(|exact| {
-        exact.map_or_else(
-            || request.monotone_demand(cluster, &request.least_values()),
-            |demand| Ok(Some(demand)),
-        )
-    }) else {
+    let Ok(Some(demand)) = request.least_demand(cluster) else {
         return (Why { causes: vec![indivisible()], ..Why::default() }, Vec::new());
     };
     if let Some(refusal) = demand.refusals.first() {

@@ -230,7 +230,7 @@ impl Formulation<'_> {
                 for offer in hosting.into_iter().chain((index > 0 && larger.next().is_none()).then_some(None))
                 {
                     let (most, tie) = if offer.is_some() {
-                        (most_hosts, host_cost(looseness))
+                        (most_hosts, host_cost(looseness) + i64::from(holds_back(offer, offers)))
                     } else {
                         (most_lenders, 1 + i64::from(wanted_by))
                     };
@@ -331,6 +331,11 @@ impl Formulation<'_> {
         };
         survey.classes[class].patterns.iter().map(add).collect()
     }
+}
+
+/// Whether an offer leaves out nodes that the same chassis could give. Ties fill chassis up instead.
+fn holds_back(offer: Option<Offer>, all: &[Offer]) -> bool {
+    matches!(offer, Some(Offer::Fixed { item: Item::Leaf(_), .. })) && offer.as_ref() != all.last()
 }
 
 /// The tie-break between chassis. Being convex, it spares the emptiest ones most.

@@ -363,7 +363,7 @@ fn climb(ladder: &Ladder<'_>, bottom: u64) -> (u64, Option<(u64, Proof)>) {
             Attempt::No => (low, bound) = (step + 1, step + 1),
             Attempt::Unknown => low = step + 1,
         }
-        stride = (stride * 3).max(2 * resolution).max(1);
+        stride = (stride * 3).min(top).max(2 * resolution).max(1);
     }
     (bound, best)
 }

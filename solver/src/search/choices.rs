@@ -133,10 +133,10 @@ impl<'a> Search<'a> {
     }
 
     fn parents(self, at: usize, choice: &Choice, values: &[u64]) -> Attempt<Found> {
-        let Some((total, is_range)) = self.request.total_for(choice, values) else { return Attempt::No };
+        let Some(total) = self.request.total_for(choice, values) else { return Attempt::No };
         let built = Some(self.cluster.machine.kind(&choice.kind).total).filter(|&built| built > 0);
         let most = total.min(built.unwrap_or(limits::COUNT)).max(choice.count.least());
-        let mut candidates = if choice.balanced || (is_range && self.monotone) {
+        let mut candidates = if choice.balanced || (self.monotone && self.request.shares_a_range()) {
             (choice.count.least()..=most.min(limits::HOSTS)).collect_vec()
         } else {
             let small = (1..=total.isqrt().min(most)).filter(|divisor| total.is_multiple_of(*divisor));
@@ -154,9 +154,9 @@ impl<'a> Search<'a> {
         // The fewest parents of a run, with the smallest of its shares, are easier than any of it.
         let rules_out = |run: &[u64]| {
             let (fewest, most) = (run[0].min(run[run.len() - 1]), run[0].max(run[run.len() - 1]));
-            let easier = self.request.with_total(choice, fewest * (total / most).max(1));
+            let easier = self.request.with_parents(choice, fewest, fewest * (total / most).max(1));
             easier.is_some_and(|request| {
-                Search { request: &request, ..self.probe(Effort::Screen) }.with(at, values, fewest).is_no()
+                Search { request: &request, ..self.probe(Effort::Screen) }.run().is_no()
             })
         };
         let mut left = &candidates[..];
