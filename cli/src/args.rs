@@ -40,11 +40,13 @@ Examples:
   warren solve -c site --busy site/running jobspec.yaml breakdown.yaml --out plan")]
     Solve(Solve),
     /// Is this placement, ours or Flux's, valid?
+    ///
+    /// Give the request that it answers or, for a pack result, the workload. Without either, it is
+    /// checked only against the machine.
     #[command(after_help = "\
 Examples:
   warren check -c site jobspec.yaml breakdown.yaml --plan plan/plan.json
-  warren check -c site --plan R.json --plan servers.yaml
-  warren check -c tuolumne workload.yaml --plan pack.json")]
+  warren check -c site --plan plan/R.json --plan plan/servers.yaml")]
     Check(Check),
     /// What does the machine have, and what is free?
     #[command(after_help = "\

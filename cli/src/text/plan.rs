@@ -21,7 +21,7 @@ fn hosts(machine: &Machine, ranks: &IdSet) -> String {
 
 /// The number of chassis that hold a plan's nodes.
 pub(super) fn chassis(machine: &Machine, plan: &Plan) -> u64 {
-    let members = plan.r.iter().flat_map(|r| r.members(machine)).flatten();
+    let members = plan.members(machine).unwrap_or_default().into_iter();
     members.map(|member| machine.nodes[member.node].chassis).unique().count() as u64
 }
 
@@ -208,7 +208,7 @@ pub(super) fn why(why: &Why) -> [Table; 3] {
         Table::list(
             "Incomplete",
             why.incomplete.then(|| {
-                ["the search was cut short, so some causes may be needless and some fixes missing".into()]
+                ["a search was cut short, so a cause may be needless, and a fix missing or not the nearest".into()]
             }),
         ),
     ]

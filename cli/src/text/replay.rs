@@ -17,7 +17,7 @@ pub fn sweep(sweep: &Sweep) -> String {
 
 /// Seconds in the largest unit that keeps them readable.
 pub fn duration(seconds: f64) -> String {
-    match [("d", 86400.0), ("h", 3600.0), ("m", 60.0)].into_iter().find(|(_, unit)| seconds >= 2.0 * unit) {
+    match [("d", 86400.0), ("h", 3600.0), ("m", 60.0)].into_iter().find(|(_, unit)| seconds >= *unit) {
         Some((name, unit)) => format!("{:.1}{name}", seconds / unit),
         None => format!("{seconds:.0}s"),
     }

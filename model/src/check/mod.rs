@@ -102,12 +102,12 @@ impl Case<'_> {
 /// Checks a plan against the machine and, if one is given, the request. Also returns what it holds.
 pub fn check(cluster: &Cluster, request: Option<&Request>, plan: &Plan) -> Result<(Verdict, Holding)> {
     let mut verdict = Verdict::default();
-    let mut holding = plan.holding(&cluster.machine)?;
+    let members = plan.members(&cluster.machine)?;
+    let mut holding = plan.holding_of(&members, &cluster.machine)?;
     if !plan.status.is_placed() {
         verdict.violate(Rule::Request, format!("the plan is {} and places nothing", plan.status));
         return Ok((verdict, holding));
     }
-    let members = plan.r.as_ref().map(|r| r.members(&cluster.machine)).transpose()?.unwrap_or_default();
     if members.len() as u64 != plan.node_count() {
         verdict.violate(Rule::Nodes, "R has hosts that the site excludes".into());
     }

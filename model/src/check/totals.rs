@@ -52,7 +52,7 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
         }
         return;
     };
-    let machine = &case.cluster.machine;
+    let (machine, known) = (&case.cluster.machine, verdict.violations.len());
     let share = |member: &Member| Share::from(&r.execution.entries[member.entry].children);
     let amount =
         |member: &Member, kind: &str| machine.hardware_of(member.node).amount(&share(member), 0, kind);
@@ -117,7 +117,7 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
         .map(|member| (group_of(member), holds(member)))
         .into_grouping_map()
         .fold(0u64, |sum, _, held| sum.saturating_add(held));
-    if verdict.is_valid()
+    if verdict.violations.len() == known
         && (held.len() as u64 != demand.instances(need.parent)
             || held.values().any(|&held| held < need.count))
     {

@@ -89,6 +89,7 @@ fn yaml(text: &str) -> Result<Vec<Parsed>> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
+        emit_comments: false,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: limits::ALIAS_EVENTS },
         budget: serde_saphyr::budget! {
             max_depth: limits::DEPTH,

@@ -226,6 +226,7 @@ impl Cluster {
         self.holdings.values()
     }
 
+    #[inline]
     pub fn state(&self, chassis: ChassisId) -> &ChassisState {
         &self.chassis[chassis]
     }
@@ -235,6 +236,7 @@ impl Cluster {
     }
 
     /// Up and wholly free.
+    #[inline]
     pub fn is_idle(&self, node: NodeId) -> bool {
         self.flags[node] & !DEAD_LINK == 0
     }
@@ -254,8 +256,9 @@ impl Cluster {
     }
 
     /// The part that jobs hold of a shared node.
+    #[inline]
     pub fn held_share(&self, node: NodeId) -> Option<&Arc<Share>> {
-        self.shared.get(&node).filter(|_| self.flags[node] & SHARED != 0)
+        (self.flags[node] & SHARED != 0).then(|| self.shared.get(&node))?
     }
 
     /// What no job holds of a node, whether it is up or down.
@@ -273,6 +276,7 @@ impl Cluster {
     }
 
     /// Whether the chassis has a rabbit that takes allocations.
+    #[inline]
     pub fn rabbit_serves(&self, chassis: ChassisId) -> bool {
         let state = &self.chassis[chassis];
         !state.rabbit_down && !state.fenced && self.machine.chassis[chassis].rabbit.is_some()
@@ -283,6 +287,7 @@ impl Cluster {
     }
 
     /// The unallocated bytes of a rabbit, whether it is up or down.
+    #[inline]
     pub fn free_bytes(&self, chassis: ChassisId) -> Bytes {
         self.machine.chassis[chassis]
             .rabbit
@@ -291,6 +296,7 @@ impl Cluster {
     }
 
     /// How many more allocations a rabbit may take under the site's cap.
+    #[inline]
     pub fn allocations_left(&self, chassis: ChassisId) -> u64 {
         self.site
             .max_allocations

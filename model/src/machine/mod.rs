@@ -207,6 +207,7 @@ impl Machine {
         self.hosts.get(name).copied()
     }
 
+    #[inline]
     pub fn ranked(&self, rank: u32) -> Option<NodeId> {
         let dense = NodeId::from_raw(rank);
         if self.nodes.get(dense).is_some_and(|node| node.rank == rank) {

@@ -2,7 +2,7 @@
 
 use super::Plan;
 use crate::error::refuse;
-use crate::formats::resource_set::{Children, ResourceSet};
+use crate::formats::resource_set::{Children, Member, ResourceSet};
 use crate::formats::servers::ServersSet;
 use crate::machine::{Allocation, ChassisId, Holding, Lifetime, Machine, Share};
 use crate::{InputError, Result};
@@ -72,10 +72,19 @@ impl Plan {
 
     /// Everything that the plan takes.
     pub fn holding(&self, machine: &Machine) -> Result<Holding> {
+        self.holding_of(&self.members(machine)?, machine)
+    }
+
+    /// The ranks of its R, found in a machine.
+    pub fn members(&self, machine: &Machine) -> Result<Vec<Member>> {
+        let members = self.r.as_ref().map_or(Ok(Vec::new()), |r| r.members(machine));
+        members.map_err(|e| if self.is_bare() { e } else { e.at("R") })
+    }
+
+    pub(crate) fn holding_of(&self, members: &[Member], machine: &Machine) -> Result<Holding> {
         let mut holding = Holding { name: self.name.as_str().into(), ..Holding::default() };
         if let Some(r) = &self.r {
-            self.hold_nodes(r, machine, &mut holding)
-                .map_err(|e| if self.is_bare() { e } else { e.at("R") })?;
+            self.hold_nodes(r, members, machine, &mut holding)?;
         }
         for name in &self.holds.groups {
             holding.groups.push(machine.group_named(name).ok_or_else(|| unknown("group", name))?);
@@ -116,16 +125,27 @@ impl Plan {
         Ok(holding)
     }
 
-    fn hold_nodes(&self, r: &ResourceSet, machine: &Machine, holding: &mut Holding) -> Result<()> {
+    fn hold_nodes(
+        &self,
+        r: &ResourceSet,
+        members: &[Member],
+        machine: &Machine,
+        holding: &mut Holding,
+    ) -> Result<()> {
         let shares: Vec<_> =
             r.execution.entries.iter().map(|entry| Arc::new(Share::from(&entry.children))).collect();
         let bare = self.is_bare();
-        for member in r.members(machine)? {
-            let (hardware, mut share) = (machine.hardware_of(member.node), shares[member.entry].clone());
-            if self.holds.exclusive.contains(member.rank) || (bare && hardware.is_all_of(&share)) {
+        let mut exclusive = self.holds.exclusive.ranges().peekable();
+        for member in members {
+            let hardware = machine.hardware_of(member.node);
+            while exclusive.next_if(|ranks| *ranks.end() < member.rank).is_some() {}
+            if exclusive.peek().is_some_and(|ranks| ranks.contains(&member.rank))
+                || (bare && hardware.is_all_of(&shares[member.entry]))
+            {
                 holding.whole_nodes.push(member.node);
                 continue;
             }
+            let mut share = shares[member.entry].clone();
             for hold in self.holds.pools.iter().filter(|hold| hold.ranks.contains(member.rank)) {
                 let Some(pool) = hardware
                     .pools

@@ -10,7 +10,7 @@ pub struct Why {
     pub causes: Vec<Cause>,
     /// The nearest requests that fit. Each was solved.
     pub fixes: Vec<Fix>,
-    /// The time limit came first, so some causes may be needless and some fixes missing.
+    /// A search was cut short, so a cause may be needless, and a fix missing or not the nearest.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
 }

@@ -5,6 +5,7 @@ use crate::demand::{AllocationSet, Chunking, Demand, MIN_ALLOCATION, Strategy};
 use crate::machine::{ChassisId, Site};
 use crate::plan::{Cause, Layout, Requirement};
 use crate::syntax::{Bytes, grouped};
+use itertools::Itertools;
 use std::cmp::Reverse;
 
 /// The chunks that dws2jgf cuts a rabbit into unless it is told otherwise.
@@ -75,10 +76,14 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
         .iter_mut()
         .filter(|need| !need.floating && !by_chassis)
         .for_each(|need| need.exclusive = true);
-    let tops: Vec<_> = tree.iter().filter(|top| !matches!(&*top.kind, "ssd" | "storage")).collect();
+    let tops: Vec<_> = tree
+        .iter()
+        .filter(|top| !matches!(&*top.kind, "ssd" | "storage"))
+        .unique_by(|top| top.index)
+        .collect();
     let is_rewritten = |top: &Vertex| top.with.iter().any(|child| &*child.kind == "ssd");
     if !matches!(tops[..], [top] if matches!(&*top.kind, "node" | "chassis") || is_rewritten(top)) {
-        let message = "Flux adds storage only to a job with one node or chassis vertex at the top, and equal nodes in each chassis";
+        let message = "Flux adds storage only to a job with one node or chassis vertex at the top";
         demand.refusals.push(Cause::new(Requirement::Policy, message.into(), 1, 0));
     }
 }

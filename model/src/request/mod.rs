@@ -209,13 +209,17 @@ impl Request {
         flux::apply_maximums(&mut demand, &cluster.site, exact_nodes);
         if let Some(chunks) = self.as_flux {
             flux::charge(&mut demand, &tree, chunks, exact_nodes);
-            if self.choices.iter().any(|choice| choice.aim == Aim::Parents) {
-                demand.refusals.push(Cause::new(
-                    Requirement::Policy,
-                    "Flux cannot spread a total across a range of parents".into(),
-                    1,
+            let is_uneven = !tree.iter().flat_map(Vertex::walk).map(|vertex| vertex.index).all_unique();
+            if self.choices.iter().any(|choice| choice.aim == Aim::Parents) || (is_uneven && !monotone) {
+                demand.refusals.insert(
                     0,
-                ));
+                    Cause::new(
+                        Requirement::Policy,
+                        "Flux spreads a total only evenly, and over a stated number of parents".into(),
+                        1,
+                        0,
+                    ),
+                );
             }
         }
         if monotone {

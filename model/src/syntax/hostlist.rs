@@ -107,7 +107,10 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         let number_of = |next: &str| {
             let digits = next.strip_prefix(prefix)?;
             let padded_alike = digits.len() == width || (digits.len() > width && !digits.starts_with('0'));
-            super::digits::<u64>(digits).filter(|_| padded_alike && digits.len() <= 18)
+            let add = |number: u64, digit: u8| {
+                digit.is_ascii_digit().then(|| 10 * number + u64::from(digit - b'0'))
+            };
+            (padded_alike && digits.len() <= 18).then(|| digits.bytes().try_fold(0, add))?
         };
         let mut ranges = vec![(first, first)];
         while let Some(id) = hosts.peek().and_then(|next| number_of(next)) {

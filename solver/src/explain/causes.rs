@@ -52,7 +52,23 @@ fn brief(hosts: String) -> String {
     hostlist::abridged(hosts, 60)
 }
 
+fn having(number: u64, noun: &str) -> String {
+    format!("{} {}", counted(number, noun), if number == 1 { "has" } else { "have" })
+}
+
 impl Scene<'_> {
+    /// A chassis's nodes that a job could use and that reach its rabbit.
+    fn linked_nodes(&self, chassis: ChassisId) -> u64 {
+        let (cluster, whole) = (self.cluster, self.demand.nodes.iter().all(|need| need.exclusive));
+        let is_free =
+            |node| cluster.is_idle(node) || !(whole || cluster.is_down(node) || cluster.is_wholly_held(node));
+        cluster.machine.chassis[chassis]
+            .nodes
+            .iter()
+            .filter(|&&node| is_free(node) && !cluster.link_is_dead(node))
+            .count() as u64
+    }
+
     /// Adds who holds the most of something to a cause.
     fn held_by(
         &self,
@@ -154,7 +170,7 @@ impl Scene<'_> {
                 } else {
                     demand.least_nodes()
                 };
-                let all = nodes().count() as u64;
+                let all = cluster.machine.kind(if on_rabbits { "storage_node" } else { "node" }).total;
                 let there = if free == all {
                     format!("the machine has {}", grouped(all))
                 } else {
@@ -507,13 +523,21 @@ impl Scene<'_> {
                     |rabbits| counted(rabbits, "rabbit"),
                 )
             }
+            Facet::Location if !crate::formulation::is_counted(set) => {
+                let linked = allowed.iter().map(|(id, _)| self.linked_nodes(*id)).sum();
+                let message = format!(
+                    "{title} lies on each node's own rabbit, and {} a working link to one that can take it",
+                    having(linked, "free node")
+                );
+                Cause::new(Requirement::Location, message, self.demand.least_nodes(), linked)
+            }
             Facet::Location => {
                 let idle = allowed
                     .iter()
                     .filter(|(_, stock)| {
                         stock.free >= set.size(set.fixed_count().unwrap_or(allowed.len() as u64))
                     })
-                    .map(|(id, _)| u64::from(self.cluster.state(*id).idle));
+                    .map(|(id, _)| self.linked_nodes(*id));
                 let reached: u64 = idle
                     .sorted_by_key(|&idle| Reverse(idle))
                     .take(set.fixed_count().map_or(usize::MAX, |count| count as usize))
@@ -613,10 +637,7 @@ impl Scene<'_> {
             let there = if roomy == 0 {
                 format!("the most that one has free is {}", most.in_gib())
             } else {
-                format!(
-                    "only {} that free",
-                    counted(roomy, "rabbit") + if roomy == 1 { " has" } else { " have" }
-                )
+                format!("only {} that free", having(roomy, "rabbit"))
             };
             return cause(
                 format!(
@@ -632,9 +653,7 @@ impl Scene<'_> {
             self.demand.least_nodes(),
             allowed
                 .iter()
-                .map(|(id, stock)| {
-                    stock.free.holds(stock.node_bytes).min(self.cluster.state(*id).idle.into())
-                })
+                .map(|(id, stock)| stock.free.holds(stock.node_bytes).min(self.linked_nodes(*id)))
                 .sum(),
         );
         cause(

@@ -3,27 +3,39 @@
 use super::causes::set_title;
 use super::requirements::{Atom, Facet};
 use crate::Deadline;
-use crate::search::{Effort, Search, Terms, count_options};
+use crate::search::{Attempt, Effort, Search, Terms, count_options};
 use crate::survey::largest;
 use itertools::Itertools;
+use std::cell::Cell;
 use warren_model::demand::{Demand, Strategy};
 use warren_model::plan::{Change, Fix};
 use warren_model::request::{Edit, Vertex};
 use warren_model::syntax::{Count, Operator, counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
 
+/// Right at the limit, proving that no combination of counts fits can take minutes.
+const TRIES: u32 = 4;
+
 struct Fixer<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
     demand: Demand,
     deadline: Deadline,
+    /// Some probe was given up, so a nearer value may fit.
+    unsure: Cell<bool>,
 }
 
-pub(super) fn find(cluster: &Cluster, request: &Request, blamed: &[Atom], deadline: Deadline) -> Vec<Fix> {
+/// The fixes, and whether each is proven to be the nearest.
+pub(super) fn find(
+    cluster: &Cluster,
+    request: &Request,
+    blamed: &[Atom],
+    deadline: Deadline,
+) -> (Vec<Fix>, bool) {
     let Ok(Some(demand)) = request.monotone_demand(cluster, &request.least_values()) else {
-        return Vec::new();
+        return (Vec::new(), true);
     };
-    let fixer = Fixer { cluster, request, demand, deadline };
+    let fixer = Fixer { cluster, request, demand, deadline, unsure: Cell::new(false) };
     let owners = fixer.demand.owners().collect_vec();
     let sets = |facet| {
         blamed
@@ -55,17 +67,30 @@ pub(super) fn find(cluster: &Cluster, request: &Request, blamed: &[Atom], deadli
         .chain(fixer.chassis())
         .chain(fixer.total())
         .chain(sets(Facet::Count).filter_map(|set| fixer.count(set, owners[set])));
-    // A search that was cut short may have passed over a nearer value.
-    fixes.chain(fixer.balanced()).chain(filters).take_while(|_| !deadline.has_passed()).collect()
+    (fixes.chain(fixer.balanced()).chain(filters).collect(), !fixer.unsure.get())
 }
 
 impl Fixer<'_> {
     fn search<'a>(&'a self, request: &'a Request, effort: Effort) -> Search<'a> {
-        Search::new(self.cluster, request, Terms::new(effort, self.deadline))
+        Search::new(self.cluster, request, Terms { tries: TRIES, ..Terms::new(effort, self.deadline) })
     }
 
     fn fits(&self, request: &Request, effort: Effort) -> bool {
-        self.search(request, effort).run().fits()
+        let attempt = self.search(request, effort).run();
+        let is_open = matches!(attempt, Attempt::Unknown);
+        self.unsure.set(self.unsure.get() || (is_open && effort != Effort::Screen));
+        attempt.fits() || (is_open && effort == Effort::Screen)
+    }
+
+    /// The largest value from `least` to `top` that is shown to fit. It is mostly at or just below `top`.
+    fn nearest(&self, least: u64, mut top: u64, request: impl Fn(u64) -> Option<Request>) -> Option<u64> {
+        let fits = |value| request(value).is_some_and(|request| self.fits(&request, Effort::Any));
+        let (mut value, mut step) = (top, (top / 256).max(1));
+        while !fits(value) {
+            top = value.checked_sub(1).filter(|&top| top >= least && !self.deadline.has_passed())?;
+            (value, step) = (value.saturating_sub(step).max(least), step * 4);
+        }
+        Some(largest(value, top, |value| !self.unsure.get() && fits(value)))
     }
 
     fn edited(&self, edit: Edit) -> Request {
@@ -83,13 +108,12 @@ impl Fixer<'_> {
         // A directive's capacity is that of its first set; the profile sizes the others.
         let asked = directive
             .map_or(Some(found.sets[set].capacity), |directive| directive.capacity().filter(|_| set == 0))?;
-        let fits = |gib: u64, effort| {
-            self.fits(&self.edited(Edit::Capacity { system, set, bytes: Bytes::GIB * gib }), effort)
-        };
-        fits(1, Effort::Any).then_some(())?;
-        let top = largest(1, asked.pieces(Bytes::GIB).saturating_sub(1), |gib| fits(gib, Effort::Screen));
-        let bytes = Bytes::GIB
-            * if fits(top, Effort::Any) { top } else { largest(1, top - 1, |gib| fits(gib, Effort::Any)) };
+        let sized = |gib: u64| self.edited(Edit::Capacity { system, set, bytes: Bytes::GIB * gib });
+        self.fits(&sized(1), Effort::Screen).then_some(())?;
+        let top = largest(1, asked.pieces(Bytes::GIB).saturating_sub(1), |gib| {
+            self.fits(&sized(gib), Effort::Screen)
+        });
+        let bytes = Bytes::GIB * self.nearest(1, top, |gib| Some(sized(gib)))?;
         let scope = if found.sets[set].strategy == Strategy::PerCompute { " per node" } else { "" };
         let typed = match directive {
             _ if let Some(tier) =
@@ -118,9 +142,20 @@ impl Fixer<'_> {
             .resized(Vertex { count: range, ..total.clone() }, chassis)
             .ok()
             .filter(|_| min <= max)?;
-        let found = self.search(&request, Effort::Any).with_least(false).run();
-        let crate::search::Attempt::Fits(found, true) = found else { return None };
-        let most = request.resolved(&found.values).iter().find(|top| top.kind == total.kind)?.count.least();
+        let sized = |count| {
+            self.request.resized(Vertex { count: Count::Fixed(count), ..total.clone() }, chassis).ok()
+        };
+        // The range search knows the rules under which fewer nodes are harder.
+        let top = match self.search(&request, Effort::Screen).with_least(false).run() {
+            Attempt::Fits(found, _) => {
+                request.resolved(&found.values).iter().find(|top| top.kind == total.kind)?.count.least()
+            }
+            Attempt::No => return None,
+            Attempt::Unknown => largest(min, max, |count| {
+                sized(count).is_some_and(|request| self.fits(&request, Effort::Screen))
+            }),
+        };
+        let most = self.nearest(min, top, sized)?;
         let is_node = |vertex: &Vertex| &*vertex.kind == "node";
         let (change, message) = if is_node(&total)
             || (total.is_slot()

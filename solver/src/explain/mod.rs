@@ -17,8 +17,8 @@ use warren_model::{Cluster, Request};
 /// Explains why a request does not fit `against`. Fixes are solved on the machine as it is `now`.
 pub fn why(against: &Cluster, now: &Cluster, request: &Request, deadline: Deadline) -> Why {
     let (mut why, blamed) = blame(against, request, deadline);
-    why.fixes = fixes::find(now, request, &blamed, deadline);
-    why.incomplete |= deadline.has_passed();
+    let (fixes, nearest) = fixes::find(now, request, &blamed, deadline);
+    (why.fixes, why.incomplete) = (fixes, why.incomplete || !nearest || deadline.has_passed());
     why
 }
 

@@ -71,13 +71,9 @@ fn on_set(found: &Found, index: usize, hosts: &BTreeMap<ChassisId, u64>) -> Vec<
                 format!("the job has {}", counted(hosts.len() as u64, "rabbit"))
             }
             Access::PreferLocal => "no more fit on the job's own rabbits".into(),
-            _ => "they may go anywhere".into(),
+            _ => "the set may lie on any rabbit".into(),
         };
-        notes.push(format!(
-            "{title}: {} of {} remote, since {reason}",
-            grouped(remote),
-            counted(count, "allocation")
-        ));
+        notes.push(format!("{title}: {} of {} remote, since {reason}", grouped(remote), grouped(count)));
     }
     let asked =
         if matches!(set.strategy, Strategy::Across { .. }) { set.capacity } else { set.capacity * count };

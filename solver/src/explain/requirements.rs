@@ -1,12 +1,16 @@
 //! A request as separate requirements, and the search for a set of them that cannot hold.
 
 use crate::Deadline;
+use crate::formulation::is_counted;
 use crate::search::{Attempt, Effort, Search, Terms};
 use itertools::Itertools;
 use std::cell::OnceCell;
 use std::sync::Arc;
 use warren_model::demand::{Access, Demand, Inside, Strategy};
 use warren_model::{Bytes, Cluster, Request};
+
+/// A requirement is kept if so many combinations of counts do not settle whether it is needed.
+const TRIES: u32 = 40;
 
 /// One requirement that can be dropped by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,9 +69,11 @@ impl<'a> Trial<'a> {
             let facets = [
                 (Facet::Labels, !set.labels.is_empty()),
                 (Facet::Keys, !set.keys.is_empty()),
-                (Facet::Location, set.access == Access::Physical && set.strategy != Strategy::PerCompute),
+                (Facet::Location, set.access == Access::Physical && is_counted(set)),
                 (Facet::Count, matches!(set.strategy, Strategy::Across { count: Some(_), .. })),
                 (Facet::Capacity, true),
+                // It remains only where the set is in the way at any size.
+                (Facet::Location, matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer)),
             ];
             atoms
                 .extend(facets.into_iter().filter(|(_, has)| *has).map(|(facet, _)| Atom::Set(index, facet)));
@@ -97,10 +103,14 @@ impl<'a> Trial<'a> {
         let request =
             self.balanced.as_ref().filter(|_| !kept.contains(&Atom::Uniformity)).unwrap_or(self.request);
         let relax = |demand: &mut Demand| keep_only(demand, kept);
-        Search::new(self.state(kept), request, Terms::new(Effort::Any, self.deadline))
-            .relaxed(&relax)
-            .run()
-            .map(drop)
+        Search::new(
+            self.state(kept),
+            request,
+            Terms { tries: TRIES, ..Terms::new(Effort::Any, self.deadline) },
+        )
+        .relaxed(&relax)
+        .run()
+        .map(drop)
     }
 
     /// Requirements that cannot hold together, and whether each is proven to be needed.

@@ -97,7 +97,9 @@ impl Formulation<'_> {
     /// A chassis's usable nodes, the tightest fit first.
     fn nodes_by_fit(&self, chassis: ChassisId) -> Vec<(NodeId, usize)> {
         let (cluster, mut nodes) = (self.survey.cluster, self.survey.nodes(chassis));
-        nodes.sort_by_key(|&(node, _)| Reverse(cluster.held_share(node).map(|held| held.cores.len())));
+        if cluster.state(chassis).irregular > 0 {
+            nodes.sort_by_key(|&(node, _)| Reverse(cluster.held_share(node).map(|held| held.cores.len())));
+        }
         nodes
     }
 
@@ -127,7 +129,7 @@ impl Formulation<'_> {
                 }
             }
         }
-        named.sort_by_key(|&(chassis, _)| (survey.looseness(chassis), chassis));
+        named.sort_by_cached_key(|&(chassis, _)| (survey.looseness(chassis), chassis));
         for (chassis, block) in named {
             block
                 .targets
@@ -324,14 +326,17 @@ impl Formulation<'_> {
             paying.extend(
                 seats[leaf]
                     .iter()
+                    .filter(|_| !demand.sets.is_empty())
                     .map(|&(node, instances)| (node, if need.floating { 1 } else { instances })),
             );
         }
-        for (node, paid) in
-            paying.into_iter().sorted().dedup_by(|a, b| a.0 == b.0).filter(|_| !demand.sets.is_empty())
+        let paying = paying.into_iter().sorted().dedup_by(|a, b| a.0 == b.0).map(|(node, paid)| {
+            (machine.nodes[node].chassis, if machine.nodes[node].is_rabbit { 0 } else { paid })
+        });
+        for (chassis, paid) in
+            paying.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) })
         {
-            *hosts.entry(machine.nodes[node].chassis).or_default() +=
-                if machine.nodes[node].is_rabbit { 0 } else { paid };
+            *hosts.entry(chassis).or_default() += paid;
         }
         let pools = demand.pools.iter().zip(&self.supplies[job].pools).map(|(need, columns)| {
             let foreign = fences(need.parent)

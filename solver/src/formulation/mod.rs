@@ -111,6 +111,7 @@ impl<'a> Formulation<'a> {
         };
         let pooling = pooled::Pooling::of(survey, tasks).filter(|_| settings.pooling && !settings.optional);
         formulation.add_jobs(pooling.as_ref().is_some_and(pooled::Pooling::covers_chassis_needs));
+        formulation.program.lead();
         formulation.chassis = match pooling {
             Some(pooling) => Chassis::Pooled(formulation.add_pooled(pooling)),
             None => Chassis::Unpooled(formulation.add_unpooled()),

@@ -148,7 +148,7 @@ fn count_as_one(cluster: &Cluster, item: &Item, most: u64, run: &Run<'_>) -> Res
     while best.0 < top && !run.deadline.has_passed() {
         let copies = top.saturating_sub(step).max(top - (top - best.0) / 2);
         (run.progress)(format!("{} copies of at most {bound}", best.0));
-        match attempt(copies, Effort::Any) {
+        match attempt(copies, Effort::Placement) {
             Attempt::Fits(placement, _) => best = (copies, placement),
             Attempt::No => (top, bound) = (copies - 1, copies - 1),
             Attempt::Unknown => top = copies - 1,

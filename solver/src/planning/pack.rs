@@ -125,6 +125,7 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
     };
     let (mut best, bound) = search::best(&empty, &limits, starts, run);
     best.deadline = run.deadline.share(0.5);
+    best.regroup(cluster);
     best.compact();
     best.fill(search::by_density(&items, cluster));
     let (value, bound) = (best.value(), bound.max(best.value()).saturating_add(unknown_value));

@@ -5,6 +5,7 @@ use crate::search::{Attempt, Effort, Found, Placer, Terms};
 use crate::solve::checked_plan;
 use crate::{Deadline, Error};
 use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -168,6 +169,26 @@ impl<'a> Packing<'a> {
 
     pub fn chassis_used(&self) -> u64 {
         self.placed.iter().map(|copy| self.chassis(&copy.placement)).sum()
+    }
+
+    /// Places the same jobs afresh with less balancing, and keeps that if they all fit on fewer chassis.
+    pub fn regroup(&mut self, cluster: &Cluster) {
+        if self.placed.iter().all(|copy| self.chassis(&copy.placement) <= self.items[copy.item].chassis) {
+            return;
+        }
+        let afresh = |balance: f64| {
+            let mut packing = Self::new(self.items, cluster, false, self.deadline.share(0.5));
+            packing.spread(&self.copies, balance);
+            (packing.copies == self.copies).then_some(packing)
+        };
+        let others: Vec<_> = [0.0, 0.3, 0.6, 0.85].into_par_iter().filter_map(afresh).collect();
+        if let Some(better) = others
+            .into_iter()
+            .min_by_key(Self::chassis_used)
+            .filter(|other| other.chassis_used() < self.chassis_used())
+        {
+            (self.cluster, self.placed) = (better.cluster, better.placed);
+        }
     }
 
     /// Solves each job again among the others, back at its own counts if it can have them, and on fewer chassis.

@@ -16,7 +16,7 @@ use serde::Serialize;
 use std::sync::Arc;
 use warren_model::demand::{AllocationSet, FileSystem, MIN_ALLOCATION, Strategy};
 use warren_model::machine::{Allocation, ChassisId, Holding, Lifetime};
-use warren_model::plan::{Cause, Why};
+use warren_model::plan::{Cause, Placement, Why};
 use warren_model::workload::Job;
 use warren_model::{Bytes, Cluster, InputError, Plan, Status, limits};
 
@@ -64,7 +64,7 @@ pub struct Size {
 struct Proof {
     cluster: Cluster,
     lost: Vec<ChassisId>,
-    plans: Result<Vec<(usize, Plan)>, Error>,
+    placed: Vec<(usize, Arc<Placement>)>,
 }
 
 /// The candidates in order of ease: a higher step is a larger machine or a smaller demand.
@@ -128,7 +128,7 @@ impl Ladder<'_> {
         let under = |lost: &Vec<ChassisId>| {
             let cluster = without(&cluster, lost);
             place_all(&cluster, &items, self.run.deadline).map(|packing| Proof {
-                plans: packing.plans(&cluster),
+                placed: packing.placed.into_iter().map(|copy| (copy.item, copy.placement)).collect(),
                 lost: lost.clone(),
                 cluster: cluster.clone(),
             })
@@ -323,13 +323,18 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
     };
     bound = bound.min(step);
     let items = ladder.at(step).1;
+    let mut packing = Packing::new(&items, &proof.cluster, false, run.deadline);
+    for (item, placement) in proof.placed {
+        packing.add(item, placement);
+    }
+    packing.compact();
     Ok(Size {
         status: if ladder.value(step) == ladder.value(bound) { Status::Optimal } else { Status::Feasible },
         value: Some(ladder.value(step)),
         bound: Some(ladder.value(bound)),
         lost: proof.lost.iter().map(|&rabbit| proof.cluster.machine.chassis_name(rabbit)).collect(),
         binding: Limits::new(&proof.cluster, &items, false).binding(&all_copies(&items)),
-        placed: named(jobs, proof.plans?),
+        placed: named(jobs, packing.plans(&proof.cluster)?),
         cluster: Some(proof.cluster),
         ..answer
     })

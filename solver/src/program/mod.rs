@@ -44,6 +44,8 @@ pub struct Program {
     uppers: Vec<i64>,
     /// Costs that break ties between equally good solutions.
     ties: Vec<i64>,
+    /// The first so many columns decide the shape of a solution, so a dive fixes them first.
+    leading: usize,
     rows: Vec<Row>,
     /// In order of priority.
     goals: Vec<Goal>,
@@ -120,6 +122,11 @@ impl Program {
     /// Adds a goal that is at least zero, and at least `hope` while the others are at their least.
     pub fn minimise_given_least(&mut self, terms: Terms, hope: i64) {
         self.goals.push(Goal { terms, least: 0, hope });
+    }
+
+    /// Marks the columns so far as the leading ones.
+    pub fn lead(&mut self) {
+        self.leading = self.columns();
     }
 
     pub fn columns(&self) -> usize {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
 const TOLERANCE: f64 = 1e-6;
-const DIVE_STEPS: usize = 24;
+const DIVE_STEPS: usize = 100;
 /// With more fractional columns than this, their roundings are not all tried.
 const ROUNDED_COLUMNS: usize = 8;
 const MEMO_COLUMNS: usize = 24;
@@ -231,7 +231,10 @@ impl<'a> Search<'a> {
             let mut fractional: Vec<usize> = (0..point.len())
                 .filter(|&column| point[column] - floors[column] as f64 > TOLERANCE)
                 .collect();
-            fractional.sort_by(|&a, &b| point[b].fract().total_cmp(&point[a].fract()));
+            let follows = |column: usize| column >= self.program.leading;
+            fractional.sort_by(|&a, &b| {
+                follows(a).cmp(&follows(b)).then(point[b].fract().total_cmp(&point[a].fract()))
+            });
             found = self.round(floors.clone(), &fractional);
             let Some(&column) = fractional.first().filter(|_| found.is_none()) else { break };
             let (lower, upper) = bounds.get(&column).copied().unwrap_or((0, self.program.uppers[column]));

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::search::{Attempt, Effort};
 use crate::solve::checked_plan;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 use warren_model::formats::servers::MGT_KEY;
 use warren_model::machine::Holding;
@@ -20,8 +20,34 @@ pub(super) struct Reservation {
     time: f64,
     /// The machine at that time, without that job.
     future: Cluster,
-    /// One placement of it there.
+    /// One placement of it there, once one has been needed.
     held: Option<Arc<Holding>>,
+}
+
+/// Jobs that were found to be in the way at a reserved time. They stay so until that future gains room.
+#[derive(Default)]
+pub(super) struct InTheWay {
+    time: f64,
+    jobs: FxHashSet<usize>,
+}
+
+impl InTheWay {
+    /// Notes that a job has ended which was expected to run until `expected`.
+    pub fn ended(&mut self, expected: f64) {
+        if expected > self.time {
+            self.forget();
+        }
+    }
+
+    pub fn forget(&mut self) {
+        self.jobs.clear();
+    }
+}
+
+enum Backfill {
+    Placed(Box<(Plan, Holding)>),
+    InTheWay,
+    DoesNotFit,
 }
 
 /// A machine's totals, against which whole groups of waiting jobs are ruled out at once.
@@ -96,6 +122,9 @@ impl Simulation<'_> {
                 self.reservation.take().unwrap_or_else(|| self.reserve(&reserved, &waiting));
             let (future, window) = (reservation.future.clone(), reservation.time);
             let mut later = Spare::of(&future, Some(&reserved), as_flux);
+            if std::mem::replace(&mut self.in_the_way.time, window) != window {
+                self.in_the_way.forget();
+            }
             next = earliest;
             let started = loop {
                 let candidate = self.queue.next(next, |needs| {
@@ -106,13 +135,18 @@ impl Simulation<'_> {
                     break None;
                 };
                 next = job + 1;
-                if let Some((plan, holding)) = self.try_backfill(job, &waiting, &mut reservation)? {
-                    break Some((job, plan, holding));
+                if self.in_the_way.jobs.contains(&job) {
+                    continue;
+                }
+                match self.try_backfill(job, &waiting, &mut reservation)? {
+                    Backfill::Placed(placed) => break Some((job, placed)),
+                    Backfill::InTheWay => self.in_the_way.jobs.extend([job]),
+                    Backfill::DoesNotFit => {}
                 }
             };
             self.reservation = Some(reservation);
-            let Some((job, plan, holding)) = started else { return Ok(()) };
-            self.start(job, &plan, holding);
+            let Some((job, placed)) = started else { return Ok(()) };
+            self.start(job, &placed.0, placed.1);
         }
     }
 
@@ -132,21 +166,19 @@ impl Simulation<'_> {
         for (Time(time), ending) in &events.chunk_by(|(time, _)| *time) {
             ending.filter_map(|(_, receipt)| receipt).for_each(|receipt| release(&mut future, receipt));
             self.foresee_outages(&mut future, time);
-            if needs.nodes <= future.idle_nodes()
-                && let Some(held) = self.hold(&future, request)
-            {
-                return Reservation { time, future, held: Some(held) };
+            if needs.nodes <= future.idle_nodes() && self.attempt(&future, request, Effort::Any).fits() {
+                return Reservation { time, future, held: None };
             }
         }
         Reservation { time: f64::INFINITY, future, held: None }
     }
 
-    fn hold(&self, future: &Cluster, request: &Request) -> Option<Arc<Holding>> {
-        let found = self.attempt(future, request, Effort::Any).found()?;
+    /// One placement of the first waiting job at its reserved time.
+    fn hold(&self, future: &Cluster, request: &Request) -> Option<Holding> {
+        let found = self.attempt(future, request, Effort::Placement).found()?;
         Plan::placed(future, request, &found.values, &found.demand, &found.placement, Status::Feasible)
             .holding(&future.machine)
             .ok()
-            .map(Arc::new)
     }
 
     /// Places a job now if it is out of the way by the reserved time, or leaves room then.
@@ -155,13 +187,14 @@ impl Simulation<'_> {
         job: usize,
         waiting: &Request,
         reservation: &mut Reservation,
-    ) -> Result<Option<(Plan, Holding)>, Error> {
+    ) -> Result<Backfill, Error> {
         let (needs, request) = self.queue.get(job);
-        let place = |cluster: &Cluster| match self.attempt(cluster, request, Effort::Best) {
-            Attempt::Fits(found, proven) => checked_plan(&self.cluster, request, &found, proven).map(Some),
+        let place = |cluster: &Cluster, is_whole: bool| match self.attempt(cluster, request, Effort::Best) {
+            Attempt::Fits(found, proven) => checked_plan(&self.cluster, request, &found, proven && is_whole)
+                .map(|placed| Some(Box::new(placed))),
             _ => Ok(None),
         };
-        let Some((plan, holding)) = place(&self.cluster)? else { return Ok(None) };
+        let Some(placed) = place(&self.cluster, true)? else { return Ok(Backfill::DoesNotFit) };
         let staying = |holding: &Holding| {
             if self.now + needs.duration > reservation.time {
                 Some(holding.clone())
@@ -169,21 +202,23 @@ impl Simulation<'_> {
                 holding.lasting()
             }
         };
-        let Some(stays) = staying(&holding).filter(|_| reservation.held.is_some()) else {
-            return Ok(Some((plan, holding)));
+        let Some(stays) = staying(&placed.1).filter(|_| reservation.time.is_finite()) else {
+            return Ok(Backfill::Placed(placed));
         };
         let receipt = reservation.future.take(stays);
-        if let Some(held) = self.hold(&reservation.future, waiting) {
-            reservation.held = Some(held);
-            return Ok(Some((plan, holding)));
+        if self.attempt(&reservation.future, waiting, Effort::Any).fits() {
+            reservation.held = None;
+            return Ok(Backfill::Placed(placed));
         }
         reservation.future.release(receipt);
         // Its best place is in the way, but one around the reserved placement may not be.
+        reservation.held =
+            reservation.held.take().or_else(|| self.hold(&reservation.future, waiting).map(Arc::new));
+        let Some(held) = reservation.held.clone() else { return Ok(Backfill::InTheWay) };
         let mut around = self.cluster.clone();
-        reservation.held.clone().map(|held| around.take(held));
-        let placed =
-            place(&around)?.map(|(plan, holding)| (Plan { status: Status::Feasible, ..plan }, holding));
-        placed.as_ref().and_then(|(_, holding)| staying(holding)).map(|stays| reservation.future.take(stays));
-        Ok(placed)
+        around.take(held);
+        let Some(placed) = place(&around, false)? else { return Ok(Backfill::InTheWay) };
+        staying(&placed.1).map(|stays| reservation.future.take(stays));
+        Ok(Backfill::Placed(placed))
     }
 }

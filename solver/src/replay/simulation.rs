@@ -1,6 +1,6 @@
 //! The event loop.
 
-use super::backfill::Reservation;
+use super::backfill::{InTheWay, Reservation};
 use super::queue::{Needs, Queue};
 use super::results::{Block, Ran, Tally};
 use super::{Arrival, Policy, Results, Scenario};
@@ -60,6 +60,7 @@ pub(super) struct Simulation<'a> {
     /// The first waiting job, once it has been found not to fit, and what it waits for.
     blocked: Option<(usize, Block)>,
     pub reservation: Option<Reservation>,
+    pub in_the_way: InTheWay,
     tally: Tally,
     on_start: &'a mut dyn FnMut(&Ran, &Plan),
 }
@@ -97,6 +98,7 @@ pub fn replay(
         ending: BTreeMap::new(),
         blocked: None,
         reservation: None,
+        in_the_way: InTheWay::default(),
         tally: Tally::new(cluster, first),
         scenario,
         arrivals,
@@ -181,6 +183,7 @@ impl Simulation<'_> {
             if let Some(Running { receipt, holding }) = self.running.remove(&(expected, job)) {
                 release(&mut self.cluster, receipt);
                 self.tally.end(&holding);
+                self.in_the_way.ended(expected.0);
             }
             any = true;
         }
@@ -190,6 +193,7 @@ impl Simulation<'_> {
     fn apply_outages(&mut self) -> bool {
         let changes = self.outages.iter().any(|&(from, to, _)| from == self.now || to == self.now);
         if changes {
+            self.in_the_way.forget();
             set_outages(&mut self.cluster, &self.base, &self.outages, self.now, self.now);
         }
         changes
@@ -231,7 +235,10 @@ impl Simulation<'_> {
             }
         }
         let moved = before != self.queue.head();
-        self.reservation.take_if(|_| moved);
+        if moved {
+            self.reservation = None;
+            self.in_the_way.forget();
+        }
         Ok(moved)
     }
 

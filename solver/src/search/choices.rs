@@ -51,12 +51,13 @@ impl<'a> Search<'a> {
         if self.least || self.request.choices().iter().all(|choice| choice.aim != Aim::Largest) {
             return self.settle(0, values);
         }
-        // The least values give the verdict, and a plan to fall back on if the time runs out.
-        let modest = Self { terms: self.terms.with(Effort::Any), least: true, ..self };
-        match modest.settle(0, values.clone()) {
-            Attempt::Fits(fallback, _) => match self.settle(0, values) {
-                best @ Attempt::Fits(..) => best,
-                _ => Attempt::Fits(fallback, false),
+        // Most of the time goes to the largest values. The rest is for a plan to fall back on.
+        let ambitious =
+            Self { terms: Terms { deadline: self.terms.deadline.share(0.9), ..self.terms }, ..self };
+        match ambitious.settle(0, values.clone()) {
+            Attempt::Unknown => match self.with_least(true).settle(0, values) {
+                Attempt::Fits(fallback, _) => Attempt::Fits(fallback, false),
+                verdict => verdict,
             },
             verdict => verdict,
         }
@@ -128,7 +129,7 @@ impl<'a> Search<'a> {
         if !attempt.is_no() || top == least {
             return attempt;
         }
-        let top = largest(least, top - 1, |value| may_fit(Effort::Any, value));
+        let top = largest(least, top - 1, |value| may_fit(self.terms.effort.min(Effort::Any), value));
         self.first(at, values, std::iter::successors(count.at_most(top), |&value| count.at_most(value - 1)))
     }
 

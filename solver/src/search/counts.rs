@@ -12,6 +12,7 @@ use crate::formulation::{
 use crate::program::{Outcome, Program, optimise, relaxation_holds};
 use crate::survey::{Outlook, Survey};
 use itertools::Itertools;
+use std::cell::Cell;
 use warren_model::demand::{Access, AllocationSet, Demand, MIN_ALLOCATION, Strategy};
 use warren_model::machine::Machine;
 use warren_model::plan::{Placement, Sizing};
@@ -19,6 +20,7 @@ use warren_model::{Bytes, Cluster};
 
 /// No more metadata targets than this are wanted unless `count` asks for them.
 const MOST_METADATA: u64 = 50;
+const FEW_SETS: usize = 3;
 
 fn is_open(set: &AllocationSet) -> bool {
     is_counted(set) && set.fixed_count().is_none()
@@ -63,6 +65,7 @@ pub struct Placer<'a> {
     /// With the wanted counts.
     task: Task<'a>,
     sizings: Vec<Option<Sizing>>,
+    tries_left: Cell<u32>,
 }
 
 impl<'a> Placer<'a> {
@@ -124,7 +127,13 @@ impl<'a> Placer<'a> {
             .collect();
         let task =
             Task { demand, outlook, allots, exclusions: exclusions(demand, &wanted, terms.copies, machine) };
-        (counts.len() == wanted.len()).then_some(Self { survey, terms, task, sizings })
+        (counts.len() == wanted.len()).then_some(Self {
+            survey,
+            terms,
+            task,
+            sizings,
+            tries_left: terms.tries.into(),
+        })
     }
 
     fn settings(&self, aim: Aim) -> Settings {
@@ -139,13 +148,15 @@ impl<'a> Placer<'a> {
             outlook.least_nodes
         };
         let screen = Screen::new(self.survey, &self.task.exclusions, nodes);
+        // A probe near the limit is better served by the finer screen at once.
+        let screen = if self.terms.effort == Effort::Screen { screen.sharpened() } else { screen };
         let mut attempt = self.solve(&screen, &self.task.allots);
         if attempt.is_no() && self.terms.counts.is_none() && demand.sets.iter().any(is_open) {
             let options = |(index, (set, sizing)): (usize, (&AllocationSet, &Option<Sizing>))| {
                 Some((index, count_options(set, (*sizing)?.wanted, &self.survey.cluster.machine)))
             };
             attempt = self.scan(
-                &screen,
+                &screen.sharpened(),
                 self.task.allots.clone(),
                 demand.sets.iter().zip(&self.sizings).enumerate().filter_map(options).collect(),
             );
@@ -177,14 +188,23 @@ impl<'a> Placer<'a> {
             return Attempt::No;
         }
         let Some(((set, counts), rest)) = open.split_first() else { return self.solve(screen, &allots) };
-        let (set, mut counts) = (*set, counts.clone());
+        let (set, mut counts, mut is_first) = (*set, counts.clone(), true);
         let with = |allot: Allot| [&allots[..set], &[allot], &allots[set + 1..]].concat();
-        if !rest.is_empty() && !self.may_fit(screen, &allots) {
+        if !rest.is_empty() && self.terms.effort == Effort::Best && !self.may_fit(screen, &allots) {
             return Attempt::No;
         }
         while !counts.is_empty() {
-            let count = counts.remove(0);
-            let attempt = if self.terms.deadline.has_passed() {
+            // Where any count will do, the middle of those that are left is the likeliest to fit.
+            let middle = counts
+                .iter()
+                .copied()
+                .sorted()
+                .nth(counts.len() / 2)
+                .filter(|_| self.terms.effort != Effort::Best && std::mem::take(&mut is_first));
+            let count = counts.remove(counts.iter().position(|&count| Some(count) == middle).unwrap_or(0));
+            let is_spent = self.terms.deadline.has_passed()
+                || self.tries_left.replace(self.tries_left.get().saturating_sub(1)) == 0;
+            let attempt = if is_spent {
                 Attempt::Unknown
             } else {
                 self.scan(screen, with(self.allot(set, count)), rest.to_vec())
@@ -199,7 +219,8 @@ impl<'a> Placer<'a> {
                 .filter(|&other| if is_above { other > count } else { other < count })
                 .collect_vec();
             let gone = &beyond[..ruled_out(&beyond, |run| {
-                self.easiest(set, run).is_some_and(|allot| !self.may_fit(screen, &with(allot)))
+                self.tries_left.get() > 0
+                    && self.easiest(set, run).is_some_and(|allot| !self.may_fit(screen, &with(allot)))
             })];
             counts.retain(|count| !gone.contains(count));
         }
@@ -252,26 +273,46 @@ impl<'a> Placer<'a> {
         }
         let aim = match self.terms.effort {
             Effort::Screen => return Attempt::Fits(Placement::default(), true),
-            Effort::Any => Aim::Nothing,
+            Effort::Any if self.is_settled_by_arithmetic() => {
+                return Attempt::Fits(Placement::default(), true);
+            }
+            Effort::Any | Effort::Placement => Aim::Nothing,
             Effort::Best => Aim::Best,
         };
         let whole = [Task { allots: allots.to_vec(), ..self.task.clone() }];
         let (deferred, reduced) = self.without_small_sets(allots);
-        let mut attempt = self.optimise(&reduced, aim);
+        // Deferring needs a placement to add to, which costs more than a few more patterns do.
+        if self.terms.effort == Effort::Any
+            && allots.iter().filter(|allot| allot.count > 0).count() <= FEW_SETS
+        {
+            return self.optimise(&whole, aim, false);
+        }
+        let mut attempt = self.optimise(&reduced, aim, true);
         if let Attempt::Fits(placement, _) = &mut attempt
             && !deferred.is_empty()
             && !place_deferred(self.survey, &whole[0], &deferred, placement)
         {
-            return self.optimise(&whole, aim);
+            return self.optimise(&whole, aim, true);
         }
         attempt
     }
 
-    fn optimise(&self, tasks: &[Task<'_>], aim: Aim) -> Attempt<Placement> {
+    /// With one need and only per-compute storage, the outlook's sums are exact.
+    fn is_settled_by_arithmetic(&self) -> bool {
+        let demand = self.task.demand;
+        self.terms.pooling
+            && self.task.outlook.least_is_span
+            && self.terms.copies == 1
+            && demand.pools.is_empty()
+            && demand.sets.iter().all(|set| set.strategy == Strategy::PerCompute)
+    }
+
+    fn optimise(&self, tasks: &[Task<'_>], aim: Aim, decode: bool) -> Attempt<Placement> {
         let run = |hopeful: bool| {
             let formulation =
                 Formulation::new(self.survey, tasks, Settings { hopeful, ..self.settings(aim) });
             match optimise(&formulation.program, self.terms.deadline) {
+                Outcome::Found { .. } if !decode => Attempt::Fits(Placement::default(), true),
                 Outcome::Found { values, proven } => formulation
                     .decode(&values)
                     .remove(0)
@@ -322,7 +363,7 @@ fn span(cluster: &Cluster, demand: &Demand, outlook: &Outlook, terms: Terms<'_>)
                 .count() as u64
         };
         placer
-            .optimise(std::slice::from_ref(&placer.task), Aim::Chassis)
+            .optimise(std::slice::from_ref(&placer.task), Aim::Chassis, true)
             .map(|placement| Some(chassis(placement)))
     })
 }

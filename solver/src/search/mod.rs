@@ -11,13 +11,15 @@ use crate::Deadline;
 use warren_model::Bytes;
 use warren_model::plan::Sizing;
 
-/// How much an attempt must find out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How much an attempt must find out. Only the last two give a placement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
-    /// Only whether arithmetic rules the job out. A pass has an empty placement.
+    /// Only whether arithmetic rules the job out.
     Screen,
-    /// Any placement.
+    /// Only whether it fits.
     Any,
+    /// A placement, good or bad.
+    Placement,
     /// The best placement.
     Best,
 }
@@ -71,11 +73,22 @@ pub struct Terms<'a> {
     /// Bytes to leave on each rabbit for each of its nodes that stays idle.
     pub reserve: Bytes,
     pub pooling: bool,
+    /// Gives up after so many combinations of allocation counts. Unlike a deadline, it repeats exactly.
+    pub tries: u32,
 }
 
 impl Terms<'_> {
     pub fn new(effort: Effort, deadline: Deadline) -> Self {
-        Self { effort, deadline, counts: None, sizings: None, copies: 1, reserve: Bytes::ZERO, pooling: true }
+        Self {
+            effort,
+            deadline,
+            counts: None,
+            sizings: None,
+            copies: 1,
+            reserve: Bytes::ZERO,
+            pooling: true,
+            tries: u32::MAX,
+        }
     }
 
     pub fn with(self, effort: Effort) -> Self {

@@ -3,7 +3,9 @@
 use crate::formulation::{Allot, Exclusion, is_counted};
 use crate::survey::Survey;
 use crate::survey::rabbits::{SetMask, mask};
+use itertools::Itertools;
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use warren_model::Bytes;
 
 pub(super) struct Screen<'a> {
@@ -13,6 +15,48 @@ pub(super) struct Screen<'a> {
     frees: Vec<OnceCell<Vec<Bytes>>>,
     /// What all rabbits have left once the job's nodes are served.
     spare: Option<Bytes>,
+    /// Worked out only once the wanted counts have failed.
+    crowding: Option<Crowding>,
+}
+
+/// How allocations crowd out the job's own nodes, which need the same bytes.
+struct Crowding {
+    /// What each rabbit has beyond what its nodes could use, most first; its free bytes; its sets.
+    rabbits: Vec<(Bytes, Bytes, SetMask)>,
+    node_bytes: Bytes,
+    /// How many more nodes could be served than the job needs.
+    spare_nodes: u64,
+}
+
+impl Crowding {
+    fn of(survey: &Survey<'_>) -> Option<Self> {
+        let ([leaf], stocks) = (&survey.leaves[..], &survey.stocks[0]) else { return None };
+        let node_bytes = stocks.iter().map(|stock| stock.node_bytes).all_equal_value().ok()?;
+        (!leaf.need.floating && !leaf.need.on_rabbit && node_bytes > Bytes::ZERO).then_some(())?;
+        let served = survey
+            .rooms(0)
+            .zip(stocks.indices())
+            .map(|(room, chassis)| room.map_or(0, |room| survey.holds(0, chassis, room)))
+            .collect_vec();
+        let rabbits = stocks
+            .iter()
+            .zip(&served)
+            .map(|(stock, &nodes)| (stock.free - node_bytes * nodes, stock.free, stock.allowed));
+        let needed = survey.demands[0].total(leaf.need).saturating_mul(survey.copies);
+        Some(Self {
+            rabbits: rabbits.sorted_unstable_by_key(|&(spare, ..)| Reverse(spare)).collect(),
+            spare_nodes: served.iter().sum::<u64>().saturating_sub(needed),
+            node_bytes,
+        })
+    }
+
+    /// Whether enough nodes are left beside `count` allocations of `size`, each on its own rabbit.
+    fn allows(&self, sets: SetMask, size: Bytes, count: u64) -> bool {
+        let fitting = self.rabbits.iter().filter(|&&(_, free, allowed)| allowed & sets != 0 && free >= size);
+        let lost = fitting.take(count as usize).map(|&(spare, ..)| (size - spare).pieces(self.node_bytes));
+        size.pieces(self.node_bytes).saturating_mul(count) <= self.spare_nodes
+            || lost.fold(0, u64::saturating_add) <= self.spare_nodes
+    }
 }
 
 impl<'a> Screen<'a> {
@@ -26,11 +70,22 @@ impl<'a> Screen<'a> {
             .0
             .checked_sub((cheapest * least_nodes).0)
             .map(Bytes);
-        Self { survey, exclusions, spare, frees: vec![OnceCell::new(); demand.sets.len() + exclusions.len()] }
+        Self {
+            survey,
+            exclusions,
+            spare,
+            frees: vec![OnceCell::new(); demand.sets.len() + exclusions.len()],
+            crowding: None,
+        }
     }
 
-    /// How many allocations of `size` the rabbits of some sets take, at most `limit` each, counted up to `enough`.
-    fn places(&self, list: usize, sets: SetMask, size: Bytes, limit: u64, enough: u64) -> u64 {
+    /// The same screen, but finer and slower to set up.
+    pub fn sharpened(self) -> Self {
+        Self { crowding: Crowding::of(self.survey), ..self }
+    }
+
+    /// Whether the rabbits of some sets take `count` allocations of `size`, at most `limit` each.
+    fn takes(&self, list: usize, sets: SetMask, size: Bytes, limit: u64, count: u64) -> bool {
         let all = || {
             self.survey.stocks[0]
                 .iter()
@@ -38,22 +93,22 @@ impl<'a> Screen<'a> {
                 .map(|stock| stock.free)
         };
         // The first counts tried mostly pass, and a glance shows it without sorting.
-        if self.frees[list].get().is_none()
-            && all().filter(|&free| free >= size).take(enough.try_into().unwrap_or(usize::MAX)).count() as u64
-                == enough
-        {
-            return enough;
-        }
-        let frees = self.frees[list].get_or_init(|| {
-            let mut frees: Vec<_> = all().collect();
-            frees.sort_unstable();
-            frees
-        });
-        let fitting = &frees[frees.partition_point(|&free| free < size)..];
-        if limit == 1 {
-            fitting.len() as u64
-        } else {
-            fitting.iter().map(|free| free.holds(size).min(limit)).fold(0, u64::saturating_add)
+        let at_a_glance = self.crowding.is_none()
+            && self.frees[list].get().is_none()
+            && all().filter(|&free| free >= size).take(count as usize).count() as u64 == count;
+        at_a_glance || {
+            let frees = self.frees[list].get_or_init(|| all().sorted_unstable().collect());
+            let fitting = &frees[frees.partition_point(|&free| free < size)..];
+            match limit {
+                1 => {
+                    fitting.len() as u64 >= count
+                        && self.crowding.as_ref().is_none_or(|crowding| crowding.allows(sets, size, count))
+                }
+                _ => {
+                    fitting.iter().map(|free| free.holds(size).min(limit)).fold(0, u64::saturating_add)
+                        >= count
+                }
+            }
         }
     }
 
@@ -66,26 +121,24 @@ impl<'a> Screen<'a> {
             .sum();
         let alone = |set: usize| {
             let Allot { count, size, limit, physical } = allots[set];
-            self.places(set, mask([set]), size, limit, count) >= count
-                && (!physical || count >= least_chassis)
+            (!physical || count >= least_chassis) && self.takes(set, mask([set]), size, limit, count)
         };
         // Hall's condition: the allocations of at least some size need that many rabbits with such room.
         let together = |(index, rule): (usize, &Exclusion)| {
             rule.sets.len() < 2
                 || rule.sets.iter().all(|&set| {
-                    let as_large: u64 = rule
+                    let as_large = rule
                         .sets
                         .iter()
                         .filter(|&&other| allots[other].size >= allots[set].size)
-                        .map(|&other| allots[other].count)
-                        .sum();
-                    self.places(
+                        .map(|&other| allots[other].count);
+                    self.takes(
                         sets.len() + index,
                         mask(rule.sets.iter().copied()),
                         allots[set].size,
                         rule.most,
-                        as_large,
-                    ) >= as_large
+                        as_large.sum(),
+                    )
                 })
         };
         self.spare.is_some_and(|spare| bytes <= spare)
