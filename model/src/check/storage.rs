@@ -74,7 +74,8 @@ pub(super) fn match_sets<'a>(
             matches.push(Match { set, allocation, wanted: sized.map(|sized| sized.sizing.wanted) });
         }
     }
-    if !unused.is_empty() && !(plan.is_bare() && demand.file_systems.is_empty()) {
+    let any_will_do = plan.is_bare() && demand.file_systems.is_empty();
+    if !unused.is_empty() && !any_will_do {
         verdict.violate(
             Rule::Count,
             format!("the request has no storage for {}", counted(unused.len() as u64, "Servers object")),

@@ -141,7 +141,8 @@ fn a_dump_reads_the_same_however_it_was_saved() {
     let as_json = |name: &str, text: &str| {
         Document::parse(name, text).unwrap().into_iter().map(|document| document.value).collect::<Vec<_>>()
     };
-    let spellings: [&dyn Fn(&str, &str) -> Vec<u8>; 5] = [
+    type Spelling<'a> = &'a dyn Fn(&str, &str) -> Vec<u8>;
+    let spellings: [Spelling; 5] = [
         &|_, text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         // What `>` writes in Windows PowerShell.
         &|_, text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),

@@ -1,7 +1,9 @@
 use warren_model::trace::Trace;
 
 /// Each job's nodes, its submission after the first one's, its runtime and its limit.
-fn jobs(text: &str) -> warren_model::Result<Vec<(u64, f64, f64, Option<f64>)>> {
+type Job = (u64, f64, f64, Option<f64>);
+
+fn jobs(text: &str) -> warren_model::Result<Vec<Job>> {
     let records = Trace::parse("trace", text, None)?.records;
     Ok(records
         .iter()

@@ -13,9 +13,6 @@ use warren_model::request::{Edit, Vertex};
 use warren_model::syntax::{Count, Operator, counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
 
-/// Right at the limit, proving that no combination of counts fits can take minutes.
-const TRIES: u32 = 4;
-
 struct Fixer<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
@@ -72,7 +69,11 @@ pub(super) fn find(
 
 impl Fixer<'_> {
     fn search<'a>(&'a self, request: &'a Request, effort: Effort) -> Search<'a> {
-        Search::new(self.cluster, request, Terms { tries: TRIES, ..Terms::new(effort, self.deadline) })
+        Search::new(
+            self.cluster,
+            request,
+            Terms { tries: super::tries(self.cluster), ..Terms::new(effort, self.deadline) },
+        )
     }
 
     fn fits(&self, request: &Request, effort: Effort) -> bool {

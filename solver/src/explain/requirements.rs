@@ -9,9 +9,6 @@ use std::sync::Arc;
 use warren_model::demand::{Access, Demand, Inside, Strategy};
 use warren_model::{Bytes, Cluster, Request};
 
-/// A requirement is kept if so many combinations of counts do not settle whether it is needed.
-const TRIES: u32 = 40;
-
 /// One requirement that can be dropped by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Atom {
@@ -103,14 +100,12 @@ impl<'a> Trial<'a> {
         let request =
             self.balanced.as_ref().filter(|_| !kept.contains(&Atom::Uniformity)).unwrap_or(self.request);
         let relax = |demand: &mut Demand| keep_only(demand, kept);
-        Search::new(
-            self.state(kept),
-            request,
-            Terms { tries: TRIES, ..Terms::new(Effort::Any, self.deadline) },
-        )
-        .relaxed(&relax)
-        .run()
-        .map(drop)
+        // A requirement is kept if these do not settle whether it is needed.
+        let tries = 10 * super::tries(self.state(kept));
+        Search::new(self.state(kept), request, Terms { tries, ..Terms::new(Effort::Any, self.deadline) })
+            .relaxed(&relax)
+            .run()
+            .map(drop)
     }
 
     /// Requirements that cannot hold together, and whether each is proven to be needed.

@@ -203,7 +203,7 @@ fn settle(
     largest: impl Fn() -> Option<Cluster>,
     jobs: &[Job],
     deadline: Deadline,
-) -> Result<Vec<Item>, Plan> {
+) -> Result<Vec<Item>, Box<Plan>> {
     let attempts = alone(cluster, jobs, deadline);
     let larger = attempts.iter().any(Attempt::is_no).then(largest).flatten();
     let settle = |(index, (attempt, job)): (usize, (Attempt<Item>, &Job))| match (attempt, &larger) {
@@ -217,8 +217,8 @@ fn settle(
     attempts
         .map(|(attempt, on, request)| match attempt {
             Attempt::Fits(item, _) => Ok(Item { weight: 1000, ..item }),
-            Attempt::No => Err(refuse(on, &request, &Options { deadline, ..Options::default() })),
-            Attempt::Unknown => Err(Plan::empty(&request.name, Status::Unknown)),
+            Attempt::No => Err(refuse(on, &request, &Options { deadline, ..Options::default() }).into()),
+            Attempt::Unknown => Err(Plan::empty(&request.name, Status::Unknown).into()),
         })
         .collect()
 }

@@ -68,12 +68,15 @@ pub fn largest(mut least: u64, mut most: u64, mut passes: impl FnMut(u64) -> boo
     least
 }
 
+/// All that a request can see of a node.
+type NodeKey = (HardwareId, bool, Option<Room>, Vec<bool>);
+
 /// Sorts nodes into classes, working out each distinct state once.
 struct Classifier<'a> {
     patterns: Patterns<'a>,
     cluster: &'a Cluster,
     whole: IndexVec<HardwareId, Option<Share>>,
-    known: FxHashMap<(HardwareId, bool, Option<Room>, Vec<bool>), Option<usize>>,
+    known: FxHashMap<NodeKey, Option<usize>>,
     last_idle: Option<(HardwareId, bool, Vec<bool>, Option<usize>)>,
     classes: Vec<NodeClass>,
     positions: FxHashMap<NodeClass, usize>,

@@ -167,7 +167,8 @@ impl Outlook {
     ) -> Option<()> {
         let (cluster, machine) = (survey.cluster, &survey.cluster.machine);
         // Each child of the request: its parent, its count, and how much of it lies in which group.
-        let mut children: Vec<(Option<usize>, u64, Vec<(GroupId, u64)>)> = Vec::new();
+        type Spread = Vec<(GroupId, u64)>;
+        let mut children: Vec<(Option<usize>, u64, Spread)> = Vec::new();
         for ((&leaf, need), held) in leaves.iter().zip(&demand.nodes).zip(holdings) {
             let spread =
                 machine.chassis.indices().filter(|chassis| held[chassis.index()] > 0).flat_map(|chassis| {

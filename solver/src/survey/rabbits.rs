@@ -130,10 +130,9 @@ impl Stock {
     pub fn room(&self, bytes: Bytes, allocations: u64, per_node: u64) -> Option<u64> {
         let slots = self.slots.checked_sub(allocations).filter(|_| bytes <= self.free)?;
         let most = self.most_nodes?;
-        Some(if per_node == 0 {
-            most
-        } else {
-            most.min((self.free - bytes).holds(self.node_bytes)).min(slots / per_node)
+        Some(match slots.checked_div(per_node) {
+            Some(by_cap) => most.min((self.free - bytes).holds(self.node_bytes)).min(by_cap),
+            None => most,
         })
     }
 }

@@ -60,9 +60,8 @@ impl Node {
             if sockets == 2 { vec![[cores, cores]] } else { vec![[cores, 0], [0, cores]] }
         });
         let mut ways = pins.multi_cartesian_product();
-        !self.down
-            && !self.whole
-            && !(taken.whole && self.is_held())
+        let barred = self.down || self.whole || (taken.whole && self.is_held());
+        !barred
             && taken.cores <= free[0] + free[1]
             && taken.memory + self.held_memory <= 2 * PER_SOCKET
             && taken.gpus + self.held_gpus <= 2
@@ -121,8 +120,9 @@ impl Site {
     ) -> Option<Compute> {
         let shared_already = so_far.nodes.contains_key(&node);
         let taken = so_far.nodes.entry(node).or_default();
-        (!taken.whole && !(exclusive && shared_already) && !barred.contains(&self.nodes[node].chassis))
-            .then_some(())?;
+        if taken.whole || (exclusive && shared_already) || barred.contains(&self.nodes[node].chassis) {
+            return None;
+        }
         taken.whole = exclusive;
         taken.cores += shape.cores.0 * shape.sockets.max(1);
         (taken.memory, taken.gpus) = (taken.memory + shape.memory, taken.gpus + shape.gpus);

@@ -1,0 +1,8 @@
+//! The command line, end to end.
+
+mod docs;
+mod output;
+mod safety;
+mod scenarios;
+#[path = "../support/mod.rs"]
+mod support;

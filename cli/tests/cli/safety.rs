@@ -1,0 +1,126 @@
+//! Hostile sizes, broken pipes, full disks and interrupts: a clear answer, and nothing half written.
+
+use crate::support::Folder;
+use itertools::Itertools;
+
+#[test]
+fn input_past_a_limit_is_refused_under_a_memory_cap() {
+    let folder = Folder::new();
+    let aliases = (1..12)
+        .map(|level| format!("a{level}: &a{level} [{}]", vec![format!("*a{}", level - 1); 9].join(",")))
+        .join("\n");
+    folder.write("aliases.yaml", format!("a0: &a0 [x]\n{aliases}\nresources: *a11"));
+    folder.write("deep.yaml", format!("resources: {}{}", "[".repeat(100_000), "]".repeat(100_000)));
+    folder
+        .write("deep.json", format!("{{\"resources\": {}{}}}", "[".repeat(2_000_000), "]".repeat(2_000_000)));
+    folder.write("ranks.json", r#"{"version": 1, "execution": {"R_lite": [{"rank": "0-4000000000", "children": {"core": "0"}}], "nodelist": ["n[0-4000000000]"]}}"#);
+    folder.write("cores.json", r#"{"version": 1, "execution": {"R_lite": [{"rank": "0", "children": {"core": "0-4294967295"}}], "nodelist": ["n0"]}}"#);
+    folder.write("copies.yaml", "jobs: [{nodes: 1, copies: 18446744073709551615}]");
+    let cases = [
+        ("solve -c site aliases.yaml".into(), "aliases.yaml"),
+        ("solve -c site deep.yaml".into(), "deep.yaml"),
+        ("solve -c site deep.json".into(), "deep.json"),
+        ("show -c ranks.json".into(), "more than 2000000 ranks"),
+        ("show -c cores.json".into(), "cores or GPUs"),
+        ("show -c huge.yaml".into(), "larger than the limit"),
+        ("show -c /dev/zero".into(), "larger than the limit"),
+        ("show -c chassis=4000000000".into(), "more than 2000000 nodes"),
+        ("show -c site --down 'n[0-18446744073709551615]'".into(), "more than 2,000,000 hosts"),
+        ("solve -c site -N 18446744073709551615".into(), "above the limit"),
+        (
+            "solve -c site -N 1 --dw 'jobdw type=xfs capacity=99999999999TiB name=big'".into(),
+            "above the limit",
+        ),
+        ("pack -c site copies.yaml".into(), "more than 10000000 jobs"),
+        (format!("solve -c site --shape {}core", "slot{a}/".repeat(5000)), "less nesting"),
+        (
+            format!("solve -c site -N 1 --requires '{}a{}'", "(".repeat(20_000), ")".repeat(20_000)),
+            "nests deeper",
+        ),
+    ];
+    for (command, told) in cases {
+        let ran = folder.sh(&format!("truncate -s 1G huge.yaml; ulimit -v 2000000; warren {command}"));
+        assert!(
+            ran.code == 2
+                && ran.stderr.contains(told)
+                && ran.stderr.contains("help:")
+                && ran.stdout.is_empty(),
+            "{told}: {ran:?}"
+        );
+    }
+}
+
+#[test]
+fn absurd_but_valid_requests_never_fit() {
+    let folder = Folder::new();
+    folder.write(
+        "wide.yaml",
+        "resources: [{type: core, count: 1000000000000000, across: {type: slot, count: 1+}}]",
+    );
+    let huge = "1000000000000000";
+    let requests = [
+        format!("-N {huge} --dw 'jobdw type=xfs capacity=1000000TiB name=big'"),
+        format!("--shape chassis={huge}/node={huge}/slot={huge}/memory={huge}"),
+        format!("--shape slot={huge}+/core={huge}+"),
+        "wide.yaml".into(),
+    ];
+    for request in requests {
+        assert_eq!(folder.json(&format!("solve -c tuolumne {request}"))["status"], "never", "{request}");
+    }
+}
+
+#[test]
+fn output_that_cannot_be_written_is_an_error_and_changes_nothing() {
+    let folder = Folder::new();
+    let state = || folder.sh("find . -type f | sort | xargs cksum").succeeds();
+    folder.sh("warren solve -c site -N 1 --out old").succeeds();
+    let before = state();
+    let failing = [
+        "warren solve -c site -N 2 --out jobspec.yaml/plan",
+        "warren solve -c site -N 2 --out old --report missing/page.html",
+        "warren solve -c site -N 2 > /dev/full",
+        "warren replay -c tuolumne trace.swf --csv table.csv --plans /dev/full",
+        // A limit on file size stands in for a full disk.
+        "trap '' XFSZ; ulimit -f 8; warren solve -c elcapitan -N 9000 --out old",
+        "warren solve -c site -N 2 --out site",
+        "warren solve -c site old/jobspec.json --out old",
+        "warren replay -c tuolumne trace.swf --csv trace.swf",
+        "warren solve -c site -N 0 --out new",
+    ];
+    for command in failing {
+        let ran = folder.sh(command);
+        assert!(
+            ran.code == 2 && ran.stderr.contains("help:") && !ran.stderr.contains("panicked"),
+            "{command}: {ran:?}"
+        );
+        assert_eq!(state(), before, "{command}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let ran = Folder::new().sh("(warren solve -c elcapitan -N 9000 -o json; echo $? >&2) | head -c 1");
+    assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("{", "0\n"));
+}
+
+#[test]
+fn the_time_limit_and_an_interrupt_give_no_verdict_and_no_stray_file() {
+    let folder = Folder::new();
+    let unknown = folder.sh("warren solve -c tuolumne -N 17 --time-limit 0 -o json");
+    assert!(unknown.code == 3 && unknown.stdout.contains(r#""status": "unknown""#), "{unknown:?}");
+    assert_eq!(folder.sh("mkfifo silent; warren solve -c site silent --time-limit 10ms").code, 3);
+    folder.write(
+        "long.swf",
+        (0..400_000).map(|job| format!("{job} {job} -1 50 {} -1 -1 -1 60", 1 + job % 977)).join("\n"),
+    );
+    // The signal comes either while it reads or while it runs, and both must end cleanly.
+    let interrupted = folder.sh("mkdir logs; timeout --preserve-status -s INT 1.5 warren replay -c elcapitan long.swf --plans logs/plans.jsonl");
+    assert_eq!(interrupted.code, 3, "{interrupted:?}");
+    match folder.sh("ls -A logs").succeeds().as_str() {
+        "" => assert!(interrupted.stderr.contains("interrupted")),
+        "plans.jsonl\n" => assert!(
+            interrupted.stdout.starts_with("cut short") && folder.read("logs/plans.jsonl").ends_with("}\n")
+        ),
+        stray => panic!("{stray}"),
+    }
+}

@@ -1,0 +1,57 @@
+//! warren against other projects' files and programs. A test whose variables are unset is reported as ignored.
+//!
+//! docs/development.md says what each variable points at.
+
+mod data;
+mod flux;
+mod fluxion;
+mod parsers;
+#[path = "../support/mod.rs"]
+mod support;
+
+use libtest_mimic::{Arguments, Trial};
+
+const DATA: &[&str] = &["WARREN_DATA"];
+const FLUX: &[&str] = &["WARREN_FLUX"];
+
+fn main() -> std::process::ExitCode {
+    type Test = (&'static str, &'static [&'static str], fn());
+    let tests: [Test; 13] = [
+        ("published_machines_load_as_they_are", DATA, data::machines),
+        ("published_breakdowns_solve_and_match_the_crds", DATA, data::breakdowns),
+        ("the_built_in_profile_equals_the_example", DATA, data::profile),
+        ("the_largest_jobs_on_tuolumne", DATA, data::largest_jobs),
+        ("rfc_jobspecs_are_planned_and_invalid_ones_refused", DATA, data::jobspecs),
+        ("published_traces_are_read_whole", DATA, data::traces),
+        ("flux_runs_our_jobspec_on_the_planned_nodes", FLUX, flux::runs_pinned_jobspecs),
+        ("flux_launches_nslots_tasks_for_a_range", FLUX, flux::launches_nslots_tasks),
+        ("every_jobspec_that_flux_run_writes_is_planned", FLUX, flux::plans_submitted_jobspecs),
+        ("the_flux_commands_in_the_docs_run", FLUX, flux::runs_the_docs),
+        ("our_parsers_agree_with_flux", FLUX, parsers::agree),
+        ("predictions_match_fluxion", &["WARREN_FLUXION"], fluxion::predictions),
+        (
+            "warren_places_what_fluxion_places",
+            &["WARREN_FLUXION", "WARREN_FLUXION_DATA"],
+            fluxion::test_graphs,
+        ),
+    ];
+    let trial = |(name, variables, test): (&str, &[&str], fn())| {
+        let run = move || {
+            test();
+            Ok(())
+        };
+        Trial::test(name, run)
+            .with_ignored_flag(variables.iter().any(|variable| std::env::var_os(variable).is_none()))
+    };
+    libtest_mimic::run(&Arguments::from_args(), tests.into_iter().map(trial).collect()).exit_code()
+}
+
+/// The files with some ending under a folder, by name.
+fn files(folder: &str, ending: &str) -> Vec<String> {
+    support::Folder::new()
+        .sh(&format!("find {folder} -name '*.{ending}' | sort"))
+        .succeeds()
+        .lines()
+        .map(String::from)
+        .collect()
+}

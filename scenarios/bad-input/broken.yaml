@@ -1,0 +1,5 @@
+kind: Machine
+version: 1
+chassis:
+  - count: 2
+   cores: 8

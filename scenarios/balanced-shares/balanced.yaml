@@ -1,0 +1,4 @@
+resources:
+  - type: core
+    count: 53
+    across: {type: node, count: {min: 1}, balanced: true}

@@ -1,0 +1,4 @@
+allocationSets:
+  - allocationStrategy: AllocatePerCompute
+    label: xfs
+    minimumCapacity: 1611686477824

@@ -1,0 +1,4 @@
+resources:
+  - type: core
+    count: 100
+    across: {type: node, count: {min: 1}}

@@ -1,0 +1,4 @@
+allocationSets:
+  - allocationStrategy: AllocateAcrossServers
+    label: ost
+    minimumCapacity: 3298534883328
