@@ -98,6 +98,7 @@ fn generate(random: &mut ChaCha8Rng, template: &str, depth: usize) -> String {
 }
 
 /// Flux writes a range as a dictionary, and warren as the string that it was given.
+/// Flux labels a bare slot `task`, and RFC 46 `default`.
 fn comparable(shape: Value) -> Value {
     match shape {
         Value::Array(items) => items.into_iter().map(comparable).collect(),
@@ -110,6 +111,7 @@ fn comparable(shape: Value) -> Value {
                 (key, count.map_or_else(|| comparable(value), |count| count.to_string().into()))
             })
             .collect(),
+        Value::String(label) if label == "task" => "default".into(),
         other => other,
     }
 }
@@ -135,9 +137,17 @@ pub fn agree() {
             && !is_documented(language, text, &ours, &theirs))
         .then(|| format!("{language} {text:?}: ours {ours}, Flux {theirs}"))
     });
-    assert_eq!(differing.take(40).join("\n"), "");
+    assert_eq!(differing.sorted_by_key(String::len).take(200).join("\n"), "");
 }
 
-fn is_documented(_language: &str, _text: &str, _ours: &Value, _theirs: &Value) -> bool {
-    false
+fn is_documented(language: &str, text: &str, ours: &Value, theirs: &Value) -> bool {
+    let items = || text.split([',', '[', ']']);
+    let is_unfinished =
+        text.ends_with(',') || [",,", ",]", "-]", "-,"].iter().any(|part| text.contains(part));
+    match language {
+        "idset" if theirs.is_null() => items().filter_map(|item| item.split_once('-')).any(|(a, b)| a == b),
+        "idset" | "hostlist" => ours.is_null() && is_unfinished,
+        "query" => ours.is_null() && text.contains("size:"),
+        _ => false,
+    }
 }

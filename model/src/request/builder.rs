@@ -265,6 +265,9 @@ fn read_jobspec(value: &Value, request: &mut Request) -> Result<()> {
 
 fn directives(item: &str, site: &Site) -> Result<Vec<Directive>> {
     match site.presets.get(item.trim()) {
+        Some(preset) if preset.iter().all(|text| text.trim().is_empty()) => {
+            refuse!("the preset {item} is empty"; "give it a #DW directive in `rabbit.presets`")
+        }
         Some(preset) => preset
             .iter()
             .map(|text| Directive::parse_all(text).map_err(|e| e.in_file(format!("the preset {item}"))))

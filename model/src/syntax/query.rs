@@ -23,7 +23,7 @@ const REMEDY: &str = "join terms such as ssd, host:node[1-4] or rank:0-7 with an
 /// The RFC 31 form of a query.
 pub fn parse_query(text: &str) -> Result<Value> {
     let mut tokens = tokens(text)?.into_iter().peekable();
-    match disjunction(&mut tokens, 0) {
+    match expression(&mut tokens, TERM, 0) {
         Some(constraint) if tokens.next().is_none() => Ok(constraint),
         _ => {
             refuse!("{:?} is not a query, or nests deeper than {} levels", excerpt(text), limits::DEPTH; "{REMEDY}")
@@ -78,30 +78,40 @@ fn word(text: &str) -> Result<(Token, usize)> {
     Ok((token, length))
 }
 
-fn joined(operator: &str, mut terms: Vec<Value>) -> Value {
-    if terms.len() == 1 { terms.remove(0) } else { json!({ operator: terms }) }
-}
+// How tightly each token binds in Flux's parser. RFC 35 leaves it open, and a job gets Flux's reading.
+const TERM: u8 = 1;
+const OR: u8 = 2;
+const AND: u8 = 3;
+const NOT: u8 = 4;
 
-fn disjunction(tokens: &mut Tokens, depth: usize) -> Option<Value> {
-    let mut alternatives = Vec::new();
+/// Joins operands while the next token binds at least as tightly as `least`.
+fn expression(tokens: &mut Tokens, least: u8, mut depth: usize) -> Option<Value> {
+    let mut left = operand(tokens, depth)?;
     loop {
-        let mut terms = vec![operand(tokens, depth)?];
-        while !matches!(tokens.peek(), None | Some(Token::Or | Token::Close)) {
-            tokens.next_if_eq(&Token::And);
-            terms.push(operand(tokens, depth)?);
+        let (binding, operator, inner) = match tokens.peek() {
+            None | Some(Token::Close) => return Some(left),
+            Some(Token::Term(..) | Token::Open) => (TERM, "and", NOT),
+            Some(Token::Or) => (OR, "or", AND),
+            Some(Token::And) => (AND, "and", NOT),
+            Some(Token::Not | Token::Minus) => (NOT, "and", NOT),
+        };
+        if binding < least {
+            return Some(left);
         }
-        alternatives.push(joined("and", terms));
-        if tokens.next_if_eq(&Token::Or).is_none() {
-            return Some(joined("or", alternatives));
+        tokens.next_if(|token| matches!(token, Token::And | Token::Or));
+        if left.get(operator).is_none() {
+            (left, depth) = (json!({ operator: [left] }), depth + 1);
         }
+        left[operator].as_array_mut()?.push(expression(tokens, inner, depth)?);
     }
 }
 
 fn operand(tokens: &mut Tokens, depth: usize) -> Option<Value> {
     match tokens.next().filter(|_| depth < limits::DEPTH)? {
         Token::Minus if !matches!(tokens.peek(), Some(Token::Term(..))) => None,
-        Token::Not | Token::Minus => Some(json!({ "not": [operand(tokens, depth + 1)?] })),
-        Token::Open => disjunction(tokens, depth + 1).filter(|_| tokens.next() == Some(Token::Close)),
+        Token::Minus => Some(json!({ "not": [operand(tokens, depth + 1)?] })),
+        Token::Not => Some(json!({ "not": [expression(tokens, NOT, depth + 1)?] })),
+        Token::Open => expression(tokens, TERM, depth + 1).filter(|_| tokens.next() == Some(Token::Close)),
         Token::Term(operator, operand) => Some(match operator.as_deref() {
             None | Some("properties") => json!({ "properties": operand.split(',').collect::<Vec<_>>() }),
             Some("host" | "hosts") => json!({ "hostlist": [operand] }),

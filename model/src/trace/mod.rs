@@ -50,7 +50,7 @@ impl Trace {
     }
 
     pub fn parse(file: &str, text: &str, processors_per_node: Option<u64>) -> Result<Self> {
-        let mut trace = Self::default();
+        let (mut trace, text) = (Self::default(), &text.replace("\r\n", "\n").replace('\r', "\n"));
         let rows = match table::Table::find(text) {
             Some(table) => table.records()?,
             None if swf::is_swf(text) => swf::records(text, processors_per_node, &mut trace.notes)?,
@@ -77,6 +77,9 @@ impl Trace {
             !(record.submit.abs() <= 1e12 && record.runtime <= 1e12 && record.nodes <= limits::COUNT)
         }) {
             refuse!("job {} has a time above 10^12 seconds or an absurd size", record.name; "correct or remove it");
+        }
+        if trace.records.is_empty() {
+            refuse!("the trace has no job that ran"; "export it again, for a period in which jobs ended");
         }
         match listed - trace.records.len() as u64 {
             0 => {}

@@ -3,6 +3,7 @@
 use super::{Record, times};
 use crate::error::{excerpt, refuse};
 use crate::{InputError, Result};
+use rustc_hash::FxHashSet;
 
 const NODES: &[&str] = &["nnodes", "nodes", "allocnodes", "reqnodes"];
 const SUBMIT: &[&str] = &["submit", "submittime"];
@@ -30,7 +31,7 @@ impl<'a> Table<'a> {
     /// Finds the header, which may stand below a title.
     pub fn find(text: &'a str) -> Option<Self> {
         let mut rest = text;
-        for (header_line, line) in (1..).zip(text.split_inclusive(['\n', '\r'])).take(40) {
+        for (header_line, line) in (1..).zip(text.split_inclusive('\n')).take(40) {
             let heads = |separator: u8| {
                 let cells: Vec<_> = line.split(char::from(separator)).map(plain).collect();
                 cells.iter().any(|cell| SUBMIT.contains(&cell.as_str()))
@@ -43,11 +44,6 @@ impl<'a> Table<'a> {
                 .find(|&separator| heads(separator))
                 .filter(|_| !line.starts_with([';', '#']) || line.starts_with(";;"))
             {
-                let header_line = if text.contains('\n') {
-                    text[..text.len() - rest.len()].matches('\n').count() as u64 + 1
-                } else {
-                    header_line
-                };
                 return Some(Self {
                     text: rest,
                     header_line,
@@ -116,9 +112,9 @@ impl<'a> Table<'a> {
             column.and_then(|column| row.get(column)).unwrap_or_default()
         }
         // sacct lists each job's steps after it, as 123.0 or 123.batch.
-        rows.retain(|(_, row)| {
-            row.iter().any(|cell| !cell.is_empty()) && *row != header && !cell(row, id).contains('.')
-        });
+        let ids: FxHashSet<String> = rows.iter().map(|(_, row)| cell(row, id).into()).collect();
+        let is_step = |row: &_| cell(row, id).split_once('.').is_some_and(|(job, _)| ids.contains(job));
+        rows.retain(|(_, row)| row.iter().any(|cell| !cell.is_empty()) && *row != header && !is_step(row));
         if let Some((line, _)) =
             rows.iter().find(|(_, row)| row.len() <= nodes.max(submit).max(elapsed.unwrap_or(0)))
         {

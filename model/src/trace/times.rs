@@ -61,6 +61,13 @@ pub(super) fn column(cells: &[(u64, &str)]) -> Result<Vec<f64>> {
         "%d/%m/%y",
         "%d-%m-%Y",
     ];
+    // 1990 to 2100, as a spreadsheet counts days.
+    let is_serial = |text: &str| text.parse().is_ok_and(|days: f64| (32_874.0..73_051.0).contains(&days));
+    if cells.iter().all(|(_, text)| is_serial(text))
+        && let Some((line, text)) = cells.iter().find(|(_, text)| text.contains('.'))
+    {
+        refuse!("line {line}: {text} could be seconds or a spreadsheet's count of days"; "write times as 2024-01-31T13:00:00, or as whole seconds");
+    }
     let read = |date: &str| cells.iter().map(|(_, text)| instant(text, date)).collect::<Option<Vec<_>>>();
     let is_iso = |(_, text): &(u64, &str)| instant(text, "%F").is_some();
     let mut readings =

@@ -5,7 +5,7 @@ use warren_model::demand::Demand;
 use warren_model::{RequestBuilder, Result};
 
 const MACHINE: &str = "{kind: Machine, version: 1, groups: {rack: 2}, chassis: [{count: 4, cores: 8, sockets: 2, memory: 64GiB, capacity: 1TiB}]}";
-const CONFIG: &str = "[queues.all]\n[queues.front]\nhosts = 'node[0-3]'\n[queues.urgent]\nparent = 'front'\n[rabbit.presets]\ntwo = ['#DW jobdw type=xfs capacity=1GiB name=one', '#DW jobdw type=raw capacity=1GiB name=two']";
+const CONFIG: &str = "[queues.all]\n[queues.front]\nhosts = 'node[0-3]'\n[queues.urgent]\nparent = 'front'\n[rabbit.presets]\nblank = ''\ntwo = ['#DW jobdw type=xfs capacity=1GiB name=one', '#DW jobdw type=raw capacity=1GiB name=two']";
 
 fn demand(builder: RequestBuilder, files: &[&str]) -> Result<Demand> {
     let cluster = load(&[MACHINE, CONFIG], &[])?;
@@ -24,6 +24,12 @@ fn exclusive_is_inherited_and_is_the_default_in_a_slot() {
     let shapes =
         ["node/core", "slot/node/core", "slot/node{-x}/core", "rack{x}/node/core", "node", "node{-x}"];
     assert_eq!(shapes.map(|text| shape(text).nodes[0].exclusive), [false, true, false, true, true, false]);
+}
+
+#[test]
+fn an_empty_preset_is_not_a_job_without_storage() {
+    let error = demand(RequestBuilder::nodes(1).dw("blank"), &[]).unwrap_err();
+    assert!(error.to_string().contains("the preset blank is empty"), "{error}");
 }
 
 #[test]

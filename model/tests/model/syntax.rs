@@ -96,6 +96,15 @@ fn queries_and_constraints() {
         parse_query("a|b -host:n1").unwrap(),
         json!({ "or": [a, { "and": [b, { "not": [{ "hostlist": ["n1"] }] }] }] })
     );
+    for (loose, meant) in [
+        ("a or b c", "(a or b) and c"),
+        ("a or b and c", "a or (b and c)"),
+        ("not a not b", "not (a and not b)"),
+        ("not a b", "(not a) and b"),
+    ] {
+        assert_eq!(parse_query(loose).unwrap(), parse_query(meant).unwrap(), "{loose}");
+    }
+    assert!(parse_query(&"a or b ".repeat(1000)).is_err() && parse_query(&"a ".repeat(1000)).is_ok());
     assert!(["", "a or", "-(a)", "(a", "a)", "'a"].into_iter().all(|text| parse_query(text).is_err()));
     let matches = |value| Constraint::from_value(&value).unwrap().matches("n1", 1, &["a".into()]);
     assert!(

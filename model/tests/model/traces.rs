@@ -15,6 +15,8 @@ fn jobs(text: &str) -> warren_model::Result<Vec<Job>> {
 fn every_format_gives_the_same_jobs() {
     let traces = [
         "; MaxNodes: 4096\n; MaxProcs: 32768\n1 1700000000 5 90 16384 -1 -1 -1 129600\n\n3 1700000001 -1 -1 8 -1 -1 8 60\n2 1700086400 0 3600 -1 -1 -1 9 -1\n",
+        "; MaxNodes: 4096\r; MaxProcs: 4096\r1 0 5 90 2048 -1 -1 -1 129600\r2 86400 0 3600 2 -1 -1 2 -1\r",
+        "JobID,NNodes,Timelimit,Submit,Elapsed\n1.pbs,2048.0,2160,0,90\n2.0,2,,86400,3600\n",
         "JobID,NNodes,Timelimit,Submit,Elapsed\n1,2048,36:00:00,2024-01-12T10:00:00,00:01:30\n2,2,,2024-01-13T10:00:00,01:00:00\n",
         "Jobs of January\r\n\r\nsubmit;NNODES;elapsed;TimeLimit\r\n12.01.2024 10:00;2.048;1:30;2160\r\n;;;\r\n13.01.2024 10:00;2;1:00:00;UNLIMITED\r\n",
         "JobID|Submit|Start|End|NNodes|Timelimit|\n1|2024-01-12T10:00:00|2024-01-12T11:00:00|2024-01-12T11:01:30|2K|1-12:00:00|\n1.batch|2024-01-12T11:00:00|2024-01-12T11:00:00|2024-01-12T11:01:30|1||\n3|2024-01-12T10:00:00|None|2024-01-12T10:00:09|1|10:00|\n2|2024-01-13T10:00:00|2024-01-13T10:00:00|2024-01-13T11:00:00|2|Partition_Limit|\n",
@@ -36,6 +38,8 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
     let faults = [
         ("Submit,NNodes,Elapsed\n01/02/2024 10:00,1,60\n", "line 2", "day or the month"),
         ("title\nSubmit,NNodes,Elapsed\n0,1,60\n5,many,60\n", "line 4", "number of nodes"),
+        ("Submit,NNodes,Elapsed\n45365.375,1,60\n", "line 2", "count of days"),
+        ("Submit,NNodes,Elapsed\n", "", "no job"),
         ("Submit,NCPUS,Elapsed\n0,1,60\n", "line 1", "lacks a column"),
         ("; header\n1 0 0 5 1 -1 -1 1 5\n2 0 0 five 1 -1 -1 1 5\n", "line 3", "not a job"),
     ];

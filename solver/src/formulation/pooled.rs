@@ -340,9 +340,7 @@ fn holds_back(offer: Option<Offer>, all: &[Offer]) -> bool {
 
 /// The tie-break between chassis. Being convex, it spares the emptiest ones most.
 pub(super) fn host_cost(looseness: u64) -> i64 {
-    static P: std::sync::LazyLock<u32> =
-        std::sync::LazyLock::new(|| std::env::var("TIE").map_or(2, |t| t.parse().unwrap()));
-    signed(looseness.pow(*P))
+    signed(looseness * looseness)
 }
 
 fn describe(task: &Task<'_>, targets: &[u64], offer: Option<Offer>) -> String {

@@ -11,6 +11,15 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::Path;
 use warren_model::Bytes;
 
+/// Stands in for `highs::parallel::available_core_count` in a program linked with `--wrap`.
+///
+/// HiGHS calls it on every run, and it reads two files under /sys for each core. On a large login
+/// node that takes longer than the solve, and warren gives HiGHS one thread anyway.
+#[unsafe(export_name = "__wrap__ZN5highs8parallel20available_core_countEv")]
+extern "C" fn available_core_count() -> std::ffi::c_uint {
+    1
+}
+
 pub(super) enum Answer {
     Optimal(Vec<f64>),
     Infeasible,
