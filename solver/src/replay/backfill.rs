@@ -3,7 +3,7 @@
 //! The reservation is a state of the machine, not a list of nodes, so it covers rabbit space and
 //! colocation keys too, and a backfilled job is refused only if it really is in the way.
 
-use super::queue::Needs;
+use super::needs::Needs;
 use super::simulation::{Simulation, Time, release};
 use crate::Error;
 use crate::search::{Attempt, Effort};
@@ -29,6 +29,8 @@ pub(super) struct Reservation {
 pub(super) struct InTheWay {
     time: f64,
     jobs: FxHashSet<usize>,
+    /// Those of them that are plain. A job that needs as much as one of these is in the way too.
+    plain: Vec<Needs>,
 }
 
 impl InTheWay {
@@ -41,6 +43,7 @@ impl InTheWay {
 
     pub fn forget(&mut self) {
         self.jobs.clear();
+        self.plain.clear();
     }
 }
 
@@ -112,7 +115,7 @@ impl Simulation<'_> {
     pub(super) fn backfill(&mut self, first: usize) -> Result<(), Error> {
         let Some(head) = self.queue.head() else { return Ok(()) };
         let (as_flux, (reserved, waiting)) = (self.scenario.as_flux, self.queue.get(head).clone());
-        let mut next = first.max(head + 1);
+        let (mut next, mut too_large) = (first.max(head + 1), Vec::new());
         loop {
             let mut spare = Spare::of(&self.cluster, None, as_flux);
             let Some(earliest) = self.queue.next(next, |needs| spare.admits(needs, as_flux)) else {
@@ -128,8 +131,11 @@ impl Simulation<'_> {
             next = earliest;
             let started = loop {
                 let candidate = self.queue.next(next, |needs| {
+                    let covers = |failed: &[Needs]| failed.iter().any(|plain| needs.covers(plain));
                     spare.admits(needs, as_flux)
-                        && (self.now + needs.duration <= window || later.admits(needs, as_flux))
+                        && !covers(&too_large)
+                        && (self.now + needs.duration <= window
+                            || (later.admits(needs, as_flux) && !covers(&self.in_the_way.plain)))
                 });
                 let Some(job) = candidate.filter(|_| !self.scenario.deadline.has_passed()) else {
                     break None;
@@ -138,10 +144,16 @@ impl Simulation<'_> {
                 if self.in_the_way.jobs.contains(&job) {
                     continue;
                 }
+                let plain = Some(self.queue.get(job).0).filter(|needs| needs.plain);
                 match self.try_backfill(job, &waiting, &mut reservation)? {
                     Backfill::Placed(placed) => break Some((job, placed)),
-                    Backfill::InTheWay => self.in_the_way.jobs.extend([job]),
-                    Backfill::DoesNotFit => {}
+                    Backfill::InTheWay => {
+                        self.in_the_way.jobs.insert(job);
+                        self.in_the_way
+                            .plain
+                            .extend(plain.filter(|needs| self.now + needs.duration > window));
+                    }
+                    Backfill::DoesNotFit => too_large.extend(plain),
                 }
             };
             self.reservation = Some(reservation);

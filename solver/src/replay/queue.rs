@@ -1,67 +1,8 @@
 //! The waiting jobs, indexed so that backfill finds the next candidate without visiting the rest.
 
+use super::needs::Needs;
 use std::collections::BTreeMap;
 use warren_model::Bytes;
-use warren_model::demand::Demand;
-
-/// The least that a job takes. For a group of jobs, the least of each over all of them.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Needs {
-    /// Whole nodes.
-    pub nodes: u64,
-    pub duration: f64,
-    pub per_node: Bytes,
-    pub bytes: Bytes,
-    /// It needs a rabbit without an MGT.
-    pub holds_mgt: bool,
-}
-
-impl Needs {
-    const NO_JOB: Self = Self {
-        nodes: u64::MAX,
-        duration: f64::INFINITY,
-        per_node: Bytes(u64::MAX),
-        bytes: Bytes(u64::MAX),
-        holds_mgt: true,
-    };
-
-    /// `demand` is the job at its least, if it has only one such form.
-    pub fn of(demand: Option<&Demand>, duration: f64) -> Self {
-        let none = Self { nodes: 0, duration, per_node: Bytes::ZERO, bytes: Bytes::ZERO, holds_mgt: false };
-        demand.map_or(none, |demand| {
-            let nodes = demand
-                .nodes
-                .iter()
-                .filter(|need| need.exclusive && !need.on_rabbit)
-                .map(|need| demand.total(need))
-                .fold(0, u64::saturating_add);
-            let shared =
-                demand.sets.iter().filter(|set| crate::formulation::is_counted(set)).map(|set| set.capacity);
-            let holds_mgt = demand
-                .sets
-                .iter()
-                .flat_map(|set| &set.keys)
-                .any(|key| &**key == warren_model::formats::servers::MGT_KEY);
-            Self {
-                nodes,
-                per_node: demand.bytes_per_node(),
-                bytes: demand.bytes_per_node() * nodes + shared.sum(),
-                holds_mgt,
-                ..none
-            }
-        })
-    }
-
-    fn least(self, other: Self) -> Self {
-        Self {
-            nodes: self.nodes.min(other.nodes),
-            duration: self.duration.min(other.duration),
-            per_node: self.per_node.min(other.per_node),
-            bytes: self.bytes.min(other.bytes),
-            holds_mgt: self.holds_mgt && other.holds_mgt,
-        }
-    }
-}
 
 /// Jobs of about one size, in order, under a tree of their least needs.
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! The event loop.
 
 use super::backfill::{InTheWay, Reservation};
-use super::queue::{Needs, Queue};
+use super::needs::Needs;
+use super::queue::Queue;
 use super::results::{Block, Ran, Tally};
 use super::{Arrival, Policy, Results, Scenario};
 use crate::search::{Attempt, Effort, Found, Search, Terms};
