@@ -124,3 +124,13 @@ fn the_time_limit_and_an_interrupt_give_no_verdict_and_no_stray_file() {
         stray => panic!("{stray}"),
     }
 }
+
+#[test]
+fn a_workload_beyond_the_largest_machine_tried_is_not_called_never() {
+    let folder = Folder::new();
+    for job in ["{nodes: 1000, copies: 200}", "{nodes: 200000}"] {
+        folder.write("jobs.yaml", format!("jobs: [{job}]"));
+        let ran = folder.sh("warren size -c tuolumne jobs.yaml --find chassis");
+        assert!(ran.code == 2 && ran.stderr.contains("more than 7,812 chassis"), "{ran:?}");
+    }
+}

@@ -16,7 +16,8 @@ use serde::Serialize;
 use std::sync::Arc;
 use warren_model::demand::{AllocationSet, FileSystem, MIN_ALLOCATION, Strategy};
 use warren_model::machine::{Allocation, ChassisId, Holding, Lifetime};
-use warren_model::plan::{Cause, Placement, Why};
+use warren_model::plan::{Cause, Placement, Requirement, Why};
+use warren_model::syntax::counted;
 use warren_model::workload::Job;
 use warren_model::{Bytes, Cluster, InputError, Plan, Status, limits};
 
@@ -275,9 +276,36 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
     } else {
         cluster.clone()
     };
+    // Running out of candidates proves nothing where a larger one would help.
+    let beyond_candidates = |short_of: Requirement| {
+        match find {
+            Find::Chassis => Some(counted(most_chassis, "chassis")),
+            Find::Capacity if short_of == Requirement::Capacity => {
+                Some(format!("{LARGEST_RABBIT} on each rabbit"))
+            }
+            _ => None,
+        }
+        .map_or(Ok(()), |most| {
+            Err(InputError::new(
+                format!("the jobs need more than {most}, the most that is tried"),
+                "size a part of the workload",
+            ))
+        })
+    };
     let items = match settle(&base, largest_machine, jobs, run.deadline) {
         Ok(items) => items,
         Err(mut refusal) => {
+            let outgrows = |cause: &&Cause| match cause.constraint {
+                Requirement::Nodes => cause.needed > most_chassis * template.nodes(),
+                Requirement::Capacity => cause.needed > LARGEST_RABBIT.0,
+                _ => false,
+            };
+            refusal
+                .why
+                .iter()
+                .flat_map(|why| &why.causes)
+                .filter(outgrows)
+                .try_for_each(|cause| beyond_candidates(cause.constraint))?;
             refusal
                 .why
                 .iter_mut()
@@ -302,6 +330,12 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
             let (full, items) = ladder.at(top);
             let lost = Failures::of(&full, &items, run.lose).scenarios.swap_remove(0);
             answer.binding = Limits::new(&without(&full, &lost), &items, false).binding(&all_copies(&items));
+            answer
+                .binding
+                .iter()
+                .take(1)
+                .filter(|over| over.needed > over.available)
+                .try_for_each(|over| beyond_candidates(over.constraint))?;
             let cause = answer.binding.first().map(|over| {
                 Cause::new(
                     over.constraint,
