@@ -89,18 +89,11 @@ fn node(cluster: &Cluster, node: NodeId, slots: &[(&str, &SlotEntry)]) -> Markup
                 + position * entry.count / ids(entry).len(),
         )
     };
-    let cores = hardware
-        .cores()
-        .iter()
-        .take(MOST_CELLS)
-        .map(|id| (id, slot_of(id, |entry| &entry.cores), held.cores.contains(id)))
-        .collect_vec();
-    let gpus = hardware
-        .gpus()
-        .iter()
-        .take(MOST_CELLS)
-        .map(|id| (id, slot_of(id, |entry| &entry.gpus), held.gpus.contains(id)))
-        .collect_vec();
+    let cells = |all: &IdSet, taken: &IdSet, ids: fn(&SlotEntry) -> &IdSet| {
+        all.iter().take(MOST_CELLS).map(|id| (id, slot_of(id, ids), taken.contains(id))).collect_vec()
+    };
+    let cores = cells(hardware.cores(), &held.cores, |entry| &entry.cores);
+    let gpus = cells(hardware.gpus(), &held.gpus, |entry| &entry.gpus);
     let rows = cores
         .chunks(ACROSS)
         .map(|row| ("cores", row))

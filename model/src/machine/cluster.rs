@@ -235,6 +235,11 @@ impl Cluster {
         self.flags[node] & DOWN != 0
     }
 
+    /// Up, and not wholly held.
+    pub fn has_room(&self, node: NodeId) -> bool {
+        !self.is_down(node) && !self.is_wholly_held(node)
+    }
+
     /// Up and wholly free.
     #[inline]
     pub fn is_idle(&self, node: NodeId) -> bool {

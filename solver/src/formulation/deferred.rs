@@ -35,15 +35,7 @@ pub fn place_deferred(
     placement: &mut Placement,
 ) -> bool {
     let (stocks, machine) = (&survey.stocks[0], &survey.cluster.machine);
-    let hosts = placement
-        .nodes
-        .iter()
-        .flatten()
-        .map(|seat| machine.nodes[seat.node].chassis)
-        .dedup()
-        .sorted()
-        .dedup()
-        .collect_vec();
+    let hosts = placement.hosts(machine);
     let mut held: FxHashMap<ChassisId, Vec<u64>> = FxHashMap::default();
     let hold = |held: &mut FxHashMap<ChassisId, Vec<u64>>, set: usize, counts: &[(ChassisId, u64)]| {
         counts.iter().for_each(|&(chassis, count)| {

@@ -6,12 +6,14 @@
 
 mod decode;
 mod deferred;
+mod grant;
 mod offers;
 mod pooled;
 mod storage;
 mod targets;
 mod task;
 mod tree;
+mod trim;
 mod unpooled;
 
 pub use deferred::{deferrable, place_deferred};

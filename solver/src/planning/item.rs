@@ -37,8 +37,7 @@ impl Item {
                     request: job.request.clone(),
                     counts: found.placement.counts(),
                     sizings: found.placement.sets.iter().map(|layout| layout.sizing).collect(),
-                    chassis: nodes.iter().map(|&node| cluster.machine.nodes[node].chassis).unique().count()
-                        as u64,
+                    chassis: found.placement.hosts(&cluster.machine).len() as u64,
                     copies: job.copies,
                     weight: job.weight.unwrap_or(1000 * nodes.len().max(1) as u64),
                     values: found.values,

@@ -38,7 +38,6 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
     let demands = || items.iter().map(|item| &item.demand);
     let names_groups = demands().any(|demand| !demand.groups.is_empty() || !demand.pools.is_empty());
     let filtered = demands().filter(|demand| !demand.filters.is_empty() || demand.on.is_some()).collect_vec();
-    let is_flux = demands().any(|demand| demand.flux.is_some());
     let chunks = demands().find_map(|demand| demand.flux).map(|flux| cluster.free_chunks(flux.chunks));
     let kinship = |&id: &ChassisId| {
         let (chassis, state) = (&machine.chassis[id], cluster.state(id));
@@ -47,10 +46,7 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
             .uniform
             .filter(|_| !names_groups && filtered.is_empty() && state.irregular == 0)
             .map(|(build, _)| build);
-        let usable = chassis
-            .nodes
-            .iter()
-            .filter(|&&node| plain.is_none() && !cluster.is_down(node) && !cluster.is_wholly_held(node));
+        let usable = chassis.nodes.iter().filter(|&&node| plain.is_none() && cluster.has_room(node));
         let nodes = usable.map(|&node| {
             let admitted = filtered
                 .iter()
@@ -86,7 +82,7 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
             chassis.rabbit.as_ref().map(|rabbit| &rabbit.labels),
             state.keys.iter().sorted().dedup().collect_vec(),
             cluster.allocations_left(id),
-            chunks.as_ref().map(|chunks| chunks[id]).filter(|_| is_flux),
+            chunks.as_ref().map(|chunks| chunks[id]),
         );
         (plain, nodes.collect_vec(), around, mounted, rabbit)
     };

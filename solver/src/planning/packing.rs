@@ -157,14 +157,7 @@ impl<'a> Packing<'a> {
     }
 
     fn chassis(&self, placement: &Placement) -> u64 {
-        placement
-            .nodes
-            .iter()
-            .flatten()
-            .map(|seat| self.cluster.machine.nodes[seat.node].chassis)
-            .dedup()
-            .unique()
-            .count() as u64
+        placement.hosts(&self.cluster.machine).len() as u64
     }
 
     pub fn chassis_used(&self) -> u64 {

@@ -344,9 +344,7 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
                     over.available,
                 )
             });
-            let fits_idle = within_limits(&full.idle(), &items, run.deadline)
-                .then(|| place_all(&full.idle(), &items, run.deadline));
-            answer.status = match fits_idle.unwrap_or(Attempt::No) {
+            answer.status = match place_all(&full.idle(), &items, run.deadline) {
                 Attempt::Fits(..) => Status::Busy,
                 Attempt::No => Status::Never,
                 Attempt::Unknown => Status::Unknown,

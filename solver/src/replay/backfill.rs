@@ -1,7 +1,7 @@
 //! EASY backfill: a later job starts first if the first waiting job still fits at its reserved time.
 //!
 //! The reservation is a state of the machine, not a list of nodes, so it covers rabbit space and
-//! colocation keys too, and a backfilled job is refused only if it really is in the way.
+//! colocation keys too. Two placements of a later job are tried before it counts as in the way.
 
 use super::needs::Needs;
 use super::simulation::{Simulation, Time, release};

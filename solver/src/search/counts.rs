@@ -353,17 +353,8 @@ fn span(cluster: &Cluster, demand: &Demand, outlook: &Outlook, terms: Terms<'_>)
         if placer.task.outlook.least_is_span {
             return Attempt::Fits(Some(placer.task.outlook.least_chassis), true);
         }
-        let chassis = |placement: Placement| {
-            placement
-                .nodes
-                .iter()
-                .flatten()
-                .map(|seat| cluster.machine.nodes[seat.node].chassis)
-                .unique()
-                .count() as u64
-        };
         placer
             .optimise(std::slice::from_ref(&placer.task), Aim::Chassis, true)
-            .map(|placement| Some(chassis(placement)))
+            .map(|placement| Some(placement.hosts(&cluster.machine).len() as u64))
     })
 }

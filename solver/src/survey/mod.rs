@@ -171,9 +171,7 @@ impl<'a> Survey<'a> {
             let mut has_partly_held = false;
             for &id in chassis.nodes.iter().filter(|_| !leaves.is_empty()) {
                 let given = demands[0].on.as_ref().map(|chosen| chosen.shares.contains_key(&id));
-                if !given.unwrap_or_else(|| {
-                    cluster.is_idle(id) || !(only_idle || cluster.is_down(id) || cluster.is_wholly_held(id))
-                }) {
+                if !given.unwrap_or_else(|| cluster.is_idle(id) || (!only_idle && cluster.has_room(id))) {
                     continue;
                 }
                 for (job, demand) in demands.iter().enumerate() {

@@ -115,7 +115,7 @@ impl Scene<'_> {
         let states = machine
             .nodes
             .iter_enumerated()
-            .filter(|(id, _)| !cluster.is_down(*id) && !cluster.is_wholly_held(*id))
+            .filter(|(id, _)| cluster.has_room(*id))
             .unique_by(|(id, node)| (node.hardware, cluster.held_share(*id)));
         let frees = states.map(|(id, _)| (machine.hardware_of(id), cluster.free_share(id))).collect_vec();
         let most = |kind: &str| {
@@ -227,10 +227,7 @@ impl Scene<'_> {
             .min_by_key(|need| need.count);
         let barred = self.cluster.barred_groups(last.exclusive);
         let mut free = vec![0; machine.groups.len()];
-        let usable = machine
-            .nodes
-            .iter_enumerated()
-            .filter(|(id, _)| !self.cluster.is_down(*id) && !self.cluster.is_wholly_held(*id));
+        let usable = machine.nodes.iter_enumerated().filter(|(id, _)| self.cluster.has_room(*id));
         usable.flat_map(|(_, node)| machine.lineage(node.group)).for_each(|group| free[group.index()] += 1);
         let nodes =
             each.filter(|need| !need.floating && self.blamed.contains(&Atom::Nodes)).map(|need| need.count);

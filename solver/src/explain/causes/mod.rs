@@ -60,8 +60,7 @@ impl Scene<'_> {
     /// A chassis's nodes that a job could use and that reach its rabbit.
     fn linked_nodes(&self, chassis: ChassisId) -> u64 {
         let (cluster, whole) = (self.cluster, self.demand.nodes.iter().all(|need| need.exclusive));
-        let is_free =
-            |node| cluster.is_idle(node) || !(whole || cluster.is_down(node) || cluster.is_wholly_held(node));
+        let is_free = |node| cluster.is_idle(node) || (!whole && cluster.has_room(node));
         cluster.machine.chassis[chassis]
             .nodes
             .iter()

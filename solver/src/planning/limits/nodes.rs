@@ -77,10 +77,7 @@ impl Limits {
         let machine = &cluster.machine;
         let shared = items.iter().flat_map(|item| &item.demand.nodes).filter(|need| !need.exclusive);
         for kind in shared.flat_map(|need| need.inside.totals().into_keys()).collect::<BTreeSet<_>>() {
-            let nodes = machine
-                .nodes
-                .indices()
-                .filter(|&node| !cluster.is_down(node) && !cluster.is_wholly_held(node));
+            let nodes = machine.nodes.indices().filter(|&node| cluster.has_room(node));
             let whole = machine
                 .hardware
                 .iter()
