@@ -408,8 +408,9 @@ pub fn factor(text: &str) -> Result<f64, String> {
 }
 
 fn shard(text: &str) -> Result<(usize, usize), String> {
-    let parts =
-        text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    let parts = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
     parts
         .filter(|(index, count)| *count > 0 && index <= count)
         .ok_or("write a shard's number and how many there are, such as 2/8".into())
@@ -417,11 +418,16 @@ fn shard(text: &str) -> Result<(usize, usize), String> {
 
 fn ending_in(endings: &'static [&'static str]) -> impl Fn(&str) -> Result<PathBuf, String> + Clone {
     move |text| {
-        let known = endings.iter().any(|ending| text.to_lowercase().ends_with(&format!(".{ending}")));
+        let known = endings
+            .iter()
+            .any(|ending| text.to_lowercase().ends_with(&format!(".{ending}")));
         if known {
             Ok(text.into())
         } else {
-            Err(format!("name a file that ends in .{}", endings.join(" or .")))
+            Err(format!(
+                "name a file that ends in .{}",
+                endings.join(" or .")
+            ))
         }
     }
 }

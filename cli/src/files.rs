@@ -18,7 +18,9 @@ pub fn unwritable(path: &Path, error: &io::Error) -> InputError {
 
 /// The folder that a file is or would be in.
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Changes to several files, made only once all of them are ready.
@@ -45,13 +47,19 @@ impl<'a> Changes<'a> {
         stop::undisturbed(|| {
             let mut staged = Vec::new();
             for (path, mut content) in self.writes {
-                staged.extend(stage(&path, &mut content).map_err(|error| unwritable(&path, &error))?);
+                staged
+                    .extend(stage(&path, &mut content).map_err(|error| unwritable(&path, &error))?);
             }
-            for path in self.removals.iter().filter(|path| path.symlink_metadata().is_ok()) {
+            for path in self
+                .removals
+                .iter()
+                .filter(|path| path.symlink_metadata().is_ok())
+            {
                 fs::remove_file(path).map_err(|error| unwritable(path, &error))?;
             }
             for (file, path) in staged {
-                file.persist(&path).map_err(|failure| unwritable(&path, &failure.error))?;
+                file.persist(&path)
+                    .map_err(|failure| unwritable(&path, &failure.error))?;
             }
             Ok(())
         })
@@ -65,20 +73,29 @@ fn stage(path: &Path, content: &mut dyn Read) -> io::Result<Option<(NamedTempFil
     }
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let mut builder = tempfile::Builder::new();
-    builder.permissions(path.metadata().map_or(fs::Permissions::from_mode(0o666), |old| old.permissions()));
+    builder.permissions(
+        path.metadata()
+            .map_or(fs::Permissions::from_mode(0o666), |old| old.permissions()),
+    );
     // Its errors would name the temporary file, which means nothing to the user.
-    let mut file = builder.tempfile_in(folder_of(&path)).map_err(|error| error.kind())?;
+    let mut file = builder
+        .tempfile_in(folder_of(&path))
+        .map_err(|error| error.kind())?;
     io::copy(content, file.as_file_mut())?;
     Ok(Some((file, path)))
 }
 
 /// Refuses an output that would replace one of these inputs, or land in one that is a directory.
 pub fn protect<'a>(outputs: impl IntoIterator<Item = &'a Path>, inputs: &[&Path]) -> Result<()> {
-    let inputs: Vec<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
+    let inputs: Vec<PathBuf> = inputs
+        .iter()
+        .filter_map(|input| input.canonicalize().ok())
+        .collect();
     for output in outputs.into_iter().filter(|output| output.is_file()) {
         let is_read = |path: &Path| path.canonicalize().is_ok_and(|path| inputs.contains(&path));
-        let is_document =
-            output.extension().is_some_and(|extension| extension == "json" || extension == "yaml");
+        let is_document = output
+            .extension()
+            .is_some_and(|extension| extension == "json" || extension == "yaml");
         if is_read(output) || (is_document && is_read(folder_of(output))) {
             return Err(InputError::new(
                 "it is an input, and the output would replace it",
@@ -94,7 +111,10 @@ pub fn protect<'a>(outputs: impl IntoIterator<Item = &'a Path>, inputs: &[&Path]
 /// Prints a result. A reader that has gone away, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(unwritable(Path::new("standard output"), &error).into())
         }

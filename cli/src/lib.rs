@@ -53,11 +53,18 @@ pub fn main() -> Exit {
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
-            return if error.use_stderr() { Exit::BadInput } else { Exit::Answered };
+            return if error.use_stderr() {
+                Exit::BadInput
+            } else {
+                Exit::Answered
+            };
         }
     };
     std::panic::set_hook(Box::new(|panic| {
-        tell("error", &format!("{panic}\n  help: this is a fault in warren; report it with these inputs"))
+        tell(
+            "error",
+            &format!("{panic}\n  help: this is a fault in warren; report it with these inputs"),
+        )
     }));
     match std::panic::catch_unwind(|| commands::run(arguments.command)) {
         Ok(Ok(exit)) => exit,

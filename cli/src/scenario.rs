@@ -23,7 +23,11 @@ pub struct Scenario {
 impl Scenario {
     /// The scenarios in a folder, by name, or the folder itself if it is one.
     pub fn all_in(folder: &Path) -> std::result::Result<Vec<Self>, InputError> {
-        let inside = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let inside = std::fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let mut folders: Vec<PathBuf> = inside
             .chain([folder.to_owned()])
             .filter(|path| path.join(SCRIPT).is_file())
@@ -40,7 +44,11 @@ impl Scenario {
         Ok(folders
             .into_iter()
             .map(|folder| Self {
-                name: folder.file_name().unwrap_or_default().to_string_lossy().into(),
+                name: folder
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into(),
                 folder,
             })
             .collect())
@@ -48,11 +56,15 @@ impl Scenario {
 
     /// Runs its commands with the `warren` binary at `program`. Returns each with its output and exit code.
     pub fn transcript(&self, program: &Path) -> std::result::Result<String, InputError> {
-        let scratch = tempfile::tempdir().map_err(|error| unwritable(&std::env::temp_dir(), &error))?;
+        let scratch =
+            tempfile::tempdir().map_err(|error| unwritable(&std::env::temp_dir(), &error))?;
         with_text(&self.folder.join(SCRIPT), |script| {
             let mut transcript = String::new();
-            for (index, line) in
-                script.lines().map(str::trim).enumerate().filter(|(_, line)| !line.is_empty())
+            for (index, line) in script
+                .lines()
+                .map(str::trim)
+                .enumerate()
+                .filter(|(_, line)| !line.is_empty())
             {
                 let _ = match line.starts_with('#') {
                     true => writeln!(transcript, "{line}"),
@@ -69,7 +81,12 @@ impl Scenario {
     }
 
     /// There is no shell: a line is warren's arguments, and at most a `> $OUT/file` at its end.
-    fn run(&self, program: &Path, line: &str, scratch: &Path) -> std::result::Result<String, InputError> {
+    fn run(
+        &self,
+        program: &Path,
+        line: &str,
+        scratch: &Path,
+    ) -> std::result::Result<String, InputError> {
         let bad = |problem: &str| {
             InputError::new(
                 problem,
@@ -100,18 +117,21 @@ impl Scenario {
             .current_dir(&self.folder)
             .stdin(Stdio::null())
             .env("NO_COLOR", "1");
-        let mut output = command
-            .output()
-            .map_err(|error| InputError::new(format!("cannot run warren: {error}"), "install it again"))?;
+        let mut output = command.output().map_err(|error| {
+            InputError::new(format!("cannot run warren: {error}"), "install it again")
+        })?;
         if let Some(path) = saved {
             std::fs::write(&path, std::mem::take(&mut output.stdout))
                 .map_err(|error| unwritable(&path, &error))?;
         }
-        let printed =
-            String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).replace(&*scratch, SCRATCH);
+        let printed = String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
+            .replace(&*scratch, SCRATCH);
         Ok(format!(
             "{printed}[exit {}]\n",
-            output.status.code().map_or("by a signal".into(), |code| code.to_string())
+            output
+                .status
+                .code()
+                .map_or("by a signal".into(), |code| code.to_string())
         ))
     }
 }
@@ -123,13 +143,19 @@ fn stored(path: &Path) -> Option<(String, String)> {
         .strip_prefix("---\n")
         .and_then(|rest| rest.find("\n---\n"))
         .map_or(0, |end| end + "---\n\n---\n".len());
-    Some((text[..header].to_owned(), text[header..].trim_end().to_owned()))
+    Some((
+        text[..header].to_owned(),
+        text[header..].trim_end().to_owned(),
+    ))
 }
 
 pub(crate) fn test(args: &Test) -> Result<Exit> {
     let scenarios = Scenario::all_in(&args.folder)?;
     let program = std::env::current_exe().map_err(|error| {
-        InputError::new(format!("cannot find warren itself: {error}"), "run it by its path")
+        InputError::new(
+            format!("cannot find warren itself: {error}"),
+            "run it by its path",
+        )
     })?;
     let transcripts: Vec<String> = scenarios
         .par_iter()
@@ -166,7 +192,8 @@ pub(crate) fn test(args: &Test) -> Result<Exit> {
             diff.unified_diff().header("snapshot", "now")
         );
         if args.update {
-            std::fs::create_dir_all(files::folder_of(&path)).map_err(|error| unwritable(&path, &error))?;
+            std::fs::create_dir_all(files::folder_of(&path))
+                .map_err(|error| unwritable(&path, &error))?;
             changes.write(&path, header + &transcript);
         }
     }
@@ -181,5 +208,9 @@ pub(crate) fn test(args: &Test) -> Result<Exit> {
         ),
     };
     files::print(&text::printable(&printed))?;
-    Ok(if args.update || differing == 0 { Exit::Answered } else { Exit::No })
+    Ok(if args.update || differing == 0 {
+        Exit::Answered
+    } else {
+        Exit::No
+    })
 }

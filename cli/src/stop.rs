@@ -36,7 +36,9 @@ pub fn begin(limit: Option<Duration>) -> Deadline {
             }
         });
     }
-    limit.map_or(Deadline::NEVER, Deadline::after).or_when(&INTERRUPTED)
+    limit
+        .map_or(Deadline::NEVER, Deadline::after)
+        .or_when(&INTERRUPTED)
 }
 
 pub fn finished_reading() {

@@ -11,9 +11,15 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Sources::of(MACHINE).load()
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = Trace::parse("trace", text, None);
-    let Ok(documents) = Document::parse("input", text) else { return };
+    let Ok(documents) = Document::parse("input", text) else {
+        return;
+    };
     let _ = Loaded::from_documents(documents.clone(), Vec::new());
     let _ = warren_model::workload::read(&documents, &CLUSTER, None);
-    let request = RequestBuilder { documents, ..RequestBuilder::default() }.build(&CLUSTER);
+    let request = RequestBuilder {
+        documents,
+        ..RequestBuilder::default()
+    }
+    .build(&CLUSTER);
     let _ = request.and_then(|request| request.least_demand(&CLUSTER));
 });

@@ -18,7 +18,12 @@ pub struct InputError {
 
 impl InputError {
     pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { file: String::new(), place: String::new(), problem: problem.into(), remedy: remedy.into() }
+        Self {
+            file: String::new(),
+            place: String::new(),
+            problem: problem.into(),
+            remedy: remedy.into(),
+        }
     }
 
     /// Names the file, unless one is named already.
@@ -55,7 +60,10 @@ const REMEDY: &str = "\n  help: ";
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for part in [&self.file, &self.place].into_iter().filter(|part| !part.is_empty()) {
+        for part in [&self.file, &self.place]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+        {
             write!(f, "{part}: ")?;
         }
         write!(f, "{}{REMEDY}{}", self.problem, self.remedy)

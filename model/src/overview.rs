@@ -83,14 +83,21 @@ pub struct Hit {
 }
 
 fn hosts(cluster: &Cluster, nodes: impl Iterator<Item = NodeId> + Clone) -> Hosts {
-    Hosts { count: nodes.clone().count() as u64, hosts: cluster.machine.hostlist(nodes) }
+    Hosts {
+        count: nodes.clone().count() as u64,
+        hosts: cluster.machine.hostlist(nodes),
+    }
 }
 
 impl Nodes {
     fn of(cluster: &Cluster, nodes: &[NodeId]) -> Self {
-        let computes = nodes.iter().copied().filter(|&node| !cluster.machine.nodes[node].is_rabbit);
-        let those =
-            |test: &dyn Fn(NodeId) -> bool| hosts(cluster, computes.clone().filter(|&node| test(node)));
+        let computes = nodes
+            .iter()
+            .copied()
+            .filter(|&node| !cluster.machine.nodes[node].is_rabbit);
+        let those = |test: &dyn Fn(NodeId) -> bool| {
+            hosts(cluster, computes.clone().filter(|&node| test(node)))
+        };
         Self {
             total: computes.clone().count() as u64,
             free: those(&|node| cluster.is_idle(node)),
@@ -109,7 +116,10 @@ pub fn select(cluster: &Cluster, lists: &[String]) -> Result<Vec<ChassisId>> {
     let machine = &cluster.machine;
     let mut chosen = Vec::new();
     for name in hostlist::expand_all(lists)? {
-        match machine.rabbit_named(&name).or(machine.host(&name).map(|node| machine.nodes[node].chassis)) {
+        match machine
+            .rabbit_named(&name)
+            .or(machine.host(&name).map(|node| machine.nodes[node].chassis))
+        {
             Some(chassis) => chosen.push(chassis),
             None => {
                 refuse!("the machine has no node or rabbit named {name}"; "run `warren show` without a filter to see their names")
@@ -145,7 +155,12 @@ impl Overview {
     /// Describes these chassis, which ascend.
     pub fn of(cluster: &Cluster, chassis: &[ChassisId]) -> Self {
         let machine = &cluster.machine;
-        let nodes = chassis.iter().flat_map(|&id| &machine.chassis[id].nodes).copied().sorted().collect_vec();
+        let nodes = chassis
+            .iter()
+            .flat_map(|&id| &machine.chassis[id].nodes)
+            .copied()
+            .sorted()
+            .collect_vec();
         let mut residents = residents(cluster);
         let rabbit = |&id: &ChassisId| {
             let (rabbit, state) = (machine.chassis[id].rabbit.as_ref()?, cluster.state(id));
@@ -160,10 +175,12 @@ impl Overview {
                 allocations: std::mem::take(&mut residents[id]),
             })
         };
-        let alike = nodes
-            .iter()
-            .copied()
-            .into_group_map_by(|&node| (machine.nodes[node].hardware, &machine.nodes[node].properties));
+        let alike = nodes.iter().copied().into_group_map_by(|&node| {
+            (
+                machine.nodes[node].hardware,
+                &machine.nodes[node].properties,
+            )
+        });
         let build = |nodes: Vec<NodeId>| Build {
             inside: machine.hardware_of(nodes[0]).describe(machine),
             properties: machine.nodes[nodes[0]].properties.to_vec(),
@@ -176,10 +193,11 @@ impl Overview {
             builds: alike.into_values().sorted().map(build).collect(),
             without_rabbit: hosts(
                 cluster,
-                nodes
-                    .iter()
-                    .copied()
-                    .filter(|&node| machine.chassis[machine.nodes[node].chassis].rabbit.is_none()),
+                nodes.iter().copied().filter(|&node| {
+                    machine.chassis[machine.nodes[node].chassis]
+                        .rabbit
+                        .is_none()
+                }),
             ),
             rabbits: chassis.iter().filter_map(rabbit).collect(),
             hit: hits(cluster, chassis),
@@ -207,11 +225,19 @@ fn hits(cluster: &Cluster, shown: &[ChassisId]) -> Vec<Hit> {
                 .dedup()
                 .map(|chassis| machine.chassis_name(chassis))
                 .collect_vec();
-            let total = |counts: &[(ChassisId, u64)]| counts.iter().map(|(_, count)| count).sum::<u64>();
+            let total =
+                |counts: &[(ChassisId, u64)]| counts.iter().map(|(_, count)| count).sum::<u64>();
             let loses = sets
                 .iter()
                 .filter(|set| !lost(set).is_empty())
-                .map(|set| format!("{} of {} {}", total(&lost(set)), total(&set.counts), set.label))
+                .map(|set| {
+                    format!(
+                        "{} of {} {}",
+                        total(&lost(set)),
+                        total(&set.counts),
+                        set.label
+                    )
+                })
                 .join(", ");
             hits.extend((!names.is_empty()).then(|| Hit {
                 name: sets[0].owner.clone(),

@@ -75,7 +75,13 @@ pub struct Job {
 
 impl Job {
     pub fn new(request: Request) -> Self {
-        Self { request, copies: 1, weight: None, submit: 0.0, runtime: None }
+        Self {
+            request,
+            copies: 1,
+            weight: None,
+            submit: 0.0,
+            runtime: None,
+        }
     }
 }
 
@@ -100,22 +106,39 @@ pub fn read(documents: &[Document], cluster: &Cluster, as_flux: Option<u64>) -> 
                     .collect()
             }
             Kind::Unknown => {
-                vec![(String::new(), typed(&document.value, REMEDY).map_err(|e| document.blame(e))?)]
+                vec![(
+                    String::new(),
+                    typed(&document.value, REMEDY).map_err(|e| document.blame(e))?,
+                )]
             }
             _ => return Err(document.misplaced("a workload")),
         };
         for (place, entry) in entries {
-            let mut name = entry.name.as_ref().map_or_else(|| format!("job-{}", jobs.len() + 1), text_of);
+            let mut name = entry
+                .name
+                .as_ref()
+                .map_or_else(|| format!("job-{}", jobs.len() + 1), text_of);
             // Each job's Servers are named after it.
             while !names.insert(object_name(&name)) {
-                name = format!("{}-{}", name.chars().take(150).collect::<String>(), jobs.len() + 1);
+                name = format!(
+                    "{}-{}",
+                    name.chars().take(150).collect::<String>(),
+                    jobs.len() + 1
+                );
             }
             jobs.push(
-                entry.build(name, document, cluster, as_flux).map_err(|e| within(e, document, &place))?,
+                entry
+                    .build(name, document, cluster, as_flux)
+                    .map_err(|e| within(e, document, &place))?,
             );
         }
     }
-    if jobs.iter().map(|job| job.copies).fold(0, u64::saturating_add) > limits::JOBS {
+    if jobs
+        .iter()
+        .map(|job| job.copies)
+        .fold(0, u64::saturating_add)
+        > limits::JOBS
+    {
         refuse!("the workload has more than {} jobs", limits::JOBS; "lower its `copies`");
     }
     Ok(jobs)
@@ -128,13 +151,27 @@ fn within(error: InputError, document: &Document, place: &str) -> InputError {
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
         .join(": ");
-    document.blame(InputError { file: String::new(), place: inner, ..error }.at(place))
+    document.blame(
+        InputError {
+            file: String::new(),
+            place: inner,
+            ..error
+        }
+        .at(place),
+    )
 }
 
 fn seconds(value: Option<&Value>, key: &str) -> Result<Option<f64>> {
-    let seconds = value.map(|value| parse_duration(&text_of(value))).transpose().map_err(|e| e.at(key))?;
+    let seconds = value
+        .map(|value| parse_duration(&text_of(value)))
+        .transpose()
+        .map_err(|e| e.at(key))?;
     if key != "duration" && seconds.is_some_and(|seconds| seconds > 1e12) {
-        return Err(InputError::new("it is more than 10^12 seconds", "give a finite time in seconds").at(key));
+        return Err(InputError::new(
+            "it is more than 10^12 seconds",
+            "give a finite time in seconds",
+        )
+        .at(key));
     }
     Ok(seconds)
 }
@@ -158,9 +195,9 @@ impl JobEntry {
             }
         }
         let weight = self.weight.map(|weight| weight * 1000.0);
-        if weight
-            .is_some_and(|weight| !(0.0..=1e12).contains(&weight) || (weight - weight.round()).abs() > 1e-3)
-        {
+        if weight.is_some_and(|weight| {
+            !(0.0..=1e12).contains(&weight) || (weight - weight.round()).abs() > 1e-3
+        }) {
             return Err(InputError::new(
                 "the weight is out of range",
                 "use a number from 0 to 10^9 with at most three decimals",

@@ -22,13 +22,20 @@ pub struct Options {
 impl Default for Options {
     /// Thirty seconds from now, with explanations.
     fn default() -> Self {
-        Self { deadline: Deadline::after(Duration::from_secs(30)), explain: true, pooling: true }
+        Self {
+            deadline: Deadline::after(Duration::from_secs(30)),
+            explain: true,
+            pooling: true,
+        }
     }
 }
 
 impl Options {
     pub(crate) fn terms(&self, effort: Effort) -> Terms<'static> {
-        Terms { pooling: self.pooling, ..Terms::new(effort, self.deadline) }
+        Terms {
+            pooling: self.pooling,
+            ..Terms::new(effort, self.deadline)
+        }
     }
 }
 
@@ -57,8 +64,14 @@ pub(crate) fn refuse(cluster: &Cluster, request: &Request, options: &Options) ->
         Attempt::No => (Status::Never, &idle),
         Attempt::Unknown => return Plan::empty(&request.name, Status::Unknown),
     };
-    let why = options.explain.then(|| explain::why(against, cluster, request, options.deadline));
-    Plan { why, notes: explain::profiles(&request.storage), ..Plan::empty(&request.name, status) }
+    let why = options
+        .explain
+        .then(|| explain::why(against, cluster, request, options.deadline));
+    Plan {
+        why,
+        notes: explain::profiles(&request.storage),
+        ..Plan::empty(&request.name, status)
+    }
 }
 
 /// Writes a placement as a plan and has the checker verify it. Also returns what it holds.
@@ -68,14 +81,30 @@ pub(crate) fn checked_plan(
     found: &Found,
     proven: bool,
 ) -> Result<(Plan, Holding), Error> {
-    let status = if proven { Status::Optimal } else { Status::Feasible };
-    let plan = Plan::placed(cluster, request, &found.values, &found.demand, &found.placement, status);
+    let status = if proven {
+        Status::Optimal
+    } else {
+        Status::Feasible
+    };
+    let plan = Plan::placed(
+        cluster,
+        request,
+        &found.values,
+        &found.demand,
+        &found.placement,
+        status,
+    );
     let (verdict, holding) = check(cluster, Some(request), &plan)?;
     // Stacking is only poor in another's plan, but warren's own must never have it.
-    let stacked =
-        verdict.warnings.iter().filter(|warning| warning.rule == Rule::Stacking && !plan.prediction);
+    let stacked = verdict
+        .warnings
+        .iter()
+        .filter(|warning| warning.rule == Rule::Stacking && !plan.prediction);
     match verdict.violations.iter().chain(stacked).next() {
-        Some(finding) => Err(Error::Unsound(format!("{}: {}", finding.rule, finding.message))),
+        Some(finding) => Err(Error::Unsound(format!(
+            "{}: {}",
+            finding.rule, finding.message
+        ))),
         None => Ok((plan, holding)),
     }
 }
@@ -97,10 +126,16 @@ pub fn export_model(
     path: &Path,
 ) -> Result<Weights, Error> {
     let placed = plan.status.is_placed();
-    let demand =
-        if placed { request.demand(cluster, &plan.choices)? } else { request.least_demand(cluster)? };
+    let demand = if placed {
+        request.demand(cluster, &plan.choices)?
+    } else {
+        request.least_demand(cluster)?
+    };
     let no_program = |reason: &str| {
-        InputError::new(format!("there is no program to write: {reason}"), "leave out --write-model")
+        InputError::new(
+            format!("there is no program to write: {reason}"),
+            "leave out --write-model",
+        )
     };
     let demand = demand.ok_or_else(|| no_program("a total does not divide"))?;
     if let Some(cause) = demand.refusals.first() {
@@ -119,17 +154,29 @@ pub fn export_model(
     let program = Placer::program(cluster, &demand, terms)
         .ok_or_else(|| no_program("its nodes have too many patterns"))?;
     let rabbits = cluster.machine.chassis.len() as i64;
-    let chassis =
-        1 + if placed { counts.iter().sum::<u64>() as i64 } else { rabbits * demand.sets.len() as i64 };
+    let chassis = 1 + if placed {
+        counts.iter().sum::<u64>() as i64
+    } else {
+        rabbits * demand.sets.len() as i64
+    };
     let weights = Weights {
-        node: if crate::formulation::nodes_vary(&demand) { chassis * (rabbits + 1) } else { 0 },
+        node: if crate::formulation::nodes_vary(&demand) {
+            chassis * (rabbits + 1)
+        } else {
+            0
+        },
         chassis,
     };
-    let listed: Vec<i64> =
-        [weights.node, weights.chassis, 1].into_iter().filter(|&weight| weight > 0).collect();
+    let listed: Vec<i64> = [weights.node, weights.chassis, 1]
+        .into_iter()
+        .filter(|&weight| weight > 0)
+        .collect();
     write_model(&program, &listed, path).ok_or_else(|| {
-        InputError::new("HiGHS could not write the model", "check that the folder is writable and has space")
-            .in_file(path.display())
+        InputError::new(
+            "HiGHS could not write the model",
+            "check that the folder is writable and has space",
+        )
+        .in_file(path.display())
     })?;
     Ok(weights)
 }

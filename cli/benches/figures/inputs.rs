@@ -56,12 +56,18 @@ impl Bench {
         let mut sources = Sources::of(&machine);
         let mut flags = vec!["-c".into(), machine];
         if state != State::Idle {
-            let busy = self.busy(chassis, &sources.load().unwrap().cluster).iter().join("\n");
+            let busy = self
+                .busy(chassis, &sources.load().unwrap().cluster)
+                .iter()
+                .join("\n");
             let busy = self.write(&format!("busy-{name}.json"), &busy);
             sources.busy.push(busy.clone().into());
             flags.extend(["--busy".into(), busy]);
         }
-        Site { flags, cluster: sources.load().unwrap().cluster }
+        Site {
+            flags,
+            cluster: sources.load().unwrap().cluster,
+        }
     }
 
     fn busy(&mut self, chassis: usize, idle: &Cluster) -> Vec<Value> {
@@ -69,8 +75,16 @@ impl Bench {
         for index in 0..chassis {
             let share = self.random.random::<f64>().powi(3);
             for rank in (16 * index as u32..).take(16) {
-                let cores = if self.random.random_bool(0.02) { self.random.random_range(1..96) } else { 96 };
-                let gpus = idle.machine.hardware_of(idle.machine.ranked(rank).unwrap()).gpus().len()
+                let cores = if self.random.random_bool(0.02) {
+                    self.random.random_range(1..96)
+                } else {
+                    96
+                };
+                let gpus = idle
+                    .machine
+                    .hardware_of(idle.machine.ranked(rank).unwrap())
+                    .gpus()
+                    .len()
                     * u64::from(cores)
                     / 96;
                 held.extend(
@@ -78,15 +92,26 @@ impl Bench {
                         .then_some(((cores, gpus as u32), rank)),
                 );
             }
-            let label = if self.random.random_bool(0.2) { "mgtmdt" } else { "ost" };
-            let size =
-                (idle.free_bytes(index.into()).0 as f64 * self.random.random::<f64>().powi(2) * 0.95) as u64;
+            let label = if self.random.random_bool(0.2) {
+                "mgtmdt"
+            } else {
+                "ost"
+            };
+            let size = (idle.free_bytes(index.into()).0 as f64
+                * self.random.random::<f64>().powi(2)
+                * 0.95) as u64;
             let set = json!({ "label": label, "allocationSize": size, "storage": [{ "name": format!("rabbit{index}"), "allocationCount": 1 }] });
             documents.push(json!({ "kind": "Servers", "metadata": { "name": format!("fluxjob-{index}") }, "spec": { "allocationSets": [set] } }));
         }
         let ranks: IdSet = held.iter().map(|(_, rank)| *rank).collect();
         let entry = |((cores, gpus), ranks): ((u32, u32), Vec<u32>)| json!({ "rank": IdSet::from_iter(ranks), "children": { "core": IdSet::span(0, cores), "gpu": IdSet::span(0, gpus) } });
-        let entries = held.into_iter().into_group_map().into_iter().sorted().map(entry).collect_vec();
+        let entries = held
+            .into_iter()
+            .into_group_map()
+            .into_iter()
+            .sorted()
+            .map(entry)
+            .collect_vec();
         documents.push(json!({ "version": 1, "execution": { "R_lite": entries, "nodelist": [format!("node[{ranks}]")] } }));
         documents
     }
@@ -109,7 +134,12 @@ pub fn graph(chassis: usize) -> String {
         )
         .unwrap();
         parent.inspect(|parent| {
-            write!(edges, r#"{}{{"source": "{parent}", "target": "{next}"}}"#, comma(&edges)).unwrap()
+            write!(
+                edges,
+                r#"{}{{"source": "{parent}", "target": "{next}"}}"#,
+                comma(&edges)
+            )
+            .unwrap()
         });
         next += 1;
         Some(next - 1)
@@ -125,7 +155,11 @@ pub fn graph(chassis: usize) -> String {
             &path,
         );
         for ssd in 0..36 {
-            add(chassis, r#""type": "ssd", "unit": "GiB", "size": 453"#, &format!("{path}/ssd{ssd}"));
+            add(
+                chassis,
+                r#""type": "ssd", "unit": "GiB", "size": 453"#,
+                &format!("{path}/ssd{ssd}"),
+            );
         }
         for rank in (16 * index..).take(16) {
             let name = format!("elcap{}", 1001 + rank);
@@ -134,7 +168,10 @@ pub fn graph(chassis: usize) -> String {
                 &format!(r#""type": "node", "name": "{name}", "rank": {rank}"#),
                 &format!("{path}/{name}"),
             );
-            for (kind, id) in (0..4).map(|id| ("gpu", id)).chain((0..96).map(|id| ("core", id))) {
+            for (kind, id) in (0..4)
+                .map(|id| ("gpu", id))
+                .chain((0..96).map(|id| ("core", id)))
+            {
                 add(
                     node,
                     &format!(r#""type": "{kind}", "id": {id}, "rank": {rank}"#),

@@ -36,8 +36,9 @@ fn dump(rabbits: usize, servers: usize) -> String {
     };
     let job = |index: usize| {
         let on = || (0..4).map(|offset| (4 * index + offset) % rabbits);
-        let spec =
-            on().map(|rabbit| format!("      - allocationCount: 2\n        name: rabbit{rabbit}\n")).join("");
+        let spec = on()
+            .map(|rabbit| format!("      - allocationCount: 2\n        name: rabbit{rabbit}\n"))
+            .join("");
         let status = on()
             .map(|rabbit| {
                 format!(
@@ -52,14 +53,19 @@ fn dump(rabbits: usize, servers: usize) -> String {
     };
     format!(
         "apiVersion: v1\nitems:\n{}kind: List\n",
-        (0..rabbits).map(storage).chain((0..servers).map(job)).join("")
+        (0..rabbits)
+            .map(storage)
+            .chain((0..servers).map(job))
+            .join("")
     )
 }
 
 pub fn load(bench: &mut Bench) {
     let measure = |name: &str, text: String| {
         let path = bench.write(name, &text);
-        let runs = (0..3).map(|_| bench.warren(&["show", "-c", &path])).collect_vec();
+        let runs = (0..3)
+            .map(|_| bench.warren(&["show", "-c", &path]))
+            .collect_vec();
         (
             median(&runs.iter().map(|run| run.seconds).collect_vec()),
             runs[0].megabytes,
@@ -83,7 +89,11 @@ pub fn load(bench: &mut Bench) {
     let (tenfold, memory, _) = measure("large.yaml", dump(10 * EL_CAPITAN, 20_000));
     row(
         "load ten times that",
-        &format!("{} ({:.1} times as long), {memory:.0} MB", time(tenfold), tenfold / once),
+        &format!(
+            "{} ({:.1} times as long), {memory:.0} MB",
+            time(tenfold),
+            tenfold / once
+        ),
         "10 times",
         tenfold <= 10.0 * once,
     );

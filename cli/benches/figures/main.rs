@@ -64,14 +64,21 @@ impl Bench {
             .args(arguments)
             .current_dir(self.folder.path())
             .stdin(stdin);
-        let (output, seconds) =
-            timed(|| command.output().expect("the benchmark needs GNU time at /usr/bin/time"));
+        let (output, seconds) = timed(|| {
+            command
+                .output()
+                .expect("the benchmark needs GNU time at /usr/bin/time")
+        });
         assert!(
             matches!(output.status.code(), Some(0 | 1)),
             "{arguments:?}: {}",
             String::from_utf8_lossy(&output.stderr)
         );
-        let kibibytes: f64 = std::fs::read_to_string(memory).unwrap().trim().parse().unwrap();
+        let kibibytes: f64 = std::fs::read_to_string(memory)
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
         Process {
             seconds,
             megabytes: kibibytes * 1024.0 / 1e6,
@@ -80,7 +87,11 @@ impl Bench {
     }
 
     fn warren(&self, arguments: &[&str]) -> Process {
-        self.measure(Path::new(env!("CARGO_BIN_EXE_warren")), arguments, Stdio::null())
+        self.measure(
+            Path::new(env!("CARGO_BIN_EXE_warren")),
+            arguments,
+            Stdio::null(),
+        )
     }
 }
 
@@ -97,7 +108,12 @@ fn outside(variable: &str) -> Option<PathBuf> {
 }
 
 fn median(values: &[f64]) -> f64 {
-    values.iter().copied().sorted_by(f64::total_cmp).nth(values.len() / 2).unwrap()
+    values
+        .iter()
+        .copied()
+        .sorted_by(f64::total_cmp)
+        .nth(values.len() / 2)
+        .unwrap()
 }
 
 fn worst(values: &[f64]) -> f64 {
@@ -113,16 +129,26 @@ fn time(seconds: f64) -> String {
 }
 
 fn row(what: &str, measured: &str, target: &str, met: bool) {
-    println!("| {what} | {measured} | {target}{} |", if met { "" } else { " **missed**" });
+    println!(
+        "| {what} | {measured} | {target}{} |",
+        if met { "" } else { " **missed**" }
+    );
 }
 
 fn main() {
-    let chosen = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect_vec();
+    let chosen = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect_vec();
     let seed = std::env::var("WARREN_SEED").map_or(2027, |seed| seed.parse().unwrap());
     println!("| what | measured | target |\n|---|---|---|");
-    for (_, section) in
-        SECTIONS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
+    for (_, section) in SECTIONS
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
     {
-        section(&mut Bench { folder: tempfile::tempdir().unwrap(), random: ChaCha8Rng::seed_from_u64(seed) });
+        section(&mut Bench {
+            folder: tempfile::tempdir().unwrap(),
+            random: ChaCha8Rng::seed_from_u64(seed),
+        });
     }
 }

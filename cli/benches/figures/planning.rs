@@ -26,13 +26,18 @@ pub fn fit(bench: &mut Bench) {
         let site = bench.site(EL_CAPITAN, state);
         for index in 0..20 {
             let nodes = bench.spread(1, 64);
-            let xfs = (index % 4 < 3).then(|| directive("xfs", bench.spread(100, 4000), 0, "default"));
+            let xfs =
+                (index % 4 < 3).then(|| directive("xfs", bench.spread(100, 4000), 0, "default"));
             let lustre = (index % 2 == 1).then(|| {
                 directive(
                     "lustre",
                     bench.spread(100, 1000) * nodes,
                     1,
-                    if index % 3 == 0 { "default" } else { "external-mgs" },
+                    if index % 3 == 0 {
+                        "default"
+                    } else {
+                        "external-mgs"
+                    },
                 )
             });
             let builder = RequestBuilder {
@@ -40,7 +45,12 @@ pub fn fit(bench: &mut Bench) {
                 ..RequestBuilder::nodes(nodes)
             };
             let (fit, taken) = timed(|| {
-                planning::fit(&site.cluster, &builder.build(&site.cluster).unwrap(), &ten_seconds()).unwrap()
+                planning::fit(
+                    &site.cluster,
+                    &builder.build(&site.cluster).unwrap(),
+                    &ten_seconds(),
+                )
+                .unwrap()
             });
             each(format!(
                 "{} {} of {} for {nodes} nodes {:?}",
@@ -50,7 +60,10 @@ pub fn fit(bench: &mut Bench) {
                 builder.dw
             ));
             seconds.push(taken);
-            (proven, most) = (proven + usize::from(fit.status == Status::Optimal), most.max(fit.copies));
+            (proven, most) = (
+                proven + usize::from(fit.status == Status::Optimal),
+                most.max(fit.copies),
+            );
         }
     }
     let measured = format!(
@@ -59,7 +72,12 @@ pub fn fit(bench: &mut Bench) {
         time(worst(&seconds)),
         seconds.len()
     );
-    row(&format!("`fit()`, 11,136 nodes, up to {most} copies"), &measured, "200 ms", worst(&seconds) <= 0.2);
+    row(
+        &format!("`fit()`, 11,136 nodes, up to {most} copies"),
+        &measured,
+        "200 ms",
+        worst(&seconds) <= 0.2,
+    );
 }
 
 /// Jobs that together ask for `demand` times the machine's nodes. `heavy` ones want about twice its bytes per node.
@@ -75,16 +93,23 @@ fn workload(
     let scale = demand * cluster.idle_nodes() as f64 / sizes.iter().sum::<u64>() as f64;
     let job = |(index, size): (usize, u64)| {
         let nodes = ((size as f64 * scale).round() as u64).max(1);
-        let gib = if heavy { bench.spread(700, 4000) } else { bench.spread(64, 2500) };
+        let gib = if heavy {
+            bench.spread(700, 4000)
+        } else {
+            bench.spread(64, 2500)
+        };
         let dw = match bench.random.random_range(u32::from(heavy)..4) {
             0 => Vec::new(),
             1 | 2 => vec![directive("xfs", gib, 0, "default")],
             _ => vec![directive("lustre", gib * nodes, 0, "default")],
         };
-        let request =
-            RequestBuilder { dw, name: Some(format!("job{index}")), ..RequestBuilder::nodes(nodes) }
-                .build(cluster)
-                .unwrap();
+        let request = RequestBuilder {
+            dw,
+            name: Some(format!("job{index}")),
+            ..RequestBuilder::nodes(nodes)
+        }
+        .build(cluster)
+        .unwrap();
         Job {
             weight: weighted.then(|| 1000 * nodes * bench.random.random_range(1..=10)),
             ..Job::new(request)
@@ -96,13 +121,17 @@ fn workload(
 pub fn pack(bench: &mut Bench) {
     let mut gains = Vec::new();
     for (name, heavy, target) in [("mixed", false, 0.01), ("storage-bound", true, 0.03)] {
-        let (mut gaps, mut seconds, mut used, mut fewest, mut beaten) = (Vec::new(), Vec::new(), 0, 0, 0);
-        for ((chassis, jobs), weighted) in
-            [72, EL_CAPITAN].into_iter().cartesian_product([50, 200]).cartesian_product([false, true])
+        let (mut gaps, mut seconds, mut used, mut fewest, mut beaten) =
+            (Vec::new(), Vec::new(), 0, 0, 0);
+        for ((chassis, jobs), weighted) in [72, EL_CAPITAN]
+            .into_iter()
+            .cartesian_product([50, 200])
+            .cartesian_product([false, true])
         {
             let cluster = bench.site(chassis, State::Idle).cluster;
             let workload = workload(bench, &cluster, jobs, 2.0, heavy, weighted);
-            let (pack, taken) = timed(|| planning::pack(&cluster, &workload, &ten_seconds()).unwrap());
+            let (pack, taken) =
+                timed(|| planning::pack(&cluster, &workload, &ten_seconds()).unwrap());
             let one = &pack.one_at_a_time;
             each(format!(
                 "{} {name} {chassis} {jobs} {weighted}: gap {:.4}, {:?} {one:?} {}/{}",
@@ -117,7 +146,9 @@ pub fn pack(bench: &mut Bench) {
                     .iter()
                     .any(|value| value.unwrap() > pack.value),
             );
-            gains.extend(weighted.then(|| pack.value.0 as f64 / one.largest_first.unwrap().0 as f64 - 1.0));
+            gains.extend(
+                weighted.then(|| pack.value.0 as f64 / one.largest_first.unwrap().0 as f64 - 1.0),
+            );
             gaps.push(pack.gap);
             seconds.push(taken);
             (used, fewest) = (used + pack.chassis_used, fewest + pack.chassis_fewest);
@@ -161,13 +192,16 @@ pub fn size(bench: &mut Bench) {
                 )
                 .unwrap()
             });
-            each(format!("{} {chassis} {find:?} {:?} {:?}", time(taken), size.value, size.bound));
+            each(format!(
+                "{} {chassis} {find:?} {:?} {:?}",
+                time(taken),
+                size.value,
+                size.bound
+            ));
             seconds.push(taken);
-            gaps.push(
-                size.value.zip(size.bound).map_or(1.0, |(value, bound)| {
-                    value.abs_diff(bound) as f64 / value.max(bound).max(1) as f64
-                }),
-            );
+            gaps.push(size.value.zip(size.bound).map_or(1.0, |(value, bound)| {
+                value.abs_diff(bound) as f64 / value.max(bound).max(1) as f64
+            }));
         }
     }
     let measured = format!(
@@ -177,5 +211,10 @@ pub fn size(bench: &mut Bench) {
         100.0 * median(&gaps),
         100.0 * worst(&gaps)
     );
-    row("`size()`, 200 jobs, each `--find`, 72 and 696 chassis", &measured, "10 s", worst(&seconds) <= 10.0);
+    row(
+        "`size()`, 200 jobs, each `--find`, 72 and 696 chassis",
+        &measured,
+        "10 s",
+        worst(&seconds) <= 10.0,
+    );
 }

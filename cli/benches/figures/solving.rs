@@ -10,7 +10,15 @@ use warren_solver::Options;
 fn solved(site: &Site, builder: &RequestBuilder, explain: bool) -> (Plan, f64) {
     let request = builder.build(&site.cluster).unwrap();
     let (plan, seconds) = timed(|| {
-        warren_solver::solve(&site.cluster, &request, &Options { explain, ..Options::default() }).unwrap()
+        warren_solver::solve(
+            &site.cluster,
+            &request,
+            &Options {
+                explain,
+                ..Options::default()
+            },
+        )
+        .unwrap()
     });
     if std::env::var_os("WARREN_EACH").is_some() {
         eprintln!(
@@ -32,18 +40,22 @@ fn job(bench: &mut Bench, scale: u64, xfs: bool, lustre: usize) -> (u64, Vec<Str
     (
         nodes,
         xfs.into_iter()
-            .chain(
-                (0..lustre).map(|index| {
-                    directive("lustre", bench.spread(8, each) * nodes.max(32), index, "default")
-                }),
-            )
+            .chain((0..lustre).map(|index| {
+                directive(
+                    "lustre",
+                    bench.spread(8, each) * nodes.max(32),
+                    index,
+                    "default",
+                )
+            }))
             .collect(),
     )
 }
 
 pub fn solve(bench: &mut Bench) {
     for (scale, jobs, limits) in [(1, 100, (0.03, 0.15, 60.0)), (10, 15, (0.3, 0.3, 300.0))] {
-        let (mut whole, mut memory, mut alone, mut unproven) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        let (mut whole, mut memory, mut alone, mut unproven) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
         for state in [State::Idle, State::Fragmented, State::Mixed] {
             let site = bench.site(EL_CAPITAN * scale, state);
             for index in 0..jobs {
@@ -57,9 +69,26 @@ pub fn solve(bench: &mut Bench) {
                 unproven += usize::from(!process.stdout.contains(r#""status": "optimal""#));
                 whole.push(process.seconds);
                 memory.push(process.megabytes);
-                solved(&site, &RequestBuilder { dw, ..RequestBuilder::nodes(nodes) }, false);
+                solved(
+                    &site,
+                    &RequestBuilder {
+                        dw,
+                        ..RequestBuilder::nodes(nodes)
+                    },
+                    false,
+                );
                 let (nodes, dw) = job(bench, scale as u64, index % 2 == 0, index % 2);
-                alone.push(solved(&site, &RequestBuilder { dw, ..RequestBuilder::nodes(nodes) }, false).1);
+                alone.push(
+                    solved(
+                        &site,
+                        &RequestBuilder {
+                            dw,
+                            ..RequestBuilder::nodes(nodes)
+                        },
+                        false,
+                    )
+                    .1,
+                );
             }
         }
         let nodes = warren_model::syntax::grouped(11_136 * scale as u64);
@@ -81,7 +110,11 @@ pub fn solve(bench: &mut Bench) {
             &format!("{}, {}, {} MB", time(limits.0), time(limits.1), limits.2),
             met,
         );
-        let measured = format!("median {}, worst {}", time(median(&alone)), time(worst(&alone)));
+        let measured = format!(
+            "median {}, worst {}",
+            time(median(&alone)),
+            time(worst(&alone))
+        );
         row(
             &format!("`solve()`, {nodes} nodes, one file system"),
             &measured,
@@ -117,8 +150,10 @@ pub fn trees(bench: &mut Bench) {
         "{type: node, count: 5040, across: {type: chassis, count: 1+}}",
         "{type: node, count: 2000, with: [{type: storage, count: 100, unit: GB}]}, {type: storage, count: 200, unit: TB}",
     ];
-    let shapes =
-        shapes.map(|shape| RequestBuilder { shape: Some(shape.into()), ..RequestBuilder::default() });
+    let shapes = shapes.map(|shape| RequestBuilder {
+        shape: Some(shape.into()),
+        ..RequestBuilder::default()
+    });
     let across = across.map(|vertex| RequestBuilder {
         documents: Document::parse("job", &format!("resources: [{vertex}]")).unwrap(),
         ..RequestBuilder::default()
@@ -126,7 +161,9 @@ pub fn trees(bench: &mut Bench) {
     let with_storage = |builder: RequestBuilder| {
         [
             builder.clone(),
-            builder.dw(&directive("xfs", 100, 0, "default")).dw(&directive("lustre", 50_000, 1, "default")),
+            builder
+                .dw(&directive("xfs", 100, 0, "default"))
+                .dw(&directive("lustre", 50_000, 1, "default")),
         ]
     };
     let results = shapes
@@ -136,8 +173,10 @@ pub fn trees(bench: &mut Bench) {
         .map(|builder| solved(&site, &builder, false))
         .collect_vec();
     let seconds = results.iter().map(|(_, seconds)| *seconds).collect_vec();
-    let proven =
-        results.iter().filter(|(plan, _)| !matches!(plan.status, Status::Feasible | Status::Unknown)).count();
+    let proven = results
+        .iter()
+        .filter(|(plan, _)| !matches!(plan.status, Status::Feasible | Status::Unknown))
+        .count();
     let measured = format!(
         "median {}, worst {}; {proven} of {} proven",
         time(median(&seconds)),
@@ -157,9 +196,11 @@ pub fn explain(bench: &mut Bench) {
     let mut seconds = Vec::new();
     for index in 0..60 {
         let (nodes, lustre) = (bench.spread(500, 12_000), index % 3);
-        let dw = [directive("xfs", bench.spread(500, 8000), 9, "default")].into_iter().chain(
-            (0..lustre).map(|index| directive("lustre", bench.spread(100, 2000) * nodes, index, "default")),
-        );
+        let dw = [directive("xfs", bench.spread(500, 8000), 9, "default")]
+            .into_iter()
+            .chain((0..lustre).map(|index| {
+                directive("lustre", bench.spread(100, 2000) * nodes, index, "default")
+            }));
         let (plan, taken) = solved(
             &site,
             &RequestBuilder {
@@ -173,15 +214,35 @@ pub fn explain(bench: &mut Bench) {
     }
     row(
         &format!("{} refusals with causes and fixes", seconds.len()),
-        &format!("median {}, worst {}", time(median(&seconds)), time(worst(&seconds))),
+        &format!(
+            "median {}, worst {}",
+            time(median(&seconds)),
+            time(worst(&seconds))
+        ),
         "200 ms",
         worst(&seconds) <= 0.2,
     );
-    let (xfs, lustre) = (directive("xfs", 100, 0, "default"), directive("lustre", 500_000, 1, "default"));
-    let process = bench.warren(
-        &site.arguments("solve", &["-N", "8000", "--dw", &xfs, "--dw", &lustre, "--report", "report.html"]),
+    let (xfs, lustre) = (
+        directive("xfs", 100, 0, "default"),
+        directive("lustre", 500_000, 1, "default"),
     );
-    let megabytes = std::fs::metadata(bench.folder.path().join("report.html")).unwrap().len() as f64 / 1e6;
+    let process = bench.warren(&site.arguments(
+        "solve",
+        &[
+            "-N",
+            "8000",
+            "--dw",
+            &xfs,
+            "--dw",
+            &lustre,
+            "--report",
+            "report.html",
+        ],
+    ));
+    let megabytes = std::fs::metadata(bench.folder.path().join("report.html"))
+        .unwrap()
+        .len() as f64
+        / 1e6;
     row(
         "`solve --report`, 8,000 nodes: whole process",
         &format!("{}, a page of {megabytes:.1} MB", time(process.seconds)),
@@ -192,8 +253,12 @@ pub fn explain(bench: &mut Bench) {
 
 /// Each command and format on a small machine, at El Capitan size and at ten times that.
 pub fn commands(bench: &mut Bench) {
-    let sites = [6, EL_CAPITAN, 10 * EL_CAPITAN].map(|chassis| (chassis, bench.site(chassis, State::Mixed)));
-    let (xfs, lustre) = (directive("xfs", 100, 0, "default"), directive("lustre", 5000, 1, "default"));
+    let sites = [6, EL_CAPITAN, 10 * EL_CAPITAN]
+        .map(|chassis| (chassis, bench.site(chassis, State::Mixed)));
+    let (xfs, lustre) = (
+        directive("xfs", 100, 0, "default"),
+        directive("lustre", 5000, 1, "default"),
+    );
     let commands: [(&str, &[&str]); 10] = [
         ("solve", &[]),
         ("solve", &["-o", "yaml"]),
@@ -210,22 +275,37 @@ pub fn commands(bench: &mut Bench) {
     for (chassis, site) in &sites {
         for ((command, flags), measured) in commands.iter().zip(&mut measured) {
             let nodes = (2 * chassis).to_string();
-            let request: &[&str] =
-                if *command == "show" { &[] } else { &["-N", &nodes, "--dw", &xfs, "--dw", &lustre] };
+            let request: &[&str] = if *command == "show" {
+                &[]
+            } else {
+                &["-N", &nodes, "--dw", &xfs, "--dw", &lustre]
+            };
             let runs = (0..3)
                 .map(|_| bench.warren(&site.arguments(command, &[request, flags].concat())))
                 .collect_vec();
-            measured.push((median(&runs.iter().map(|run| run.seconds).collect_vec()), runs[0].megabytes));
+            measured.push((
+                median(&runs.iter().map(|run| run.seconds).collect_vec()),
+                runs[0].megabytes,
+            ));
         }
     }
     for ((command, flags), measured) in commands.iter().zip(measured) {
         let figures = format!(
             "{}; {} MB",
-            measured.iter().map(|(seconds, _)| time(*seconds)).join(" / "),
-            measured.iter().map(|(_, megabytes)| megabytes.round()).join(" / ")
+            measured
+                .iter()
+                .map(|(seconds, _)| time(*seconds))
+                .join(" / "),
+            measured
+                .iter()
+                .map(|(_, megabytes)| megabytes.round())
+                .join(" / ")
         );
         row(
-            &format!("`{}` at 96 / 11,136 / 111,360 nodes", [command].into_iter().chain(*flags).join(" ")),
+            &format!(
+                "`{}` at 96 / 11,136 / 111,360 nodes",
+                [command].into_iter().chain(*flags).join(" ")
+            ),
             &figures,
             "linear",
             measured[2].0 <= 12.0 * measured[1].0,

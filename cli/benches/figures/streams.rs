@@ -25,7 +25,8 @@ fn steps(bench: &mut Bench, sizes: Vec<u64>, nodes: u64) -> Vec<Step> {
         running.push_back(size);
         used += size;
         let ending =
-            std::iter::from_fn(|| (used > nodes).then(|| used -= running.pop_front().unwrap())).count();
+            std::iter::from_fn(|| (used > nodes).then(|| used -= running.pop_front().unwrap()))
+                .count();
         (size, bench.random.random_range(64..=800), ending)
     };
     sizes.into_iter().map(step).collect()
@@ -33,21 +34,31 @@ fn steps(bench: &mut Bench, sizes: Vec<u64>, nodes: u64) -> Vec<Step> {
 
 /// Seconds per placed job: building the request, solving, checking and booking it.
 fn with_warren(chassis: usize, steps: &[Step]) -> f64 {
-    let mut cluster = Sources::of(&format!("chassis={chassis},nodes=16,cores=96,gpus=4,capacity=16308GiB"))
-        .load()
-        .unwrap()
-        .cluster;
+    let mut cluster = Sources::of(&format!(
+        "chassis={chassis},nodes=16,cores=96,gpus=4,capacity=16308GiB"
+    ))
+    .load()
+    .unwrap()
+    .cluster;
     let mut running = VecDeque::new();
     let ((), seconds) = timed(|| {
         for &(nodes, gib, ending) in steps {
-            running.drain(..ending).for_each(|receipt| drop(cluster.release(receipt)));
+            running
+                .drain(..ending)
+                .for_each(|receipt| drop(cluster.release(receipt)));
             let request = RequestBuilder::nodes(nodes)
                 .dw(&directive("lustre", gib * nodes, 0, "external-mgs"))
                 .build(&cluster)
                 .unwrap();
-            let plan =
-                warren_solver::solve(&cluster, &request, &Options { explain: false, ..Options::default() })
-                    .unwrap();
+            let plan = warren_solver::solve(
+                &cluster,
+                &request,
+                &Options {
+                    explain: false,
+                    ..Options::default()
+                },
+            )
+            .unwrap();
             assert_eq!(plan.status, warren_model::Status::Optimal);
             running.push_back(cluster.take(plan.holding(&cluster.machine).unwrap()));
         }
@@ -57,8 +68,7 @@ fn with_warren(chassis: usize, steps: &[Step]) -> f64 {
 
 /// The jobspec that flux-coral2 hands to Fluxion.
 fn rewritten(nodes: u64, gib: u64) -> String {
-    let slot =
-        json!({ "type": "slot", "count": 1, "label": "task", "with": [{ "type": "core", "count": 1 }] });
+    let slot = json!({ "type": "slot", "count": 1, "label": "task", "with": [{ "type": "core", "count": 1 }] });
     let with = json!([{ "type": "node", "count": 1, "exclusive": true, "with": [slot] }, { "type": "ssd", "count": gib + 5u64.div_ceil(nodes), "exclusive": true }]);
     let tasks = json!([{ "command": ["app"], "slot": "task", "count": { "per_slot": 1 } }]);
     json!({ "version": 1, "resources": [{ "type": "slot", "count": nodes, "label": "rabbit", "with": with }], "tasks": tasks, "attributes": { "system": { "duration": 3600 } } }).to_string()
@@ -70,7 +80,9 @@ fn run_fluxion(bench: &Bench, fluxion: &Path, chassis: usize, streams: &[Vec<Ste
     for steps in streams {
         let mut running = VecDeque::new();
         for &(nodes, gib, ending) in steps {
-            running.drain(..ending).for_each(|id| writeln!(commands, "cancel {id}").unwrap());
+            running
+                .drain(..ending)
+                .for_each(|id| writeln!(commands, "cancel {id}").unwrap());
             writeln!(
                 commands,
                 "match allocate {}",
@@ -85,8 +97,10 @@ fn run_fluxion(bench: &Bench, fluxion: &Path, chassis: usize, streams: &[Vec<Ste
             .filter(|_| streams.len() > 1)
             .for_each(|id| writeln!(commands, "cancel {id}").unwrap());
     }
-    let (graph, commands) =
-        (bench.write("graph.json", &graph(chassis)), bench.write("commands", &(commands + "quit\n")));
+    let (graph, commands) = (
+        bench.write("graph.json", &graph(chassis)),
+        bench.write("commands", &(commands + "quit\n")),
+    );
     let arguments = [
         "-L",
         &graph,
@@ -100,11 +114,17 @@ fn run_fluxion(bench: &Bench, fluxion: &Path, chassis: usize, streams: &[Vec<Ste
         "ALL:core,ALL:node,ALL:ssd",
         "-e",
     ];
-    bench.measure(fluxion, &arguments, std::fs::File::open(commands).unwrap().into())
+    bench.measure(
+        fluxion,
+        &arguments,
+        std::fs::File::open(commands).unwrap().into(),
+    )
 }
 
 pub fn streams(bench: &mut Bench) {
-    let Some(data) = outside("WARREN_DATA") else { return };
+    let Some(data) = outside("WARREN_DATA") else {
+        return;
+    };
     let [theta, lassen] = [THETA, "traces/lassen_300k_325k.csv"]
         .map(|name| Trace::read(&data.join(name), None).unwrap().records);
     let fluxion = outside("WARREN_FLUXION");
@@ -121,18 +141,35 @@ pub fn streams(bench: &mut Bench) {
                 .map(|size| (size.round() as u64).clamp(1, nodes))
                 .collect_vec()
         };
-        let mut named = vec![("Theta", scaled(0.0), 20.0), ("Theta, jittered by 25%,", scaled(0.25), 20.0)];
+        let mut named = vec![
+            ("Theta", scaled(0.0), 20.0),
+            ("Theta, jittered by 25%,", scaled(0.25), 20.0),
+        ];
         named.extend((chassis == 72).then(|| {
-            ("Lassen", lassen[first..][..5000].iter().map(|record| record.nodes.min(nodes)).collect(), 2.0)
+            (
+                "Lassen",
+                lassen[first..][..5000]
+                    .iter()
+                    .map(|record| record.nodes.min(nodes))
+                    .collect(),
+                2.0,
+            )
         }));
-        let streams = named.iter().map(|(_, sizes, _)| steps(bench, sizes.clone(), nodes)).collect_vec();
+        let streams = named
+            .iter()
+            .map(|(_, sizes, _)| steps(bench, sizes.clone(), nodes))
+            .collect_vec();
         let output = fluxion
             .as_ref()
             .map(|fluxion| run_fluxion(bench, fluxion, chassis, &streams).stdout)
             .unwrap_or_default();
-        assert!(!output.contains("No matching"), "Fluxion did not place every job");
-        let mut matches =
-            output.lines().filter_map(|line| line.strip_prefix("INFO: ELAPSE=")?.parse::<f64>().ok());
+        assert!(
+            !output.contains("No matching"),
+            "Fluxion did not place every job"
+        );
+        let mut matches = output
+            .lines()
+            .filter_map(|line| line.strip_prefix("INFO: ELAPSE=")?.parse::<f64>().ok());
         for ((name, _, target), steps) in named.iter().zip(&streams) {
             let (ours, theirs) = (
                 with_warren(chassis, steps),
@@ -158,7 +195,19 @@ pub fn cold(bench: &mut Bench) {
     let ours = median(
         &(0..21)
             .map(|_| {
-                bench.warren(&["solve", "-c", "elcapitan", "-N", "64", "--dw", &dw, "-o", "json"]).seconds
+                bench
+                    .warren(&[
+                        "solve",
+                        "-c",
+                        "elcapitan",
+                        "-N",
+                        "64",
+                        "--dw",
+                        &dw,
+                        "-o",
+                        "json",
+                    ])
+                    .seconds
             })
             .collect_vec(),
     );
@@ -181,9 +230,16 @@ pub fn cold(bench: &mut Bench) {
 }
 
 pub fn replay(bench: &mut Bench) {
-    let Some(data) = outside("WARREN_DATA") else { return };
+    let Some(data) = outside("WARREN_DATA") else {
+        return;
+    };
     let records = Trace::read(&data.join(THETA), None).unwrap().records;
-    let (first, last) = records.iter().map(|record| record.submit).minmax().into_option().unwrap();
+    let (first, last) = records
+        .iter()
+        .map(|record| record.submit)
+        .minmax()
+        .into_option()
+        .unwrap();
     let run = |years: usize, jobs: usize, load: &str| {
         let line = |(year, record): (usize, &warren_model::trace::Record)| {
             format!(
@@ -195,8 +251,13 @@ pub fn replay(bench: &mut Bench) {
                 record.duration.unwrap_or(-1.0)
             )
         };
-        let trace =
-            bench.write("trace.swf", &(0..years).cartesian_product(&records[..jobs]).map(line).join("\n"));
+        let trace = bench.write(
+            "trace.swf",
+            &(0..years)
+                .cartesian_product(&records[..jobs])
+                .map(line)
+                .join("\n"),
+        );
         let storage = [
             "--storage",
             "share=0.4,type=xfs,per-node=64GiB-1500GiB",
@@ -234,7 +295,11 @@ pub fn replay(bench: &mut Bench) {
     };
     for (load, name) in [("1", "as submitted"), ("2", "at twice the load")] {
         let (year, queue) = run(1, records.len(), load);
-        let measured = format!("{}, {:.0} MB, up to {queue:.0} waiting", time(year.seconds), year.megabytes);
+        let measured = format!(
+            "{}, {:.0} MB, up to {queue:.0} waiting",
+            time(year.seconds),
+            year.megabytes
+        );
         row(
             &format!("`replay`, a year of Theta with storage at El Capitan size, {name}"),
             &measured,
@@ -249,7 +314,12 @@ pub fn replay(bench: &mut Bench) {
                 decade.seconds / year.seconds,
                 decade.megabytes
             );
-            row("`replay`, ten times the jobs", &measured, "12 times", decade.seconds <= 12.0 * year.seconds);
+            row(
+                "`replay`, ten times the jobs",
+                &measured,
+                "12 times",
+                decade.seconds <= 12.0 * year.seconds,
+            );
         }
     }
 }

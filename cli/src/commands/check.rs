@@ -39,18 +39,32 @@ pub fn run(args: &Check) -> Result<Exit> {
     {
         of_workload(&builder.documents, &documents, &plans, &cluster)?
     } else {
-        vec![(!builder.is_empty()).then(|| builder.build(&cluster)).transpose()?; plans.len()]
+        vec![
+            (!builder.is_empty())
+                .then(|| builder.build(&cluster))
+                .transpose()?;
+            plans.len()
+        ]
     };
     stop::finished_reading();
     let verdict = check_together(&cluster, requests.iter().map(Option::as_ref).zip(&plans))?;
-    let checked = Checked { kind: "Check", version: 1, valid: verdict.is_valid(), verdict: &verdict };
+    let checked = Checked {
+        kind: "Check",
+        version: 1,
+        valid: verdict.is_valid(),
+        verdict: &verdict,
+    };
     args.output.deliver(
         &checked,
         Changes::default(),
         || text::verdict(&verdict, builder.is_empty()),
         || report::verdict(&cluster, &plans, &verdict),
     )?;
-    Ok(if verdict.is_valid() { Exit::Answered } else { Exit::No })
+    Ok(if verdict.is_valid() {
+        Exit::Answered
+    } else {
+        Exit::No
+    })
 }
 
 /// The job that each plan answers: the one that a pack result names beside it, or its namesake.
@@ -61,13 +75,21 @@ fn of_workload(
     cluster: &Cluster,
 ) -> Result<Vec<Option<Request>>> {
     let jobs = workload::read(workload, cluster, None)?;
-    let by_name: std::collections::HashMap<_, _> =
-        jobs.iter().map(|job| (job.request.name.as_str(), job)).collect();
-    let placed = documents.iter().flat_map(|document| listed(&document.value["placed"]));
-    let job_of: std::collections::HashMap<_, _> =
-        placed.filter_map(|entry| entry["plan"]["name"].as_str().zip(entry["name"].as_str())).collect();
+    let by_name: std::collections::HashMap<_, _> = jobs
+        .iter()
+        .map(|job| (job.request.name.as_str(), job))
+        .collect();
+    let placed = documents
+        .iter()
+        .flat_map(|document| listed(&document.value["placed"]));
+    let job_of: std::collections::HashMap<_, _> = placed
+        .filter_map(|entry| entry["plan"]["name"].as_str().zip(entry["name"].as_str()))
+        .collect();
     let request = |plan: &Plan| {
-        let name = job_of.get(plan.name.as_str()).copied().unwrap_or(&plan.name);
+        let name = job_of
+            .get(plan.name.as_str())
+            .copied()
+            .unwrap_or(&plan.name);
         let job = by_name.get(name).ok_or_else(|| {
             InputError::new(
                 format!("the workload has no job named {name}"),

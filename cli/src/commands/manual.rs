@@ -39,6 +39,8 @@ pub fn man(name: Option<&str>) -> Result<Exit> {
         )
     })?;
     let mut page = Vec::new();
-    clap_mangen::Man::new(command.clone()).render(&mut page).map_err(unprintable)?;
+    clap_mangen::Man::new(command.clone())
+        .render(&mut page)
+        .map_err(unprintable)?;
     answer(&page)
 }

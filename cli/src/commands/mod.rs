@@ -68,7 +68,11 @@ impl MachineArgs {
 
     /// These files and the machine's, which no output may replace.
     fn inputs_with<'a>(&'a self, others: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
-        self.cluster.iter().map(Path::new).chain(others.into_iter().map(PathBuf::as_path)).collect()
+        self.cluster
+            .iter()
+            .map(Path::new)
+            .chain(others.into_iter().map(PathBuf::as_path))
+            .collect()
     }
 }
 
@@ -76,9 +80,12 @@ impl RequestArgs {
     fn builder(&self, as_flux: Option<u64>) -> Result<RequestBuilder> {
         let mut on = Document::read(self.on.as_slice())?;
         if self.on.is_some() && on.len() != 1 {
-            return Err(InputError::new("it must be one R", "give the file that `flux job info ID R` wrote")
-                .in_file("--on")
-                .into());
+            return Err(InputError::new(
+                "it must be one R",
+                "give the file that `flux job info ID R` wrote",
+            )
+            .in_file("--on")
+            .into());
         }
         Ok(RequestBuilder {
             documents: Document::read(&self.files)?,
@@ -107,7 +114,8 @@ fn json(value: &impl Serialize) -> Result<String> {
 }
 
 fn yaml(value: &impl Serialize) -> Result<String> {
-    let options = serde_saphyr::ser_options! { prefer_block_scalars: false, no_lang_directive: true };
+    let options =
+        serde_saphyr::ser_options! { prefer_block_scalars: false, no_lang_directive: true };
     serde_saphyr::to_string_with_options(value, options).map_err(unprintable)
 }
 
@@ -126,8 +134,17 @@ impl OutputArgs {
             Format::Yaml => yaml(result)?,
         };
         if let Some(path) = &self.report {
-            let is_picture = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-            changes.write(path, if is_picture { page().picture() } else { page().html() });
+            let is_picture = path
+                .extension()
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+            changes.write(
+                path,
+                if is_picture {
+                    page().picture()
+                } else {
+                    page().html()
+                },
+            );
         }
         changes.apply()?;
         files::print(&printed)
@@ -136,8 +153,11 @@ impl OutputArgs {
 
 /// A line of progress on standard error, drawn only on a terminal, and cleared when dropped.
 fn progress(length: Option<u64>) -> ProgressBar {
-    let template =
-        if length.is_some() { "{bar:30} {percent}% {elapsed} {msg}" } else { "{spinner} {elapsed} {msg}" };
+    let template = if length.is_some() {
+        "{bar:30} {percent}% {elapsed} {msg}"
+    } else {
+        "{spinner} {elapsed} {msg}"
+    };
     let bar = ProgressBar::new(length.unwrap_or(0)).with_style(
         ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
     );

@@ -13,26 +13,46 @@ use warren_solver::planning::{self, Run};
 fn watched<T>(deadline: Deadline, lose: u64, work: impl FnOnce(&Run<'_>) -> T) -> T {
     stop::finished_reading();
     let bar = progress(None);
-    work(&Run { deadline, lose, progress: &|message| bar.set_message(message) })
+    work(&Run {
+        deadline,
+        lose,
+        progress: &|message| bar.set_message(message),
+    })
 }
 
 pub fn fit(args: &args::Fit) -> Result<Exit> {
     let deadline = stop::begin(args.solving.limit(TIME_LIMIT));
     let cluster = args.machine.load()?;
-    let request = args.request.builder(args.solving.flux_chunks())?.build(&cluster)?;
-    let fit = watched(deadline, args.lose, |run| planning::fit(&cluster, &request, run))?;
-    args.output.deliver(&fit, Changes::default(), || text::fit(&fit), || report::fit(&cluster, &fit))?;
+    let request = args
+        .request
+        .builder(args.solving.flux_chunks())?
+        .build(&cluster)?;
+    let fit = watched(deadline, args.lose, |run| {
+        planning::fit(&cluster, &request, run)
+    })?;
+    args.output.deliver(
+        &fit,
+        Changes::default(),
+        || text::fit(&fit),
+        || report::fit(&cluster, &fit),
+    )?;
     Ok(fit.status.into())
 }
 
 fn read(args: &args::Pack) -> Result<(Deadline, Cluster, Vec<Job>)> {
     let deadline = stop::begin(args.solving.limit(TIME_LIMIT));
     let cluster = args.machine.load()?;
-    let jobs = workload::read(&Document::read(&args.workload)?, &cluster, args.solving.flux_chunks())?;
+    let jobs = workload::read(
+        &Document::read(&args.workload)?,
+        &cluster,
+        args.solving.flux_chunks(),
+    )?;
     if jobs.is_empty() {
-        return Err(InputError::new("the workload has no jobs", "list them under `jobs`")
-            .in_file(args.workload[0].display())
-            .into());
+        return Err(
+            InputError::new("the workload has no jobs", "list them under `jobs`")
+                .in_file(args.workload[0].display())
+                .into(),
+        );
     }
     Ok((deadline, cluster, jobs))
 }
@@ -57,7 +77,9 @@ pub fn size(args: &args::Size) -> Result<Exit> {
         Find::Headroom => planning::Find::Headroom,
         Find::PerNode => planning::Find::PerNode,
     };
-    let size = watched(deadline, args.lose, |run| planning::size(&cluster, &jobs, find, run))?;
+    let size = watched(deadline, args.lose, |run| {
+        planning::size(&cluster, &jobs, find, run)
+    })?;
     let cluster = size.cluster.as_ref().unwrap_or(&cluster);
     args.pack.output.deliver(
         &size,

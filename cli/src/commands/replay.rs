@@ -66,8 +66,14 @@ impl<'a> Log<'a> {
     }
 
     fn close(self, changes: &mut Changes<'_>) -> Result<()> {
-        let flushed =
-            self.failure.map_or_else(|| self.file.into_inner().map_err(io::IntoInnerError::into_error), Err);
+        let flushed = self.failure.map_or_else(
+            || {
+                self.file
+                    .into_inner()
+                    .map_err(io::IntoInnerError::into_error)
+            },
+            Err,
+        );
         changes.copy(
             self.path,
             flushed
@@ -81,7 +87,13 @@ impl<'a> Log<'a> {
 fn write_plan(file: &mut impl Write, ran: &Ran, plan: &Plan) -> io::Result<()> {
     serde_json::to_writer(
         &mut *file,
-        &PlanLine { name: &ran.name, submit: ran.submit, start: ran.start, end: ran.end, plan },
+        &PlanLine {
+            name: &ran.name,
+            submit: ran.submit,
+            start: ran.start,
+            end: ran.end,
+            plan,
+        },
     )?;
     file.write_all(b"\n")
 }
@@ -123,13 +135,17 @@ pub fn run(args: &Replay) -> Result<Exit> {
         return sweep::run(args, &cluster, &trace, &scenario);
     }
     let arrivals = arrivals(&trace, &cluster, &scenario)?;
-    let (mut plans, mut table) =
-        (args.plans.as_deref().map(Log::open).transpose()?, args.csv.as_deref().map(Log::open).transpose()?);
+    let (mut plans, mut table) = (
+        args.plans.as_deref().map(Log::open).transpose()?,
+        args.csv.as_deref().map(Log::open).transpose()?,
+    );
     stop::finished_reading();
     let (bar, mut rows) = (progress(Some(arrivals.len() as u64)), Vec::new());
     let results = replay(&cluster, &arrivals, &scenario, &mut |ran, plan| {
         bar.inc(1);
-        plans.iter_mut().for_each(|log| log.append(|file| write_plan(file, ran, plan)));
+        plans
+            .iter_mut()
+            .for_each(|log| log.append(|file| write_plan(file, ran, plan)));
         rows.extend(table.as_ref().map(|_| ran.clone()));
     })?;
     drop(bar);
@@ -137,7 +153,10 @@ pub fn run(args: &Replay) -> Result<Exit> {
         log.append(|file| write_rows(file, rows));
     }
     let mut changes = Changes::default();
-    plans.into_iter().chain(table).try_for_each(|log| log.close(&mut changes))?;
+    plans
+        .into_iter()
+        .chain(table)
+        .try_for_each(|log| log.close(&mut changes))?;
     let replayed = Replayed {
         kind: "Replay",
         version: 1,
@@ -151,5 +170,9 @@ pub fn run(args: &Replay) -> Result<Exit> {
         || text::replay(&results, replayed.prediction),
         || report::replay(&results),
     )?;
-    Ok(if results.finished { Exit::Answered } else { Exit::NoVerdict })
+    Ok(if results.finished {
+        Exit::Answered
+    } else {
+        Exit::NoVerdict
+    })
 }

@@ -9,32 +9,62 @@ use warren_model::{Cluster, Plan, Request, RequestBuilder};
 use warren_solver::{Options, Weights, export_model, solve};
 
 /// `plan.json` comes last, so that it never stands beside an older plan's files.
-const OUT_FILES: [&str; 5] = ["R.json", "servers.yaml", "computes.yaml", "jobspec.json", "plan.json"];
+const OUT_FILES: [&str; 5] = [
+    "R.json",
+    "servers.yaml",
+    "computes.yaml",
+    "jobspec.json",
+    "plan.json",
+];
 
 pub fn run(args: &Solve) -> Result<Exit> {
     let deadline = stop::begin(args.solving.limit(TIME_LIMIT));
-    let out_files: Vec<_> =
-        args.out.iter().flat_map(|folder| OUT_FILES.map(|name| folder.join(name))).collect();
-    files::protect(out_files.iter().map(|path| &**path), &args.machine.inputs_with(&args.request.files))?;
+    let out_files: Vec<_> = args
+        .out
+        .iter()
+        .flat_map(|folder| OUT_FILES.map(|name| folder.join(name)))
+        .collect();
+    files::protect(
+        out_files.iter().map(|path| &**path),
+        &args.machine.inputs_with(&args.request.files),
+    )?;
     let cluster = args.machine.load()?;
-    let request = RequestBuilder { start: args.start, ..args.request.builder(args.solving.flux_chunks())? }
-        .build(&cluster)?;
+    let request = RequestBuilder {
+        start: args.start,
+        ..args.request.builder(args.solving.flux_chunks())?
+    }
+    .build(&cluster)?;
     stop::finished_reading();
-    let plan = solve(&cluster, &request, &Options { deadline, ..Options::default() })?;
+    let plan = solve(
+        &cluster,
+        &request,
+        &Options {
+            deadline,
+            ..Options::default()
+        },
+    )?;
     let mut changes = Changes::default();
     if let Some(path) = &args.write_model {
         changes.write(path, model(&cluster, &request, &plan, path)?);
     }
     if let Some(folder) = &args.out {
         std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
-        for (path, content) in out_files.iter().zip(out_contents(&cluster, &request, &plan)?) {
+        for (path, content) in out_files
+            .iter()
+            .zip(out_contents(&cluster, &request, &plan)?)
+        {
             match content {
                 Some(content) => changes.write(path, content),
                 None => changes.remove(path),
             }
         }
     }
-    args.output.deliver(&plan, changes, || text::plan(&cluster, &plan), || report::plan(&cluster, &plan))?;
+    args.output.deliver(
+        &plan,
+        changes,
+        || text::plan(&cluster, &plan),
+        || report::plan(&cluster, &plan),
+    )?;
     Ok(plan.status.into())
 }
 
@@ -45,7 +75,11 @@ fn out_contents(cluster: &Cluster, request: &Request, plan: &Plan) -> Result<[Op
         plan.r.as_ref().map(json).transpose()?,
         (!servers.is_empty()).then(|| servers.join("---\n")),
         plan.computes.as_ref().map(yaml).transpose()?,
-        request.pinned_jobspec(cluster, plan).as_ref().map(json).transpose()?,
+        request
+            .pinned_jobspec(cluster, plan)
+            .as_ref()
+            .map(json)
+            .transpose()?,
         Some(json(plan)?),
     ])
 }
@@ -59,8 +93,15 @@ fn model(cluster: &Cluster, request: &Request, plan: &Plan, path: &Path) -> Resu
             .join("model")
             .with_extension(path.extension().unwrap_or_default().to_ascii_lowercase());
         let Weights { node, chassis } = export_model(cluster, request, plan, &draft)?;
-        let nodes = if node > 0 { format!("{node} x nodes + ") } else { String::new() };
-        tell("note", &format!("the model minimises {nodes}{chassis} x chassis + remote allocations"));
+        let nodes = if node > 0 {
+            format!("{node} x nodes + ")
+        } else {
+            String::new()
+        };
+        tell(
+            "note",
+            &format!("the model minimises {nodes}{chassis} x chassis + remote allocations"),
+        );
         Ok(std::fs::read(&draft).map_err(|error| unwritable(path, &error))?)
     })
 }

@@ -18,8 +18,16 @@ use warren_solver::replay::{Results, Scenario, arrivals, replay};
 
 const MOST_RUNS: usize = 100_000;
 /// In the order that they are applied: a machine is resized before its rabbits are.
-const KEYS: [&str; 8] =
-    ["chassis", "capacity", "load", "scale-nodes", "policy", "profile", "seed", "as-flux"];
+const KEYS: [&str; 8] = [
+    "chassis",
+    "capacity",
+    "load",
+    "scale-nodes",
+    "policy",
+    "profile",
+    "seed",
+    "as-flux",
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct Sweep {
@@ -42,7 +50,9 @@ pub struct SweepRun {
 
 impl SweepRun {
     pub fn values(&self) -> impl Iterator<Item = String> + '_ {
-        self.settings.values().map(|value| value.as_str().unwrap_or_default().to_owned())
+        self.settings
+            .values()
+            .map(|value| value.as_str().unwrap_or_default().to_owned())
     }
 }
 
@@ -53,15 +63,20 @@ fn bad(problem: String, remedy: impl Into<String>) -> InputError {
 /// Each `--vary` as its key with each of its values.
 fn axes(varied: &[String]) -> Result<Vec<Vec<(String, Value)>>> {
     let axis = |text: &String| {
-        let (key, values) =
-            text.split_once('=').map(|(key, values)| (key.trim().to_lowercase(), values)).unwrap_or_default();
+        let (key, values) = text
+            .split_once('=')
+            .map(|(key, values)| (key.trim().to_lowercase(), values))
+            .unwrap_or_default();
         if !KEYS.contains(&key.as_str()) {
             return Err(bad(
                 format!("{text:?} varies nothing"),
                 format!("write KEY=A,B,C with one of {}", KEYS.join(", ")),
             ));
         }
-        Ok(values.split(',').map(|value| (key.clone(), value.trim().into())).collect_vec())
+        Ok(values
+            .split(',')
+            .map(|value| (key.clone(), value.trim().into()))
+            .collect_vec())
     };
     let axes: Vec<_> = varied.iter().map(axis).try_collect()?;
     if !axes.iter().map(|axis| &axis[0].0).all_unique()
@@ -84,7 +99,10 @@ fn vary(
     settings: &Map<String, Value>,
 ) -> Result<(Cluster, Scenario)> {
     let (mut cluster, mut scenario) = (cluster.clone(), scenario.clone());
-    for (key, value) in KEYS.into_iter().filter_map(|key| Some((key, settings.get(key)?.as_str()?))) {
+    for (key, value) in KEYS
+        .into_iter()
+        .filter_map(|key| Some((key, settings.get(key)?.as_str()?)))
+    {
         let wrong = |remedy: &str| bad(format!("{value:?} is not a value for {key}"), remedy);
         match key {
             "chassis" => {
@@ -105,10 +123,13 @@ fn vary(
                 )
             }
             "load" => scenario.load = factor(value).map_err(|remedy| wrong(&remedy))?,
-            "scale-nodes" => scenario.scale_nodes = factor(value).map_err(|remedy| wrong(&remedy))?,
+            "scale-nodes" => {
+                scenario.scale_nodes = factor(value).map_err(|remedy| wrong(&remedy))?
+            }
             "policy" => {
-                scenario.policy =
-                    args::Policy::from_str(value, true).map_err(|_| wrong("write fcfs or easy"))?.into()
+                scenario.policy = args::Policy::from_str(value, true)
+                    .map_err(|_| wrong("write fcfs or easy"))?
+                    .into()
             }
             "profile" if scenario.storage.is_empty() => {
                 return Err(bad(
@@ -132,12 +153,29 @@ fn vary(
 /// A digest of all that decides the results.
 fn identify(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario) -> String {
     let mut hasher = DefaultHasher::new();
-    let conditions = Scenario { deadline: warren_solver::Deadline::NEVER, ..scenario.clone() };
-    (&args.vary, format!("{conditions:?}"), cluster.idle_nodes(), cluster.usable_bytes()).hash(&mut hasher);
+    let conditions = Scenario {
+        deadline: warren_solver::Deadline::NEVER,
+        ..scenario.clone()
+    };
+    (
+        &args.vary,
+        format!("{conditions:?}"),
+        cluster.idle_nodes(),
+        cluster.usable_bytes(),
+    )
+        .hash(&mut hasher);
     trace.records.iter().for_each(|record| {
-        (record.nodes, record.submit.to_bits(), record.runtime.to_bits()).hash(&mut hasher)
+        (
+            record.nodes,
+            record.submit.to_bits(),
+            record.runtime.to_bits(),
+        )
+            .hash(&mut hasher)
     });
-    trace.workload.iter().for_each(|document| document.value.to_string().hash(&mut hasher));
+    trace
+        .workload
+        .iter()
+        .for_each(|document| document.value.to_string().hash(&mut hasher));
     format!("{:016x}", hasher.finish())
 }
 
@@ -145,24 +183,46 @@ pub fn run(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario)
     let axes = axes(&args.vary)?;
     // A bad value stops the sweep before it has run for hours.
     for setting in axes.iter().flatten() {
-        let (cluster, scenario) = vary(args, cluster, scenario, &[setting.clone()].into_iter().collect())?;
+        let (cluster, scenario) = vary(
+            args,
+            cluster,
+            scenario,
+            &[setting.clone()].into_iter().collect(),
+        )?;
         arrivals(&Trace::default(), &cluster, &scenario)?;
     }
-    let all: Vec<Map<String, Value>> =
-        axes.into_iter().multi_cartesian_product().map(Map::from_iter).collect();
+    let all: Vec<Map<String, Value>> = axes
+        .into_iter()
+        .multi_cartesian_product()
+        .map(Map::from_iter)
+        .collect();
     let (total, (shard, shards)) = (all.len(), args.shard.unwrap_or((0, 1)));
-    let mine =
-        all.into_iter().enumerate().filter(|(index, _)| index % shards == shard % shards).collect_vec();
+    let mine = all
+        .into_iter()
+        .enumerate()
+        .filter(|(index, _)| index % shards == shard % shards)
+        .collect_vec();
     stop::finished_reading();
     let bar = progress(Some((mine.len() * trace.records.len().max(1)) as u64));
     let run = |(index, settings)| {
         let (cluster, scenario) = vary(args, cluster, scenario, &settings)?;
-        let results = replay(&cluster, &arrivals(trace, &cluster, &scenario)?, &scenario, &mut |_, _| {
-            bar.inc(u64::from(!trace.records.is_empty()))
-        })?;
-        Ok(SweepRun { index, settings, results })
+        let results = replay(
+            &cluster,
+            &arrivals(trace, &cluster, &scenario)?,
+            &scenario,
+            &mut |_, _| bar.inc(u64::from(!trace.records.is_empty())),
+        )?;
+        Ok(SweepRun {
+            index,
+            settings,
+            results,
+        })
     };
-    let runs = mine.into_par_iter().with_max_len(1).map(run).collect::<Result<_>>()?;
+    let runs = mine
+        .into_par_iter()
+        .with_max_len(1)
+        .map(run)
+        .collect::<Result<_>>()?;
     drop(bar);
     deliver(
         &args.output,
@@ -187,18 +247,26 @@ pub fn merge(args: &Merge) -> Result<Exit> {
             None => merged = Some((shard, document)),
             Some((sweep, _)) if sweep.id == shard.id => sweep.runs.extend(shard.runs),
             Some((_, first)) => {
-                return Err(InputError::new("they are shards of different sweeps", REMEDY)
-                    .in_file(format!("{} and {}", first.file, document.file))
-                    .into());
+                return Err(
+                    InputError::new("they are shards of different sweeps", REMEDY)
+                        .in_file(format!("{} and {}", first.file, document.file))
+                        .into(),
+                );
             }
         }
     }
     let (mut sweep, _) = merged.ok_or_else(|| InputError::new("there are no shards", REMEDY))?;
-    sweep.runs.sort_by_key(|run| (run.index, !run.results.finished));
+    sweep
+        .runs
+        .sort_by_key(|run| (run.index, !run.results.finished));
     sweep.runs.dedup_by_key(|run| run.index);
     if sweep.runs.len() != sweep.total {
         return Err(InputError::new(
-            format!("the shards hold {} of the sweep's {} runs", sweep.runs.len(), sweep.total),
+            format!(
+                "the shards hold {} of the sweep's {} runs",
+                sweep.runs.len(),
+                sweep.total
+            ),
             REMEDY,
         )
         .into());
@@ -207,6 +275,15 @@ pub fn merge(args: &Merge) -> Result<Exit> {
 }
 
 fn deliver(output: &OutputArgs, sweep: &Sweep) -> Result<Exit> {
-    output.deliver(sweep, Changes::default(), || text::sweep(sweep), || report::sweep(sweep))?;
-    Ok(if sweep.runs.iter().all(|run| run.results.finished) { Exit::Answered } else { Exit::NoVerdict })
+    output.deliver(
+        sweep,
+        Changes::default(),
+        || text::sweep(sweep),
+        || report::sweep(sweep),
+    )?;
+    Ok(if sweep.runs.iter().all(|run| run.results.finished) {
+        Exit::Answered
+    } else {
+        Exit::NoVerdict
+    })
 }

@@ -13,7 +13,11 @@ const WIDTH: usize = 1140;
 const TICKS: usize = 4;
 
 pub fn series(results: &Results, value: fn(&Sample) -> f64) -> Vec<(f64, f64)> {
-    results.timeline.iter().map(|sample| (sample.time, value(sample))).collect()
+    results
+        .timeline
+        .iter()
+        .map(|sample| (sample.time, value(sample)))
+        .collect()
 }
 
 pub fn whole(value: f64) -> String {
@@ -57,16 +61,31 @@ pub fn lines(series: &[(String, Vec<(f64, f64)>)], spell: fn(f64) -> String) -> 
             text x=(legend + 34) y="14" { (name) }
         }
     };
-    svg(WIDTH, (top + height) as usize + 24, 1.0, "A chart over time", content)
+    svg(
+        WIDTH,
+        (top + height) as usize + 24,
+        1.0,
+        "A chart over time",
+        content,
+    )
 }
 
 /// Wait percentiles, one row each, on a scale of logarithms.
 pub fn waits(rows: &[(String, Percentiles)]) -> Markup {
-    let left =
-        20.0 + 6.2 * rows.iter().map(|(name, _)| name.chars().count().min(70)).max().unwrap_or(0) as f64;
-    let longest = rows.iter().map(|(_, waits)| waits.max).fold(600.0, f64::max);
+    let left = 20.0
+        + 6.2
+            * rows
+                .iter()
+                .map(|(name, _)| name.chars().count().min(70))
+                .max()
+                .unwrap_or(0) as f64;
+    let longest = rows
+        .iter()
+        .map(|(_, waits)| waits.max)
+        .fold(600.0, f64::max);
     let x = |seconds: f64| {
-        (left + (seconds / 10.0).ln_1p() / (longest / 10.0).ln_1p() * (WIDTH as f64 - left - 30.0)).round()
+        (left + (seconds / 10.0).ln_1p() / (longest / 10.0).ln_1p() * (WIDTH as f64 - left - 30.0))
+            .round()
     };
     let bottom = 30 + 24 * rows.len();
     let content = html! {

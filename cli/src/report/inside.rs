@@ -23,13 +23,19 @@ pub fn nodes(cluster: &Cluster, plan: &Plan) -> Option<Markup> {
         .slots
         .iter()
         .flat_map(|(label, entries)| entries.iter().map(move |entry| (&**label, entry)))
-        .sorted_by_key(|(label, entry)| (entry.cores.len() / entry.count.max(1), *label == "rabbit"))
+        .sorted_by_key(|(label, entry)| {
+            (entry.cores.len() / entry.count.max(1), *label == "rabbit")
+        })
         .collect_vec();
     let on_rank = entries
         .iter()
         .enumerate()
         .flat_map(|(index, (_, entry))| {
-            entry.ranks.iter().take(machine.nodes.len()).map(move |rank| (rank, index))
+            entry
+                .ranks
+                .iter()
+                .take(machine.nodes.len())
+                .map(move |rank| (rank, index))
         })
         .into_group_map();
     let layout = |(rank, slots): (u32, Vec<usize>)| {
@@ -78,19 +84,29 @@ pub fn nodes(cluster: &Cluster, plan: &Plan) -> Option<Markup> {
 fn node(cluster: &Cluster, node: NodeId, slots: &[(&str, &SlotEntry)]) -> Markup {
     let (hardware, held) = (
         cluster.machine.hardware_of(node),
-        cluster.held_share(node).map_or(Share::default(), |held| (**held).clone()),
+        cluster
+            .held_share(node)
+            .map_or(Share::default(), |held| (**held).clone()),
     );
     // Slots of one entry share its cores and GPUs equally, in order.
     let slot_of = |id: u32, ids: fn(&SlotEntry) -> &IdSet| {
-        let (index, (_, entry)) = slots.iter().find_position(|(_, entry)| ids(entry).contains(id))?;
+        let (index, (_, entry)) = slots
+            .iter()
+            .find_position(|(_, entry)| ids(entry).contains(id))?;
         let position = ids(entry).iter().position(|other| other == id)? as u64;
         Some(
-            slots[..index].iter().map(|(_, entry)| entry.count).sum::<u64>()
+            slots[..index]
+                .iter()
+                .map(|(_, entry)| entry.count)
+                .sum::<u64>()
                 + position * entry.count / ids(entry).len(),
         )
     };
     let cells = |all: &IdSet, taken: &IdSet, ids: fn(&SlotEntry) -> &IdSet| {
-        all.iter().take(MOST_CELLS).map(|id| (id, slot_of(id, ids), taken.contains(id))).collect_vec()
+        all.iter()
+            .take(MOST_CELLS)
+            .map(|id| (id, slot_of(id, ids), taken.contains(id)))
+            .collect_vec()
     };
     let cores = cells(hardware.cores(), &held.cores, |entry| &entry.cores);
     let gpus = cells(hardware.gpus(), &held.gpus, |entry| &entry.gpus);

@@ -47,7 +47,10 @@ pub struct Map<'a> {
 fn segment(job: Option<usize>, resident: &Resident) -> Segment {
     Segment {
         job,
-        text: format!("{} {}: {} x {}", resident.name, resident.label, resident.count, resident.size),
+        text: format!(
+            "{} {}: {} x {}",
+            resident.name, resident.label, resident.count, resident.size
+        ),
         bytes: resident.size * resident.count,
     }
 }
@@ -84,7 +87,12 @@ impl<'a> Map<'a> {
     pub fn new(cluster: &'a Cluster, jobs: &'a [Holding]) -> Self {
         let mut segments = residents(cluster)
             .iter()
-            .map(|residents| residents.iter().map(|resident| segment(None, resident)).collect_vec())
+            .map(|residents| {
+                residents
+                    .iter()
+                    .map(|resident| segment(None, resident))
+                    .collect_vec()
+            })
             .collect_vec();
         for (job, set) in jobs
             .iter()
@@ -130,10 +138,14 @@ impl<'a> Map<'a> {
 
     /// A rabbit's space: what others hold, then what the jobs take, within the outline of its capacity.
     pub fn bar(&self, chassis: ChassisId, y: usize, width: usize, height: usize) -> Markup {
-        let Some(rabbit) = &self.cluster.machine.chassis[chassis].rabbit else { return html! {} };
+        let Some(rabbit) = &self.cluster.machine.chassis[chassis].rabbit else {
+            return html! {};
+        };
         let length = |bytes: Bytes| width as f64 * bytes.0 as f64 / rabbit.capacity.0.max(1) as f64;
-        let (own, others): (Vec<_>, Vec<_>) =
-            self.segments(chassis).iter().partition(|segment| segment.job.is_some());
+        let (own, others): (Vec<_>, Vec<_>) = self
+            .segments(chassis)
+            .iter()
+            .partition(|segment| segment.job.is_some());
         let used = self.cluster.used_bytes(chassis);
         let apart = others.len() <= MOST_SEGMENTS
             && others.iter().map(|segment| segment.bytes).sum::<Bytes>() == used;
@@ -142,16 +154,16 @@ impl<'a> Map<'a> {
         } else {
             vec![(None, used)]
         };
-        let spans = others.into_iter().chain(own.iter().map(|segment| (segment.job, segment.bytes))).scan(
-            0.0,
-            |end: &mut f64, (job, bytes)| {
+        let spans = others
+            .into_iter()
+            .chain(own.iter().map(|segment| (segment.job, segment.bytes)))
+            .scan(0.0, |end: &mut f64, (job, bytes)| {
                 // Even a small allocation shows.
                 let span = length(bytes).max(0.8);
                 let start = end.min(width as f64 - 0.8);
                 *end += span;
                 Some((job, start, span.min(width as f64 - start)))
-            },
-        );
+            });
         html! {
             @for (job, start, span) in spans {
                 path class={ "cut " (job.map_or("striped".into(), |job| class(Look::Job(job)))) } d=(format!("M{start:.1} {y}h{span:.1}v{height}H{start:.1}z")) {}
@@ -162,29 +174,60 @@ impl<'a> Map<'a> {
     }
 
     fn tooltip(&self, id: ChassisId) -> String {
-        let (machine, nodes) = (&self.cluster.machine, &self.cluster.machine.chassis[id].nodes);
-        let jobs = nodes.iter().filter_map(|node| self.owners.get(node)).counts().into_iter().sorted();
-        let jobs =
-            jobs.map(|(job, nodes)| format!("{}: {}", self.jobs[*job].name, counted(nodes as u64, "node")));
-        let allocations =
-            self.segments(id).iter().rev().take(2 * MOST_SEGMENTS).map(|segment| segment.text.clone());
-        [format!("{}: {}", machine.chassis_name(id), machine.hostlist(nodes.iter().copied()))]
+        let (machine, nodes) = (
+            &self.cluster.machine,
+            &self.cluster.machine.chassis[id].nodes,
+        );
+        let jobs = nodes
+            .iter()
+            .filter_map(|node| self.owners.get(node))
+            .counts()
             .into_iter()
-            .chain(jobs)
-            .chain(allocations)
-            .join("\n")
+            .sorted();
+        let jobs = jobs.map(|(job, nodes)| {
+            format!(
+                "{}: {}",
+                self.jobs[*job].name,
+                counted(nodes as u64, "node")
+            )
+        });
+        let allocations = self
+            .segments(id)
+            .iter()
+            .rev()
+            .take(2 * MOST_SEGMENTS)
+            .map(|segment| segment.text.clone());
+        [format!(
+            "{}: {}",
+            machine.chassis_name(id),
+            machine.hostlist(nodes.iter().copied())
+        )]
+        .into_iter()
+        .chain(jobs)
+        .chain(allocations)
+        .join("\n")
     }
 
     fn chassis(&self, id: ChassisId, numbered: bool) -> Markup {
         let nodes = &self.cluster.machine.chassis[id].nodes;
         let place = |index: usize| (index % ACROSS * NODE, 10 + index / ACROSS * NODE);
-        let paths = nodes.iter().enumerate().map(|(index, &node)| (self.look(node), index)).into_group_map();
+        let paths = nodes
+            .iter()
+            .enumerate()
+            .map(|(index, &node)| (self.look(node), index))
+            .into_group_map();
         let dead_links: String = nodes
             .iter()
             .positions(|&node| self.cluster.link_is_dead(node))
             .map(|index| format!("M{} {}h7", place(index).0, place(index).1 + 7))
             .collect();
-        let name: String = self.cluster.machine.chassis_name(id).chars().take(14).collect();
+        let name: String = self
+            .cluster
+            .machine
+            .chassis_name(id)
+            .chars()
+            .take(14)
+            .collect();
         html! {
             title { (self.tooltip(id)) }
             text.name y="7" { (name) }
@@ -200,7 +243,11 @@ impl<'a> Map<'a> {
     }
 
     fn legend(&self) -> Markup {
-        let subject = if self.jobs.len() > 1 { "planned jobs" } else { "planned" };
+        let subject = if self.jobs.len() > 1 {
+            "planned jobs"
+        } else {
+            "planned"
+        };
         let looks = [
             (Look::Job(0), subject),
             (Look::Taken, "taken"),
@@ -208,9 +255,16 @@ impl<'a> Map<'a> {
             (Look::Free, "free"),
             (Look::Down, "down"),
         ];
-        let places = looks.into_iter().skip(usize::from(self.jobs.is_empty())).scan(0, |x, (look, name)| {
-            Some((look, name, std::mem::replace(x, *x + 22 + 9 * name.len() / 2)))
-        });
+        let places = looks
+            .into_iter()
+            .skip(usize::from(self.jobs.is_empty()))
+            .scan(0, |x, (look, name)| {
+                Some((
+                    look,
+                    name,
+                    std::mem::replace(x, *x + 22 + 9 * name.len() / 2),
+                ))
+            });
         html! {
             @for (look, name, x) in places { path class=(class(look)) d=(glyph(look, x, 2)) {} text.name x=(x + 10) y="8.5" { (name) } }
             text.name y="20" { "A square is a node. The bar is the chassis's rabbit: striped if taken, solid if planned." }
@@ -224,15 +278,26 @@ impl<'a> Map<'a> {
         };
         let numbered = self.jobs.len() > 1 && shown.len() <= MOST_NUMBERED;
         let tall = |id: &ChassisId| {
-            16 + self.cluster.machine.chassis[*id].nodes.len().div_ceil(ACROSS) * NODE + GAP - 2
+            16 + self.cluster.machine.chassis[*id]
+                .nodes
+                .len()
+                .div_ceil(ACROSS)
+                * NODE
+                + GAP
+                - 2
         };
         let rows = shown
             .chunks(columns)
             .scan(LEGEND, |y, row| {
-                Some((row, std::mem::replace(y, *y + row.iter().map(tall).max().unwrap_or(0))))
+                Some((
+                    row,
+                    std::mem::replace(y, *y + row.iter().map(tall).max().unwrap_or(0)),
+                ))
             })
             .collect_vec();
-        let height = rows.last().map_or(LEGEND, |(row, y)| y + row.iter().map(tall).max().unwrap_or(0));
+        let height = rows.last().map_or(LEGEND, |(row, y)| {
+            y + row.iter().map(tall).max().unwrap_or(0)
+        });
         let width = shown.len().clamp(5, columns) * (BAR + GAP);
         let content = html! {
             (stripes())

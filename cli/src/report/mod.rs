@@ -44,31 +44,58 @@ fn with_jobs(parts: text::Parts, cluster: &Cluster, jobs: &[Holding]) -> Page {
 }
 
 pub fn plan(cluster: &Cluster, plan: &Plan) -> Page {
-    with_jobs(text::plan_parts(cluster, plan), cluster, &holdings(cluster, [plan]))
-        .named(&plan.name)
-        .and("Inside the nodes", inside::nodes(cluster, plan))
+    with_jobs(
+        text::plan_parts(cluster, plan),
+        cluster,
+        &holdings(cluster, [plan]),
+    )
+    .named(&plan.name)
+    .and("Inside the nodes", inside::nodes(cluster, plan))
 }
 
 pub fn verdict(cluster: &Cluster, plans: &[Plan], verdict: &Verdict) -> Page {
-    let inside = plans.iter().exactly_one().ok().and_then(|plan| inside::nodes(cluster, plan));
-    with_jobs(text::verdict_parts(verdict), cluster, &holdings(cluster, plans))
-        .and("Inside the nodes", inside)
+    let inside = plans
+        .iter()
+        .exactly_one()
+        .ok()
+        .and_then(|plan| inside::nodes(cluster, plan));
+    with_jobs(
+        text::verdict_parts(verdict),
+        cluster,
+        &holdings(cluster, plans),
+    )
+    .and("Inside the nodes", inside)
 }
 
 pub fn overview(cluster: &Cluster, chassis: &[ChassisId], overview: &Overview) -> Page {
     let map = Map::new(cluster, &[]);
-    let used = chassis.iter().copied().filter(|&id| cluster.state(id).allocations > 0).collect_vec();
-    Page::new(text::overview_parts(overview), "The machine", map.picture(chassis))
-        .and("Space on the rabbits", space::table(&map, &used))
+    let used = chassis
+        .iter()
+        .copied()
+        .filter(|&id| cluster.state(id).allocations > 0)
+        .collect_vec();
+    Page::new(
+        text::overview_parts(overview),
+        "The machine",
+        map.picture(chassis),
+    )
+    .and("Space on the rabbits", space::table(&map, &used))
 }
 
 pub fn fit(cluster: &Cluster, fit: &Fit) -> Page {
     let mut cluster = cluster.clone();
-    for rabbit in fit.lost.iter().filter_map(|name| cluster.machine.rabbit_named(name)).collect_vec() {
+    for rabbit in fit
+        .lost
+        .iter()
+        .filter_map(|name| cluster.machine.rabbit_named(name))
+        .collect_vec()
+    {
         cluster.set_rabbit_down(rabbit, true);
     }
-    with_jobs(text::fit_parts(fit), &cluster, &fit.holdings)
-        .and("Stranded capacity", space::stranded(&cluster, &fit.holdings))
+    with_jobs(text::fit_parts(fit), &cluster, &fit.holdings).and(
+        "Stranded capacity",
+        space::stranded(&cluster, &fit.holdings),
+    )
 }
 
 fn placed(parts: text::Parts, cluster: &Cluster, placed: &[Placed]) -> Page {
@@ -87,18 +114,29 @@ pub fn size(cluster: &Cluster, size: &Size) -> Page {
 pub fn replay(results: &Results) -> Page {
     let of = |value: fn(&_) -> f64| charts::series(results, value);
     let utilisation = charts::lines(
-        &[("nodes".into(), of(|at| at.nodes)), ("storage".into(), of(|at| at.storage))],
+        &[
+            ("nodes".into(), of(|at| at.nodes)),
+            ("storage".into(), of(|at| at.storage)),
+        ],
         text::percent,
     );
     let waits = results
         .by_size
         .iter()
-        .map(|class| (format!("{} nodes", class.nodes).replace("all nodes", "all jobs"), class.wait))
+        .map(|class| {
+            (
+                format!("{} nodes", class.nodes).replace("all nodes", "all jobs"),
+                class.wait,
+            )
+        })
         .collect_vec();
     Page::new(text::replay_parts(results), "Utilisation", utilisation)
         .and(
             "Jobs waiting",
-            Some(charts::lines(&[("jobs waiting".into(), of(|at| at.queue))], charts::whole)),
+            Some(charts::lines(
+                &[("jobs waiting".into(), of(|at| at.queue))],
+                charts::whole,
+            )),
         )
         .and("Waits", Some(charts::waits(&waits)))
 }
@@ -109,7 +147,11 @@ pub fn sweep(sweep: &Sweep) -> Page {
         .iter()
         .map(|run| {
             (
-                run.settings.keys().zip(run.values()).map(|(key, value)| format!("{key}={value}")).join(" "),
+                run.settings
+                    .keys()
+                    .zip(run.values())
+                    .map(|(key, value)| format!("{key}={value}"))
+                    .join(" "),
                 &run.results,
             )
         })
@@ -119,14 +161,19 @@ pub fn sweep(sweep: &Sweep) -> Page {
         .filter_map(|(name, results)| Some((name.clone(), results.by_size.first()?.wait)))
         .collect_vec();
     let over_time = |value: fn(&_) -> f64, spell| {
-        let series =
-            named.iter().map(|(name, results)| (name.clone(), charts::series(results, value))).collect_vec();
+        let series = named
+            .iter()
+            .map(|(name, results)| (name.clone(), charts::series(results, value)))
+            .collect_vec();
         Some(
             maud::html! { @for some in series.chunks(charts::MOST_SERIES).take(12) { (charts::lines(some, spell)) } },
         )
     };
     Page::new(text::sweep_parts(sweep), "Waits", charts::waits(&waits))
         .and("Node utilisation", over_time(|at| at.nodes, text::percent))
-        .and("Storage utilisation", over_time(|at| at.storage, text::percent))
+        .and(
+            "Storage utilisation",
+            over_time(|at| at.storage, text::percent),
+        )
         .and("Jobs waiting", over_time(|at| at.queue, charts::whole))
 }

@@ -36,21 +36,32 @@ fn table(table: &Table) -> Markup {
 
 impl Page {
     pub fn new(parts: Parts, title: &'static str, picture: Markup) -> Self {
-        Self { parts, name: None, sections: vec![(title, picture)] }
+        Self {
+            parts,
+            name: None,
+            sections: vec![(title, picture)],
+        }
     }
 
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.to_owned()), ..self }
+        Self {
+            name: Some(name.to_owned()),
+            ..self
+        }
     }
 
     pub fn and(mut self, title: &'static str, section: Option<Markup>) -> Self {
-        self.sections.extend(section.map(|section| (title, section)));
+        self.sections
+            .extend(section.map(|section| (title, section)));
         self
     }
 
     pub fn html(self) -> String {
-        let (short, long): (Vec<_>, Vec<_>) =
-            self.parts.tables.iter().partition(|table| table.rows.len() <= LONG_TABLE);
+        let (short, long): (Vec<_>, Vec<_>) = self
+            .parts
+            .tables
+            .iter()
+            .partition(|table| table.rows.len() <= LONG_TABLE);
         let section = |(title, content): &(&str, Markup)| html! { h2 { (title) } (content) };
         let page = html! {
             (DOCTYPE)

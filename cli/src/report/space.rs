@@ -15,8 +15,11 @@ const MOST_LISTED: usize = 8;
 pub fn table(map: &Map<'_>, rabbits: &[ChassisId]) -> Option<Markup> {
     let row = |&id: &ChassisId| {
         let segments = map.segments(id);
-        let planned: Bytes =
-            segments.iter().filter(|segment| segment.job.is_some()).map(|segment| segment.bytes).sum();
+        let planned: Bytes = segments
+            .iter()
+            .filter(|segment| segment.job.is_some())
+            .map(|segment| segment.bytes)
+            .sum();
         html! { tr {
             td { (map.cluster.machine.chassis_name(id)) }
             td { (svg(121, 7, 2.0, "its space", map.bar(id, 1, 120, 5))) }
@@ -46,13 +49,24 @@ pub fn stranded(cluster: &Cluster, jobs: &[Holding]) -> Option<Markup> {
         .iter()
         .flat_map(|job| &job.allocations)
         .filter(|set| ["xfs", "gfs2", "raw"].contains(&&*set.label));
-    let least = per_compute.map(|set| set.size).min().unwrap_or(warren_model::demand::MIN_ALLOCATION);
-    let (full, open): (Vec<_>, Vec<_>) =
-        after.machine.rabbits().map(|(id, _)| id).partition(|&id| after.state(id).idle == 0);
+    let least = per_compute
+        .map(|set| set.size)
+        .min()
+        .unwrap_or(warren_model::demand::MIN_ALLOCATION);
+    let (full, open): (Vec<_>, Vec<_>) = after
+        .machine
+        .rabbits()
+        .map(|(id, _)| id)
+        .partition(|&id| after.state(id).idle == 0);
     let bytes: Bytes = full.iter().map(|&id| after.free_bytes(id)).sum();
-    let starved =
-        open.into_iter().filter(|&id| after.free_bytes(id) < least || !after.rabbit_serves(id)).collect_vec();
-    let nodes: u64 = starved.iter().map(|&id| u64::from(after.state(id).idle)).sum();
+    let starved = open
+        .into_iter()
+        .filter(|&id| after.free_bytes(id) < least || !after.rabbit_serves(id))
+        .collect_vec();
+    let nodes: u64 = starved
+        .iter()
+        .map(|&id| u64::from(after.state(id).idle))
+        .sum();
     (!jobs.is_empty()).then(|| html! { ul {
         li { "Free behind the " (counted(full.len() as u64, "chassis")) " without an idle node: " b { (bytes) } ". Only remote allocations can use it." }
         li { "Idle beside the " (counted(starved.len() as u64, "rabbit")) " without " (least) " to give: " b { (counted(nodes, "node")) } ". Only jobs without local storage can use them." }

@@ -25,30 +25,44 @@ pub struct Parts {
 
 impl Parts {
     fn new(headline: String) -> Self {
-        Self { headline, tables: Vec::new() }
+        Self {
+            headline,
+            tables: Vec::new(),
+        }
     }
 
     fn with(mut self, tables: impl IntoIterator<Item = Table>) -> Self {
-        self.tables.extend(tables.into_iter().filter(|table| !table.rows.is_empty()));
+        self.tables
+            .extend(tables.into_iter().filter(|table| !table.rows.is_empty()));
         self
     }
 
     fn text(&self) -> String {
-        [format!("{}\n", self.headline)].into_iter().chain(self.tables.iter().map(Table::text)).join("\n")
+        [format!("{}\n", self.headline)]
+            .into_iter()
+            .chain(self.tables.iter().map(Table::text))
+            .join("\n")
     }
 }
 
 /// Text from users' files, with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' { '\u{fffd}' } else { c }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() && c != '\n' {
+                '\u{fffd}'
+            } else {
+                c
+            }
+        })
+        .collect()
 }
 
 /// Makes the headline bold, where the terminal and `NO_COLOR` allow.
 pub fn highlighted(text: &str) -> String {
-    match text
-        .split_once('\n')
-        .filter(|_| anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never)
-    {
+    match text.split_once('\n').filter(|_| {
+        anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never
+    }) {
         Some((headline, rest)) => format!("\x1b[1m{headline}\x1b[0m\n{rest}"),
         None => text.to_owned(),
     }

@@ -18,7 +18,11 @@ pub fn overview(overview: &Overview) -> String {
 
 pub fn overview_parts(overview: &Overview) -> Parts {
     let Overview { nodes, rabbits, .. } = overview;
-    let free: Bytes = rabbits.iter().filter(|rabbit| rabbit.up).map(|rabbit| rabbit.free).sum();
+    let free: Bytes = rabbits
+        .iter()
+        .filter(|rabbit| rabbit.up)
+        .map(|rabbit| rabbit.free)
+        .sum();
     let capacity: Bytes = rabbits.iter().map(|rabbit| rabbit.capacity).sum();
     let headline = format!(
         "{}, {} free; {}, {free} of {capacity} free",
@@ -56,10 +60,20 @@ pub fn overview_parts(overview: &Overview) -> Parts {
     });
     Parts::new(headline).with([
         Table::new("Nodes", ["nodes", "state", "hosts"], states),
-        Table::new("Hardware", ["nodes", "hosts", "each has", "properties"], builds).showing(6),
+        Table::new(
+            "Hardware",
+            ["nodes", "hosts", "each has", "properties"],
+            builds,
+        )
+        .showing(6),
         groups(rabbits),
         residents(rabbits),
-        Table::new("Hit by down hardware", ["hit", "lifetime", "loses", "on"], hits).showing(12),
+        Table::new(
+            "Hit by down hardware",
+            ["hit", "lifetime", "loses", "on"],
+            hits,
+        )
+        .showing(12),
     ])
 }
 
@@ -67,12 +81,20 @@ fn range<T: Ord + Copy>(values: impl Iterator<Item = T>, spell: impl Fn(T) -> St
     values
         .minmax()
         .into_option()
-        .map_or(String::new(), |(least, most)| [spell(least), spell(most)].into_iter().dedup().join(" to "))
+        .map_or(String::new(), |(least, most)| {
+            [spell(least), spell(most)].into_iter().dedup().join(" to ")
+        })
 }
 
 fn labels(rabbit: &RabbitState) -> String {
     let missing = (!rabbit.labels.contains(RABBIT_LABEL)).then_some("(no storage=Rabbit)");
-    rabbit.labels.iter().map(String::as_str).filter(|label| *label != RABBIT_LABEL).chain(missing).join(",")
+    rabbit
+        .labels
+        .iter()
+        .map(String::as_str)
+        .filter(|label| *label != RABBIT_LABEL)
+        .chain(missing)
+        .join(",")
 }
 
 /// Rabbits in equal states, or failing that in similar ones.
@@ -80,8 +102,11 @@ fn groups(rabbits: &[RabbitState]) -> Table {
     let gathered = |coarseness: u8| {
         let likeness = |rabbit: &&RabbitState| {
             let fullness = Reverse(rabbit.free.0 / (rabbit.capacity.0 / 4 + 1));
-            let exact =
-                (coarseness == 0).then_some((Reverse(rabbit.free), rabbit.capacity, rabbit.nodes.free.count));
+            let exact = (coarseness == 0).then_some((
+                Reverse(rabbit.free),
+                rabbit.capacity,
+                rabbit.nodes.free.count,
+            ));
             (
                 !rabbit.up,
                 (coarseness < 3).then(|| labels(rabbit)),
@@ -98,39 +123,72 @@ fn groups(rabbits: &[RabbitState]) -> Table {
             .map(|(_, group)| group)
             .collect_vec()
     };
-    let groups =
-        (0..3).map(gathered).find(|groups| groups.len() <= MOST_GROUPS).unwrap_or_else(|| gathered(3));
-    let row =
-        |group: Vec<&RabbitState>| {
-            let keys = group.iter().flat_map(|rabbit| &rabbit.keys).counts().into_iter().sorted();
-            let keys =
-                keys.map(|(key, count)| {
-                    if count == group.len() { format!("{key:?}") } else { format!("{key:?} on {count}") }
-                })
-                .join(", ");
-            [
-                grouped(group.len() as u64),
-                hostlist::abridged(hostlist::compress(group.iter().map(|rabbit| &*rabbit.name)), 26),
-                if group[0].up { "up" } else { "down" }.into(),
-                range(group.iter().map(|rabbit| rabbit.free), |bytes| bytes.to_string()),
-                range(group.iter().map(|rabbit| rabbit.capacity), |bytes| bytes.to_string()),
-                range(group.iter().map(|rabbit| rabbit.nodes.free.count), grouped),
-                keys,
-                group.iter().map(|rabbit| labels(rabbit)).all_equal_value().unwrap_or("various".into()),
-            ]
-        };
+    let groups = (0..3)
+        .map(gathered)
+        .find(|groups| groups.len() <= MOST_GROUPS)
+        .unwrap_or_else(|| gathered(3));
+    let row = |group: Vec<&RabbitState>| {
+        let keys = group
+            .iter()
+            .flat_map(|rabbit| &rabbit.keys)
+            .counts()
+            .into_iter()
+            .sorted();
+        let keys = keys
+            .map(|(key, count)| {
+                if count == group.len() {
+                    format!("{key:?}")
+                } else {
+                    format!("{key:?} on {count}")
+                }
+            })
+            .join(", ");
+        [
+            grouped(group.len() as u64),
+            hostlist::abridged(
+                hostlist::compress(group.iter().map(|rabbit| &*rabbit.name)),
+                26,
+            ),
+            if group[0].up { "up" } else { "down" }.into(),
+            range(group.iter().map(|rabbit| rabbit.free), |bytes| {
+                bytes.to_string()
+            }),
+            range(group.iter().map(|rabbit| rabbit.capacity), |bytes| {
+                bytes.to_string()
+            }),
+            range(group.iter().map(|rabbit| rabbit.nodes.free.count), grouped),
+            keys,
+            group
+                .iter()
+                .map(|rabbit| labels(rabbit))
+                .all_equal_value()
+                .unwrap_or("various".into()),
+        ]
+    };
     Table::new(
         "Rabbits",
-        ["rabbits", "names", "state", "free", "of", "free nodes", "keys", "labels"],
+        [
+            "rabbits",
+            "names",
+            "state",
+            "free",
+            "of",
+            "free nodes",
+            "keys",
+            "labels",
+        ],
         groups.into_iter().map(row),
     )
 }
 
 /// What lives on each of a few rabbits, or else the largest file systems.
 fn residents(rabbits: &[RabbitState]) -> Table {
-    let all = rabbits
-        .iter()
-        .flat_map(|rabbit| rabbit.allocations.iter().map(move |resident| (&*rabbit.name, resident)));
+    let all = rabbits.iter().flat_map(|rabbit| {
+        rabbit
+            .allocations
+            .iter()
+            .map(move |resident| (&*rabbit.name, resident))
+    });
     let lifetime = |lifetime| format!("{lifetime:?}").to_lowercase();
     if rabbits.len() <= FEW_RABBITS {
         let rows = all.map(|(rabbit, it)| {
@@ -142,21 +200,30 @@ fn residents(rabbits: &[RabbitState]) -> Table {
                 lifetime(it.lifetime),
             ]
         });
-        return Table::new("Allocations", ["rabbit", "holds", "set", "allocations", "lifetime"], rows)
-            .showing(60);
+        return Table::new(
+            "Allocations",
+            ["rabbit", "holds", "set", "allocations", "lifetime"],
+            rows,
+        )
+        .showing(60);
     }
     let systems = all
         .into_group_map_by(|(_, resident)| (&resident.name, lifetime(resident.lifetime)))
         .into_iter()
         .map(|((name, lifetime), parts)| {
-            let bytes: Bytes = parts.iter().map(|(_, resident)| resident.size * resident.count).sum();
+            let bytes: Bytes = parts
+                .iter()
+                .map(|(_, resident)| resident.size * resident.count)
+                .sum();
             (
                 Reverse(bytes),
                 [
                     name.to_string(),
                     bytes.to_string(),
                     lifetime,
-                    brief(hostlist::compress(parts.iter().map(|(rabbit, _)| *rabbit).dedup())),
+                    brief(hostlist::compress(
+                        parts.iter().map(|(rabbit, _)| *rabbit).dedup(),
+                    )),
                 ],
             )
         });

@@ -22,7 +22,10 @@ fn hosts(machine: &Machine, ranks: &IdSet) -> String {
 /// The number of chassis that hold a plan's nodes.
 pub(super) fn chassis(machine: &Machine, plan: &Plan) -> u64 {
     let members = plan.members(machine).unwrap_or_default().into_iter();
-    members.map(|member| machine.nodes[member.node].chassis).unique().count() as u64
+    members
+        .map(|member| machine.nodes[member.node].chassis)
+        .unique()
+        .count() as u64
 }
 
 /// What `busy`, `never` and `unknown` mean.
@@ -71,13 +74,25 @@ pub fn plan_parts(cluster: &Cluster, plan: &Plan) -> Parts {
     Parts::new(headline)
         .with(tables)
         .with(plan.why.iter().flat_map(why))
-        .with([Table::list("Notes", plan.notes.iter().map(|note| [note.clone()]))])
+        .with([Table::list(
+            "Notes",
+            plan.notes.iter().map(|note| [note.clone()]),
+        )])
 }
 
 fn nodes(machine: &Machine, plan: &Plan) -> Table {
-    let or_none = |ids: &IdSet| if ids.is_empty() { "-".into() } else { brief(ids) };
-    let entries =
-        plan.r.iter().flat_map(|r| &r.execution.entries).sorted_by_key(|entry| Reverse(entry.rank.len()));
+    let or_none = |ids: &IdSet| {
+        if ids.is_empty() {
+            "-".into()
+        } else {
+            brief(ids)
+        }
+    };
+    let entries = plan
+        .r
+        .iter()
+        .flat_map(|r| &r.execution.entries)
+        .sorted_by_key(|entry| Reverse(entry.rank.len()));
     let rows = entries.map(|entry| {
         [
             grouped(entry.rank.len()),
@@ -91,25 +106,54 @@ fn nodes(machine: &Machine, plan: &Plan) -> Table {
 
 /// Slots, unless each node simply holds one.
 fn slots(plan: &Plan) -> Table {
-    let is_plain = plan.slots.values().flatten().all(|entry| entry.count == 1 && entry.spanning.is_none());
-    let rows = plan.slots.iter().filter(|_| !is_plain).flat_map(|(label, entries)| {
-        let (spanning, within): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.spanning.is_some());
-        let by_count = within
-            .into_iter()
-            .into_grouping_map_by(|entry| Reverse(entry.count))
-            .fold(0, |nodes, _, entry| nodes + entry.ranks.len());
-        let spread = by_count.into_iter().sorted().map(|(Reverse(count), nodes)| {
-            format!("{count} on {}{}", if nodes > 1 { "each of " } else { "" }, counted(nodes, "node"))
+    let is_plain = plan
+        .slots
+        .values()
+        .flatten()
+        .all(|entry| entry.count == 1 && entry.spanning.is_none());
+    let rows = plan
+        .slots
+        .iter()
+        .filter(|_| !is_plain)
+        .flat_map(|(label, entries)| {
+            let (spanning, within): (Vec<_>, Vec<_>) =
+                entries.iter().partition(|entry| entry.spanning.is_some());
+            let by_count = within
+                .into_iter()
+                .into_grouping_map_by(|entry| Reverse(entry.count))
+                .fold(0, |nodes, _, entry| nodes + entry.ranks.len());
+            let spread = by_count
+                .into_iter()
+                .sorted()
+                .map(|(Reverse(count), nodes)| {
+                    format!(
+                        "{count} on {}{}",
+                        if nodes > 1 { "each of " } else { "" },
+                        counted(nodes, "node")
+                    )
+                });
+            let spans = spanning
+                .iter()
+                .filter_map(|entry| entry.spanning)
+                .unique()
+                .count() as u64;
+            let spans = (spans > 0).then(|| {
+                format!(
+                    "{spans} over {}",
+                    counted(
+                        spanning
+                            .iter()
+                            .flat_map(|entry| entry.ranks.iter())
+                            .unique()
+                            .count() as u64,
+                        "node"
+                    )
+                )
+            });
+            spread
+                .chain(spans)
+                .map(move |spread| [label.to_string(), spread])
         });
-        let spans = spanning.iter().filter_map(|entry| entry.spanning).unique().count() as u64;
-        let spans = (spans > 0).then(|| {
-            format!(
-                "{spans} over {}",
-                counted(spanning.iter().flat_map(|entry| entry.ranks.iter()).unique().count() as u64, "node")
-            )
-        });
-        spread.chain(spans).map(move |spread| [label.to_string(), spread])
-    });
     Table::new("Slots", ["slot", "how many"], rows).showing(6)
 }
 
@@ -119,32 +163,56 @@ fn pools(machine: &Machine, plan: &Plan) -> Table {
         .pools
         .iter()
         .filter(|hold| hold.group.is_none())
-        .flat_map(|hold| hold.ranks.iter().map(move |rank| ((rank, &hold.kind), hold.amount)));
+        .flat_map(|hold| {
+            hold.ranks
+                .iter()
+                .map(move |rank| ((rank, &hold.kind), hold.amount))
+        });
     let by_amount = in_nodes
         .into_grouping_map()
         .sum()
         .into_iter()
         .map(|((rank, kind), amount)| ((kind, amount), rank))
         .into_group_map();
-    let in_nodes = by_amount.into_iter().sorted_by_key(|(key, _)| *key).map(|((kind, amount), ranks)| {
-        [
-            describe_amount(machine, kind, amount),
-            format!("each of {}", hosts(machine, &ranks.into_iter().collect())),
-        ]
-    });
+    let in_nodes =
+        by_amount
+            .into_iter()
+            .sorted_by_key(|(key, _)| *key)
+            .map(|((kind, amount), ranks)| {
+                [
+                    describe_amount(machine, kind, amount),
+                    format!("each of {}", hosts(machine, &ranks.into_iter().collect())),
+                ]
+            });
     let in_groups = plan.holds.pools.iter().filter_map(|hold| {
-        Some([describe_amount(machine, &hold.kind, hold.amount), hold.group.as_ref()?.to_string()])
+        Some([
+            describe_amount(machine, &hold.kind, hold.amount),
+            hold.group.as_ref()?.to_string(),
+        ])
     });
     let groups = (!plan.holds.groups.is_empty()).then(|| {
-        ["everything".into(), brief(hostlist::compress(plan.holds.groups.iter().map(|name| &**name)))]
+        [
+            "everything".into(),
+            brief(hostlist::compress(
+                plan.holds.groups.iter().map(|name| &**name),
+            )),
+        ]
     });
-    Table::new("Also held", ["also holds", "in"], in_nodes.chain(in_groups).chain(groups)).showing(6)
+    Table::new(
+        "Also held",
+        ["also holds", "in"],
+        in_nodes.chain(in_groups).chain(groups),
+    )
+    .showing(6)
 }
 
 /// `16 each on rabbit[1-4]; 3 on rabbit5`.
 fn spread(set: &ServersSet) -> String {
-    let by_count =
-        set.storage.iter().map(|entry| (Reverse(entry.allocation_count), &*entry.name)).into_group_map();
+    let by_count = set
+        .storage
+        .iter()
+        .map(|entry| (Reverse(entry.allocation_count), &*entry.name))
+        .into_group_map();
     let fewest_and_most = by_count.keys().map(|count| count.0).minmax().into_option();
     let list = |names: Vec<&str>| brief(hostlist::compress(names));
     match fewest_and_most {
@@ -157,7 +225,11 @@ fn spread(set: &ServersSet) -> String {
             .into_iter()
             .sorted()
             .map(|(Reverse(count), names)| {
-                format!("{count} {}on {}", if names.len() > 1 { "each " } else { "" }, list(names))
+                format!(
+                    "{count} {}on {}",
+                    if names.len() > 1 { "each " } else { "" },
+                    list(names)
+                )
             })
             .join("; "),
     }
@@ -165,7 +237,11 @@ fn spread(set: &ServersSet) -> String {
 
 fn storage(plan: &Plan) -> Table {
     let sets = plan.servers.iter().flat_map(|servers| {
-        servers.spec.allocation_sets.iter().map(move |set| (&servers.metadata.name, set))
+        servers
+            .spec
+            .allocation_sets
+            .iter()
+            .map(move |set| (&servers.metadata.name, set))
     });
     let rows = sets.map(|(name, set)| {
         [
@@ -175,7 +251,12 @@ fn storage(plan: &Plan) -> Table {
             spread(set),
         ]
     });
-    Table::new("Storage", ["Servers", "set", "allocations", "rabbits"], rows).showing(24)
+    Table::new(
+        "Storage",
+        ["Servers", "set", "allocations", "rabbits"],
+        rows,
+    )
+    .showing(24)
 }
 
 fn tiers(plan: &Plan) -> Table {
@@ -186,8 +267,10 @@ fn tiers(plan: &Plan) -> Table {
             TierLocation::ChassisRabbit => "on each chassis's rabbit",
             TierLocation::AnyRabbits => "of Lustre",
         };
-        let staged =
-            ["stage-in", "stage-out"].into_iter().filter(|key| tier.others.contains_key(*key)).join(", ");
+        let staged = ["stage-in", "stage-out"]
+            .into_iter()
+            .filter(|key| tier.others.contains_key(*key))
+            .join(", ");
         [
             tier.label.to_string(),
             tier.mode.clone().unwrap_or("-".into()),
@@ -217,7 +300,9 @@ pub(super) fn why(why: &Why) -> [Table; 3] {
 pub fn verdict(verdict: &Verdict, without_request: bool) -> String {
     let unchecked = without_request
         .then(|| ["no request was given, so the plan was checked only against the machine".into()]);
-    verdict_parts(verdict).with([Table::list("Notes", unchecked)]).text()
+    verdict_parts(verdict)
+        .with([Table::list("Notes", unchecked)])
+        .text()
 }
 
 pub fn verdict_parts(verdict: &Verdict) -> Parts {
@@ -226,13 +311,21 @@ pub fn verdict_parts(verdict: &Verdict) -> Parts {
         counted(verdict.warnings.len() as u64, "warning"),
     );
     let list = |title, findings: &[Finding]| {
-        Table::list(title, findings.iter().map(|finding| [finding.rule.to_string(), finding.message.clone()]))
-            .showing(30)
+        Table::list(
+            title,
+            findings
+                .iter()
+                .map(|finding| [finding.rule.to_string(), finding.message.clone()]),
+        )
+        .showing(30)
     };
     let headline = if verdict.is_valid() {
         format!("valid: {warnings}")
     } else {
         format!("invalid: {violations}, {warnings}")
     };
-    Parts::new(headline).with([list("Violations", &verdict.violations), list("Warnings", &verdict.warnings)])
+    Parts::new(headline).with([
+        list("Violations", &verdict.violations),
+        list("Warnings", &verdict.warnings),
+    ])
 }

@@ -23,7 +23,9 @@ pub fn size(cluster: &Cluster, size: &Size) -> String {
 fn binding(binding: &[Binding]) -> Table {
     Table::list(
         "What binds, fullest first",
-        binding.iter().map(|limit| [limit.constraint.to_string(), limit.message.clone()]),
+        binding
+            .iter()
+            .map(|limit| [limit.constraint.to_string(), limit.message.clone()]),
     )
 }
 
@@ -32,15 +34,25 @@ fn losing(lost: &[Arc<str>]) -> String {
     if lost.is_empty() {
         String::new()
     } else {
-        format!(", with the worst {} lost ({names})", counted(lost.len() as u64, "rabbit"))
+        format!(
+            ", with the worst {} lost ({names})",
+            counted(lost.len() as u64, "rabbit")
+        )
     }
 }
 
 pub fn fit_parts(fit: &Fit) -> Parts {
-    let copies = format!("{} at once{}", counted(fit.copies, "copy"), losing(&fit.lost));
+    let copies = format!(
+        "{} at once{}",
+        counted(fit.copies, "copy"),
+        losing(&fit.lost)
+    );
     let headline = match fit.status {
         Status::Optimal => format!("optimal: {copies}"),
-        Status::Feasible => format!("feasible: {copies}; at most {} could fit", grouped(fit.bound)),
+        Status::Feasible => format!(
+            "feasible: {copies}; at most {} could fit",
+            grouped(fit.bound)
+        ),
         Status::Busy if !fit.lost.is_empty() => format!("busy: {copies}"),
         status => refusal(status, "a copy fits"),
     };
@@ -52,23 +64,34 @@ pub fn fit_parts(fit: &Fit) -> Parts {
     {
         table.title = title;
     }
-    Parts::new(headline).with([binding(&fit.binding)]).with(tables)
+    Parts::new(headline)
+        .with([binding(&fit.binding)])
+        .with(tables)
 }
 
 fn placed(cluster: &Cluster, placed: &[Placed]) -> Table {
     let row = |Placed { plan, .. }: &Placed| {
-        let sets = plan.servers.iter().flat_map(|servers| &servers.spec.allocation_sets);
+        let sets = plan
+            .servers
+            .iter()
+            .flat_map(|servers| &servers.spec.allocation_sets);
         let hosts = plan.r.iter().flat_map(|r| &r.execution.nodelist).join(",");
         [
             plan.name.clone(),
             grouped(plan.node_count()),
             grouped(chassis(&cluster.machine, plan)),
-            sets.map(|set| set.allocation_size * set.count()).sum::<Bytes>().to_string(),
+            sets.map(|set| set.allocation_size * set.count())
+                .sum::<Bytes>()
+                .to_string(),
             brief(hosts),
         ]
     };
-    Table::new("Who is where", ["placed", "nodes", "chassis", "storage", "hosts"], placed.iter().map(row))
-        .showing(15)
+    Table::new(
+        "Who is where",
+        ["placed", "nodes", "chassis", "storage", "hosts"],
+        placed.iter().map(row),
+    )
+    .showing(15)
 }
 
 pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
@@ -99,7 +122,10 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
         if other.0 == 0 {
             "-".into()
         } else {
-            format!("{:+.1}%", 100.0 * (pack.value.0 as f64 / other.0 as f64 - 1.0))
+            format!(
+                "{:+.1}%",
+                100.0 * (pack.value.0 as f64 / other.0 as f64 - 1.0)
+            )
         }
     };
     let baselines = baselines
@@ -115,7 +141,11 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
             .iter()
             .map(|cause| cause.message.split("; held by").next().unwrap_or_default())
             .join("; ");
-        Some([name.clone(), grouped(copies.iter().map(|job| job.copies).sum()), causes])
+        Some([
+            name.clone(),
+            grouped(copies.iter().map(|job| job.copies).sum()),
+            causes,
+        ])
     });
     let compactness = format!(
         "the jobs lie in {} in sum; each alone would take {}",
@@ -124,8 +154,17 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
     );
     Parts::new(headline).with([
         placed(cluster, &pack.placed),
-        Table::new("Rejected", ["rejected", "copies", "why, beside the others"], rejections).showing(10),
-        Table::new("Against placing one at a time", ["one at a time", "value", "gain"], baselines),
+        Table::new(
+            "Rejected",
+            ["rejected", "copies", "why, beside the others"],
+            rejections,
+        )
+        .showing(10),
+        Table::new(
+            "Against placing one at a time",
+            ["one at a time", "value", "gain"],
+            baselines,
+        ),
         binding(&pack.binding),
         Table::list("Notes", (!pack.placed.is_empty()).then_some([compactness])),
     ])
@@ -149,7 +188,12 @@ pub fn size_parts(cluster: &Cluster, size: &Size) -> Parts {
             } else {
                 format!("; the best is {beyond} {}", spell(bound))
             };
-            format!("{}: {} {answer}{}{open}", size.status, spell(value), losing(&size.lost))
+            format!(
+                "{}: {} {answer}{}{open}",
+                size.status,
+                spell(value),
+                losing(&size.lost)
+            )
         }
         None => refusal(size.status, "the jobs fit together"),
     };

@@ -7,7 +7,11 @@ use warren_solver::replay::{Percentiles, Results};
 
 pub fn replay(results: &Results, prediction: bool) -> String {
     let mut parts = replay_parts(results);
-    parts.headline += if prediction { " (a prediction of today's Flux)" } else { "" };
+    parts.headline += if prediction {
+        " (a prediction of today's Flux)"
+    } else {
+        ""
+    };
     parts.text()
 }
 
@@ -17,19 +21,30 @@ pub fn sweep(sweep: &Sweep) -> String {
 
 /// Seconds in the largest unit that keeps them readable.
 pub fn duration(seconds: f64) -> String {
-    match [("d", 86400.0), ("h", 3600.0), ("m", 60.0)].into_iter().find(|(_, unit)| seconds >= *unit) {
+    match [("d", 86400.0), ("h", 3600.0), ("m", 60.0)]
+        .into_iter()
+        .find(|(_, unit)| seconds >= *unit)
+    {
         Some((name, unit)) => format!("{:.1}{name}", seconds / unit),
         None => format!("{seconds:.0}s"),
     }
 }
 
 fn stacked(results: &Results) -> String {
-    format!("{} of {}", grouped(results.stacking.stacked_jobs), grouped(results.stacking.lustre_jobs))
+    format!(
+        "{} of {}",
+        grouped(results.stacking.stacked_jobs),
+        grouped(results.stacking.lustre_jobs)
+    )
 }
 
 pub fn replay_parts(results: &Results) -> Parts {
     let Results { blocked, .. } = results;
-    let opening = if results.finished { "replayed" } else { "cut short" };
+    let opening = if results.finished {
+        "replayed"
+    } else {
+        "cut short"
+    };
     let headline = format!(
         "{opening}: {} of {} completed in {}, {} rejected",
         grouped(results.completed),
@@ -60,7 +75,11 @@ pub fn replay_parts(results: &Results) -> Parts {
         ),
         (
             "stacked OSTs",
-            format!("{} Lustre jobs, at most {} on a rabbit", stacked(results), results.stacking.deepest),
+            format!(
+                "{} Lustre jobs, at most {} on a rabbit",
+                stacked(results),
+                results.stacking.deepest
+            ),
         ),
         ("ended at their limit", counted(results.timed_out, "job")),
     ];
@@ -78,29 +97,59 @@ pub fn replay_parts(results: &Results) -> Parts {
             format!("{:.1}", slowdown.p99),
         ]
     });
-    let rejections = results
-        .rejections
-        .iter()
-        .map(|rejection| [grouped(rejection.jobs), rejection.causes.clone(), rejection.example.clone()]);
+    let rejections = results.rejections.iter().map(|rejection| {
+        [
+            grouped(rejection.jobs),
+            rejection.causes.clone(),
+            rejection.example.clone(),
+        ]
+    });
     Parts::new(headline).with([
         Table::list("Figures", figures.map(|(name, value)| [name.into(), value])),
         Table::new(
             "Waits by job size",
-            ["nodes", "jobs", "wait p50", "p90", "p99", "max", "slowdown p50", "p90", "p99"],
+            [
+                "nodes",
+                "jobs",
+                "wait p50",
+                "p90",
+                "p99",
+                "max",
+                "slowdown p50",
+                "p90",
+                "p99",
+            ],
             sizes,
         ),
-        Table::new("Jobs that can never fit", ["rejected", "causes", "for example"], rejections),
+        Table::new(
+            "Jobs that can never fit",
+            ["rejected", "causes", "for example"],
+            rejections,
+        ),
     ])
 }
 
 pub fn sweep_parts(sweep: &Sweep) -> Parts {
-    let keys = sweep.runs.iter().take(1).flat_map(|run| run.settings.keys().cloned());
-    let headings =
-        ["completed", "rejected", "makespan", "mean wait", "p90 wait", "nodes", "storage", "stacked"]
-            .map(String::from);
+    let keys = sweep
+        .runs
+        .iter()
+        .take(1)
+        .flat_map(|run| run.settings.keys().cloned());
+    let headings = [
+        "completed",
+        "rejected",
+        "makespan",
+        "mean wait",
+        "p90 wait",
+        "nodes",
+        "storage",
+        "stacked",
+    ]
+    .map(String::from);
     let rows = sweep.runs.iter().map(|run| {
         let results = &run.results;
-        let completed = grouped(results.completed) + if results.finished { "" } else { " (cut short)" };
+        let completed =
+            grouped(results.completed) + if results.finished { "" } else { " (cut short)" };
         let p90 = results.by_size.first().map_or(0.0, |all| all.wait.p90);
         let figures = [
             completed,
@@ -114,7 +163,14 @@ pub fn sweep_parts(sweep: &Sweep) -> Parts {
         ];
         run.values().chain(figures).collect()
     });
-    let headline =
-        format!("swept: {} of {}", grouped(sweep.runs.len() as u64), counted(sweep.total as u64, "run"));
-    Parts::new(headline).with([Table::wide("Runs", keys.chain(headings).collect(), rows.collect())])
+    let headline = format!(
+        "swept: {} of {}",
+        grouped(sweep.runs.len() as u64),
+        counted(sweep.total as u64, "run")
+    );
+    Parts::new(headline).with([Table::wide(
+        "Runs",
+        keys.chain(headings).collect(),
+        rows.collect(),
+    )])
 }

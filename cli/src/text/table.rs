@@ -18,16 +18,31 @@ impl Table {
         headings: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) -> Self {
-        Self::wide(title, headings.map(String::from).into(), rows.into_iter().map(Vec::from).collect())
+        Self::wide(
+            title,
+            headings.map(String::from).into(),
+            rows.into_iter().map(Vec::from).collect(),
+        )
     }
 
     pub fn wide(title: &'static str, headings: Vec<String>, rows: Vec<Vec<String>>) -> Self {
-        Self { title, headings, rows, shown: usize::MAX }
+        Self {
+            title,
+            headings,
+            rows,
+            shown: usize::MAX,
+        }
     }
 
     /// Rows under a title, without headings.
-    pub fn list<const N: usize>(title: &'static str, rows: impl IntoIterator<Item = [String; N]>) -> Self {
-        Self { headings: Vec::new(), ..Self::new(title, [""; N], rows) }
+    pub fn list<const N: usize>(
+        title: &'static str,
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        Self {
+            headings: Vec::new(),
+            ..Self::new(title, [""; N], rows)
+        }
     }
 
     pub fn showing(self, shown: usize) -> Self {
@@ -41,12 +56,21 @@ impl Table {
             .filter(|_| !titled)
             .chain(self.rows.iter().take(self.shown))
             .collect_vec();
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let widths = (0..rows.first().map_or(0, |row| row.len())).map(width).collect_vec();
+        let width = |column: usize| {
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
+        let widths = (0..rows.first().map_or(0, |row| row.len()))
+            .map(width)
+            .collect_vec();
         let line = |row: &&Vec<String>| {
             row.iter()
                 .zip(&widths)
-                .map(|(cell, &width)| cell.replace('\n', " ") + &" ".repeat(width - cell.chars().count()))
+                .map(|(cell, &width)| {
+                    cell.replace('\n', " ") + &" ".repeat(width - cell.chars().count())
+                })
                 .join("  ")
         };
         let more = self
@@ -60,6 +84,10 @@ impl Table {
             .map(line)
             .chain(more)
             .map(|line| format!("{}{}\n", if titled { "  " } else { "" }, line.trim_end()));
-        titled.then(|| format!("{}\n", self.title)).into_iter().chain(lines).collect()
+        titled
+            .then(|| format!("{}\n", self.title))
+            .into_iter()
+            .chain(lines)
+            .collect()
     }
 }

@@ -33,11 +33,9 @@ fn every_command_in_the_docs_runs_and_prints_what_is_shown() {
                 assert_eq!(folder.sh(&command).stdout, shown, "{page:?}: {command}");
                 run += 1;
             }
-            for command in body
-                .replace("\\\n", "")
-                .lines()
-                .filter(|line| language == "sh" && line.starts_with("warren ") && !body.contains("flux "))
-            {
+            for command in body.replace("\\\n", "").lines().filter(|line| {
+                language == "sh" && line.starts_with("warren ") && !body.contains("flux ")
+            }) {
                 let ran = folder.sh(command);
                 assert_eq!(ran.code, 0, "{page:?}: {command}\n{ran:?}");
                 run += 1;
@@ -50,11 +48,18 @@ fn every_command_in_the_docs_runs_and_prints_what_is_shown() {
 #[test]
 fn every_example_in_the_help_runs() {
     let folder = Folder::new();
-    for command in ["", "solve", "check", "show", "fit", "pack", "size", "replay"] {
+    for command in [
+        "", "solve", "check", "show", "fit", "pack", "size", "replay",
+    ] {
         let help = folder.sh(&format!("warren {command} --help")).succeeds();
-        let examples = help.lines().filter(|line| line.starts_with("  warren ")).collect_vec();
+        let examples = help
+            .lines()
+            .filter(|line| line.starts_with("  warren "))
+            .collect_vec();
         assert!(!examples.is_empty(), "{command}");
-        examples.into_iter().for_each(|example| drop(folder.sh(example).succeeds()));
+        examples
+            .into_iter()
+            .for_each(|example| drop(folder.sh(example).succeeds()));
     }
 }
 
@@ -71,9 +76,14 @@ fn every_link_in_the_docs_leads_somewhere() {
             let target = page.parent().unwrap().join(target);
             assert!(target.exists(), "{page:?}: {target:?}");
             // A link to source names a function in it.
-            if let Some(function) = label.strip_prefix('`').and_then(|label| label.strip_suffix("()`")) {
+            if let Some(function) = label
+                .strip_prefix('`')
+                .and_then(|label| label.strip_suffix("()`"))
+            {
                 assert!(
-                    std::fs::read_to_string(&target).unwrap().contains(&format!("fn {function}")),
+                    std::fs::read_to_string(&target)
+                        .unwrap()
+                        .contains(&format!("fn {function}")),
                     "{page:?}: {function}"
                 );
             }

@@ -13,14 +13,22 @@ fn out_leaves_no_file_of_an_older_plan() {
     let folder = Folder::new();
     let listed = |arguments: &str| {
         folder
-            .sh(&format!("warren solve -c tuolumne {arguments} --out out >/dev/null || true; ls -A out"))
+            .sh(&format!(
+                "warren solve -c tuolumne {arguments} --out out >/dev/null || true; ls -A out"
+            ))
             .succeeds()
             .lines()
             .sorted()
             .join(" ")
     };
-    assert_eq!(listed(&format!("-N 2 {LUSTRE}")), "R.json computes.yaml jobspec.json plan.json servers.yaml");
-    assert_eq!(listed("-N 2"), "R.json computes.yaml jobspec.json plan.json");
+    assert_eq!(
+        listed(&format!("-N 2 {LUSTRE}")),
+        "R.json computes.yaml jobspec.json plan.json servers.yaml"
+    );
+    assert_eq!(
+        listed("-N 2"),
+        "R.json computes.yaml jobspec.json plan.json"
+    );
     assert_eq!(listed("-N 2000"), "plan.json");
 }
 
@@ -52,8 +60,13 @@ fn yaml_says_what_json_says_and_a_plan_holds_all_it_took() {
         "solve -c chassis=1,nodes=2,memory=512GiB,capacity=20TiB job.yaml {LUSTRE} --start 1000 -t 1h --name 0123"
     );
     let plan = folder.json(&solve);
-    folder.sh(&format!("warren {solve} -o yaml > plan.yaml")).succeeds();
-    assert_eq!(Document::parse("plan", &folder.read("plan.yaml")).unwrap()[0].value, plan);
+    folder
+        .sh(&format!("warren {solve} -o yaml > plan.yaml"))
+        .succeeds();
+    assert_eq!(
+        Document::parse("plan", &folder.read("plan.yaml")).unwrap()[0].value,
+        plan
+    );
     assert_eq!(plan["R"]["execution"]["expiration"], 4600.0);
     let beside = |request: &str| {
         folder.json(&format!(
@@ -61,8 +74,14 @@ fn yaml_says_what_json_says_and_a_plan_holds_all_it_took() {
         ))["status"]
             .clone()
     };
-    assert_eq!([212, 213].map(|gib| beside(&format!("--shape node/memory={gib}"))), ["optimal", "busy"]);
-    assert_eq!([93, 94].map(|cores| beside(&format!("--shape node/core={cores}"))), ["optimal", "busy"]);
+    assert_eq!(
+        [212, 213].map(|gib| beside(&format!("--shape node/memory={gib}"))),
+        ["optimal", "busy"]
+    );
+    assert_eq!(
+        [93, 94].map(|cores| beside(&format!("--shape node/core={cores}"))),
+        ["optimal", "busy"]
+    );
     assert_eq!(beside(&format!("--shape node/core {LUSTRE}")), "busy");
 }
 
@@ -70,7 +89,9 @@ fn yaml_says_what_json_says_and_a_plan_holds_all_it_took() {
 fn the_pinned_jobspec_is_version_1_with_tiers_as_directives() {
     let folder = Folder::new();
     folder.write("job.yaml", "resources: [{type: core, count: 100, across: {type: node, count: 1+}}, {type: storage, count: 2, unit: TB, label: fast}]");
-    folder.sh("warren solve -c chassis=2,cores=48,capacity=9TB job.yaml -t 10m --out out").succeeds();
+    folder
+        .sh("warren solve -c chassis=2,cores=48,capacity=9TB job.yaml -t 10m --out out")
+        .succeeds();
     let jobspec: Value = serde_json::from_str(&folder.read("out/jobspec.json")).unwrap();
     assert_eq!(
         jobspec["resources"],
@@ -93,10 +114,13 @@ fn files_match_their_schemas() {
         ("workload", "workload.yaml"),
     ] {
         let validator = jsonschema::validator_for(
-            &serde_json::from_str(&folder.sh(&format!("warren schema {schema}")).succeeds()).unwrap(),
+            &serde_json::from_str(&folder.sh(&format!("warren schema {schema}")).succeeds())
+                .unwrap(),
         )
         .unwrap();
-        validator.validate(&Document::parse(file, &folder.read(file)).unwrap()[0].value).unwrap();
+        validator
+            .validate(&Document::parse(file, &folder.read(file)).unwrap()[0].value)
+            .unwrap();
         assert!(!validator.is_valid(&json!({ "kind": 1, "chassis": 2, "jobs": 3 })));
     }
 }
@@ -105,26 +129,50 @@ fn files_match_their_schemas() {
 fn users_text_stays_text() {
     let folder = Folder::new();
     let name = "=</title><script>alert(1)</script>\u{1b}[2J";
-    folder.write("jobs.json", json!({ "jobs": [{ "name": name, "nodes": 1, "runtime": 5 }] }).to_string());
+    folder.write(
+        "jobs.json",
+        json!({ "jobs": [{ "name": name, "nodes": 1, "runtime": 5 }] }).to_string(),
+    );
     let printed = folder.sh("warren pack -c site jobs.json --report a.html; warren pack -c site jobs.json --report a.svg; warren replay -c site jobs.json --csv a.csv").succeeds();
     for page in [folder.read("a.html"), folder.read("a.svg")] {
-        assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains('\u{1b}'));
         assert!(
-            !page.replace("http://www.w3.org/2000/svg", "").contains("://"),
+            page.contains("&lt;script&gt;")
+                && !page.contains("<script")
+                && !page.contains('\u{1b}')
+        );
+        assert!(
+            !page
+                .replace("http://www.w3.org/2000/svg", "")
+                .contains("://"),
             "the page is not self-contained"
         );
     }
-    assert!(!printed.contains('\u{1b}') && folder.read("a.csv").lines().nth(1).unwrap().starts_with("'="));
+    assert!(
+        !printed.contains('\u{1b}')
+            && folder
+                .read("a.csv")
+                .lines()
+                .nth(1)
+                .unwrap()
+                .starts_with("'=")
+    );
 }
 
 #[test]
 fn colour_obeys_the_environment() {
     let folder = Folder::new();
     let is_bold = |variables: &str| {
-        folder.sh(&format!("env -u NO_COLOR {variables} warren show -c site")).succeeds().contains('\u{1b}')
+        folder
+            .sh(&format!("env -u NO_COLOR {variables} warren show -c site"))
+            .succeeds()
+            .contains('\u{1b}')
     };
     assert_eq!(
-        [is_bold(""), is_bold("CLICOLOR_FORCE=1"), is_bold("CLICOLOR_FORCE=1 NO_COLOR=1")],
+        [
+            is_bold(""),
+            is_bold("CLICOLOR_FORCE=1"),
+            is_bold("CLICOLOR_FORCE=1 NO_COLOR=1")
+        ],
         [false, true, false]
     );
 }
@@ -133,13 +181,21 @@ fn colour_obeys_the_environment() {
 fn any_number_of_rabbits_fits_on_a_screen() {
     let folder = Folder::new();
     let servers = (0..696u64).map(|index| json!({ "kind": "Servers", "metadata": { "name": format!("fluxjob-{index}") }, "spec": { "allocationSets": [{ "label": if index % 3 == 0 { "mgt" } else { "ost" }, "allocationSize": (index * 7919 % 16000 + 4) << 30, "storage": [{ "name": format!("elcap{}", 201 + index), "allocationCount": 1 }] }] } }));
-    folder.write("busy.json", servers.map(|servers| servers.to_string()).join("\n"));
+    folder.write(
+        "busy.json",
+        servers.map(|servers| servers.to_string()).join("\n"),
+    );
     for command in [
         "show --down elcap[300-310]".into(),
         format!("solve -N 8000 {LUSTRE} --dw 'jobdw type=xfs capacity=300GiB name=tmp'"),
     ] {
-        let text = folder.sh(&format!("warren {command} -c elcapitan --busy busy.json")).succeeds();
-        assert!(text.lines().count() <= 50 && text.lines().all(|line| line.len() <= 140), "{text}");
+        let text = folder
+            .sh(&format!("warren {command} -c elcapitan --busy busy.json"))
+            .succeeds();
+        assert!(
+            text.lines().count() <= 50 && text.lines().all(|line| line.len() <= 140),
+            "{text}"
+        );
     }
 }
 
@@ -149,8 +205,11 @@ fn no_node_byte_or_key_is_held_twice_in_a_replay() {
     let folder = Folder::new();
     let storage = "--storage share=0.4,type=xfs,per-node=1TiB-3TiB --storage share=0.6,type=lustre+xfs,per-node=200GiB-1500GiB";
     let results = folder.json(&format!("replay -c chassis=4,nodes=16,capacity=16TiB trace.swf --scale-nodes 0.04 --load 8 {storage} --outage rabbit1:1h:3h --plans plans.jsonl"));
-    let lines: Vec<Value> =
-        folder.read("plans.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> = folder
+        .read("plans.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert!(
         results["completed"] == lines.len()
             && lines.len() > 50
@@ -167,9 +226,10 @@ fn no_node_byte_or_key_is_held_twice_in_a_replay() {
         assert!(
             plans
                 .iter()
-                .flat_map(
-                    |plan| hostlist::expand(plan["R"]["execution"]["nodelist"][0].as_str().unwrap()).unwrap()
+                .flat_map(|plan| hostlist::expand(
+                    plan["R"]["execution"]["nodelist"][0].as_str().unwrap()
                 )
+                .unwrap())
                 .all_unique()
         );
         let sets = plans
@@ -179,7 +239,11 @@ fn no_node_byte_or_key_is_held_twice_in_a_replay() {
         let entries = sets
             .flat_map(|set| {
                 set["storage"].as_array().unwrap().iter().map(move |entry| {
-                    (entry["name"].as_str().unwrap(), set, entry["allocationCount"].as_u64().unwrap())
+                    (
+                        entry["name"].as_str().unwrap(),
+                        set,
+                        entry["allocationCount"].as_u64().unwrap(),
+                    )
                 })
             })
             .collect_vec();
@@ -204,7 +268,9 @@ fn shards_merge_into_the_unsharded_table() {
     let folder = Folder::new();
     let sweep = "warren replay -c tuolumne trace.swf --storage type=xfs,per-node=64GiB-2TiB --vary capacity=8TiB,16TiB --vary chassis=40,72 --vary seed=1,2";
     folder
-        .sh(&format!("mkdir shards; for i in 0 1 2; do {sweep} --shard $i/3 -o json > shards/$i.json; done"))
+        .sh(&format!(
+            "mkdir shards; for i in 0 1 2; do {sweep} --shard $i/3 -o json > shards/$i.json; done"
+        ))
         .succeeds();
     let whole = folder.sh(&format!("{sweep} -o json")).succeeds();
     assert_eq!(folder.sh("warren merge shards -o json").succeeds(), whole);
@@ -218,10 +284,17 @@ fn shards_merge_into_the_unsharded_table() {
             .count(),
         8
     );
-    assert!(folder.sh("warren merge shards/0.json shards/1.json").stderr.contains("6 of the sweep's 8 runs"));
     assert!(
         folder
-            .sh(&format!("{sweep} --load 2 --shard 2/3 -o json > shards/2.json; warren merge shards"))
+            .sh("warren merge shards/0.json shards/1.json")
+            .stderr
+            .contains("6 of the sweep's 8 runs")
+    );
+    assert!(
+        folder
+            .sh(&format!(
+                "{sweep} --load 2 --shard 2/3 -o json > shards/2.json; warren merge shards"
+            ))
             .stderr
             .contains("different sweeps")
     );

@@ -7,15 +7,35 @@ use itertools::Itertools;
 fn input_past_a_limit_is_refused_under_a_memory_cap() {
     let folder = Folder::new();
     let aliases = (1..12)
-        .map(|level| format!("a{level}: &a{level} [{}]", vec![format!("*a{}", level - 1); 9].join(",")))
+        .map(|level| {
+            format!(
+                "a{level}: &a{level} [{}]",
+                vec![format!("*a{}", level - 1); 9].join(",")
+            )
+        })
         .join("\n");
-    folder.write("aliases.yaml", format!("a0: &a0 [x]\n{aliases}\nresources: *a11"));
-    folder.write("deep.yaml", format!("resources: {}{}", "[".repeat(100_000), "]".repeat(100_000)));
-    folder
-        .write("deep.json", format!("{{\"resources\": {}{}}}", "[".repeat(2_000_000), "]".repeat(2_000_000)));
+    folder.write(
+        "aliases.yaml",
+        format!("a0: &a0 [x]\n{aliases}\nresources: *a11"),
+    );
+    folder.write(
+        "deep.yaml",
+        format!("resources: {}{}", "[".repeat(100_000), "]".repeat(100_000)),
+    );
+    folder.write(
+        "deep.json",
+        format!(
+            "{{\"resources\": {}{}}}",
+            "[".repeat(2_000_000),
+            "]".repeat(2_000_000)
+        ),
+    );
     folder.write("ranks.json", r#"{"version": 1, "execution": {"R_lite": [{"rank": "0-4000000000", "children": {"core": "0"}}], "nodelist": ["n[0-4000000000]"]}}"#);
     folder.write("cores.json", r#"{"version": 1, "execution": {"R_lite": [{"rank": "0", "children": {"core": "0-4294967295"}}], "nodelist": ["n0"]}}"#);
-    folder.write("copies.yaml", "jobs: [{nodes: 1, copies: 18446744073709551615}]");
+    folder.write(
+        "copies.yaml",
+        "jobs: [{nodes: 1, copies: 18446744073709551615}]",
+    );
     let cases = [
         ("solve -c site aliases.yaml".into(), "aliases.yaml"),
         ("solve -c site deep.yaml".into(), "deep.yaml"),
@@ -24,22 +44,40 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
         ("show -c cores.json".into(), "cores or GPUs"),
         ("show -c huge.yaml".into(), "larger than the limit"),
         ("show -c /dev/zero".into(), "larger than the limit"),
-        ("show -c chassis=4000000000".into(), "more than 2000000 nodes"),
-        ("show -c site --down 'n[0-18446744073709551615]'".into(), "more than 2,000,000 hosts"),
-        ("solve -c site -N 18446744073709551615".into(), "above the limit"),
+        (
+            "show -c chassis=4000000000".into(),
+            "more than 2000000 nodes",
+        ),
+        (
+            "show -c site --down 'n[0-18446744073709551615]'".into(),
+            "more than 2,000,000 hosts",
+        ),
+        (
+            "solve -c site -N 18446744073709551615".into(),
+            "above the limit",
+        ),
         (
             "solve -c site -N 1 --dw 'jobdw type=xfs capacity=99999999999TiB name=big'".into(),
             "above the limit",
         ),
         ("pack -c site copies.yaml".into(), "more than 10000000 jobs"),
-        (format!("solve -c site --shape {}core", "slot{a}/".repeat(5000)), "less nesting"),
         (
-            format!("solve -c site -N 1 --requires '{}a{}'", "(".repeat(20_000), ")".repeat(20_000)),
+            format!("solve -c site --shape {}core", "slot{a}/".repeat(5000)),
+            "less nesting",
+        ),
+        (
+            format!(
+                "solve -c site -N 1 --requires '{}a{}'",
+                "(".repeat(20_000),
+                ")".repeat(20_000)
+            ),
             "nests deeper",
         ),
     ];
     for (command, told) in cases {
-        let ran = folder.sh(&format!("truncate -s 1G huge.yaml; ulimit -v 2000000; warren {command}"));
+        let ran = folder.sh(&format!(
+            "truncate -s 1G huge.yaml; ulimit -v 2000000; warren {command}"
+        ));
         assert!(
             ran.code == 2
                 && ran.stderr.contains(told)
@@ -65,7 +103,11 @@ fn absurd_but_valid_requests_never_fit() {
         "wide.yaml".into(),
     ];
     for request in requests {
-        assert_eq!(folder.json(&format!("solve -c tuolumne {request}"))["status"], "never", "{request}");
+        assert_eq!(
+            folder.json(&format!("solve -c tuolumne {request}"))["status"],
+            "never",
+            "{request}"
+        );
     }
 }
 
@@ -99,7 +141,8 @@ fn output_that_cannot_be_written_is_an_error_and_changes_nothing() {
 
 #[test]
 fn a_closed_pipe_is_no_error() {
-    let ran = Folder::new().sh("(warren solve -c elcapitan -N 9000 -o json; echo $? >&2) | head -c 1");
+    let ran =
+        Folder::new().sh("(warren solve -c elcapitan -N 9000 -o json; echo $? >&2) | head -c 1");
     assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), ("{", "0\n"));
 }
 
@@ -107,11 +150,21 @@ fn a_closed_pipe_is_no_error() {
 fn the_time_limit_and_an_interrupt_give_no_verdict_and_no_stray_file() {
     let folder = Folder::new();
     let unknown = folder.sh("warren solve -c tuolumne -N 17 --time-limit 0 -o json");
-    assert!(unknown.code == 3 && unknown.stdout.contains(r#""status": "unknown""#), "{unknown:?}");
-    assert_eq!(folder.sh("mkfifo silent; warren solve -c site silent --time-limit 10ms").code, 3);
+    assert!(
+        unknown.code == 3 && unknown.stdout.contains(r#""status": "unknown""#),
+        "{unknown:?}"
+    );
+    assert_eq!(
+        folder
+            .sh("mkfifo silent; warren solve -c site silent --time-limit 10ms")
+            .code,
+        3
+    );
     folder.write(
         "long.swf",
-        (0..400_000).map(|job| format!("{job} {job} -1 50 {} -1 -1 -1 60", 1 + job % 977)).join("\n"),
+        (0..400_000)
+            .map(|job| format!("{job} {job} -1 50 {} -1 -1 -1 60", 1 + job % 977))
+            .join("\n"),
     );
     // The signal comes either while it reads or while it runs, and both must end cleanly.
     let interrupted = folder.sh("mkdir logs; timeout --preserve-status -s INT 1.5 warren replay -c elcapitan long.swf --plans logs/plans.jsonl");
@@ -119,7 +172,8 @@ fn the_time_limit_and_an_interrupt_give_no_verdict_and_no_stray_file() {
     match folder.sh("ls -A logs").succeeds().as_str() {
         "" => assert!(interrupted.stderr.contains("interrupted")),
         "plans.jsonl\n" => assert!(
-            interrupted.stdout.starts_with("cut short") && folder.read("logs/plans.jsonl").ends_with("}\n")
+            interrupted.stdout.starts_with("cut short")
+                && folder.read("logs/plans.jsonl").ends_with("}\n")
         ),
         stray => panic!("{stray}"),
     }
@@ -131,6 +185,9 @@ fn a_workload_beyond_the_largest_machine_tried_is_not_called_never() {
     for job in ["{nodes: 1000, copies: 200}", "{nodes: 200000}"] {
         folder.write("jobs.yaml", format!("jobs: [{job}]"));
         let ran = folder.sh("warren size -c tuolumne jobs.yaml --find chassis");
-        assert!(ran.code == 2 && ran.stderr.contains("more than 7,812 chassis"), "{ran:?}");
+        assert!(
+            ran.code == 2 && ran.stderr.contains("more than 7,812 chassis"),
+            "{ran:?}"
+        );
     }
 }

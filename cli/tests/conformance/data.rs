@@ -35,9 +35,15 @@ pub fn machines() {
 }
 
 fn assert_valid(object: &Value, crd: &str) {
-    let crd = Document::read(&[path(&format!("crds/{crd}.yaml"))]).unwrap().remove(0).value;
-    let served =
-        crd["spec"]["versions"].as_array().unwrap().iter().filter(|version| version["served"] == true);
+    let crd = Document::read(&[path(&format!("crds/{crd}.yaml"))])
+        .unwrap()
+        .remove(0)
+        .value;
+    let served = crd["spec"]["versions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|version| version["served"] == true);
     for version in served {
         jsonschema::validate(&version["schema"]["openAPIV3Schema"], object).unwrap();
     }
@@ -46,14 +52,18 @@ fn assert_valid(object: &Value, crd: &str) {
 
 pub fn breakdowns() {
     let folder = Folder::new();
-    let background = std::fs::read_to_string(path("../background/breakdown-constraints.txt")).unwrap();
+    let background =
+        std::fs::read_to_string(path("../background/breakdown-constraints.txt")).unwrap();
     folder.write(
         "fragment.yaml",
         &background[background.find("    allocationSets:").unwrap()
             ..background.find("The two allocation sets").unwrap()],
     );
     let expected = [
-        ("$WARREN_DATA/dws/breakdown_xfs10gb.yaml", json!([["xfs", 10u64 << 30, 2]])),
+        (
+            "$WARREN_DATA/dws/breakdown_xfs10gb.yaml",
+            json!([["xfs", 10u64 << 30, 2]]),
+        ),
         (
             "$WARREN_DATA/dws/breakdown_lustre10tb.yaml",
             json!([["mgtmdt", 4u64 << 30, 1], ["ost", 5u64 << 40, 2]]),
@@ -62,11 +72,17 @@ pub fn breakdowns() {
             "$WARREN_DATA/dws/breakdown_lustre10gb_count2.yaml",
             json!([["ost", 5u64 << 30, 2], ["mdt", 256u64 << 30, 1]]),
         ),
-        ("fragment.yaml", json!([["ost", 4u64 << 30, 1], ["mgtmdt", 5u64 << 30, 1]])),
+        (
+            "fragment.yaml",
+            json!([["ost", 4u64 << 30, 1], ["mgtmdt", 5u64 << 30, 1]]),
+        ),
     ];
     for (file, sets) in expected {
         let plan = folder.json(&format!("solve {TUOLUMNE} -N 17 {file}"));
-        let written = plan["servers"][0]["spec"]["allocationSets"].as_array().unwrap().iter();
+        let written = plan["servers"][0]["spec"]["allocationSets"]
+            .as_array()
+            .unwrap()
+            .iter();
         assert_eq!(
             written
                 .map(|set| json!([
@@ -88,7 +104,10 @@ pub fn breakdowns() {
             .replace("elcap", "tuolumne20"),
     );
     let verdict = folder.json(&format!("check {TUOLUMNE} --plan stacked.yaml"));
-    assert_eq!(json!([verdict["violations"], verdict["warnings"][0]["rule"]]), json!([[], "stacking"]));
+    assert_eq!(
+        json!([verdict["violations"], verdict["warnings"][0]["rule"]]),
+        json!([[], "stacking"])
+    );
 }
 
 pub fn profile() {
@@ -99,10 +118,16 @@ pub fn profile() {
         };
         let (example, built_in) = (solve(" profile=template"), solve(""));
         assert!(
-            example["notes"][0].as_str().unwrap().contains("the site's profile")
+            example["notes"][0]
+                .as_str()
+                .unwrap()
+                .contains("the site's profile")
                 && built_in["notes"][0].as_str().unwrap().contains("built-in")
         );
-        assert_eq!([&example["servers"], &example["holds"]], [&built_in["servers"], &built_in["holds"]]);
+        assert_eq!(
+            [&example["servers"], &example["holds"]],
+            [&built_in["servers"], &built_in["holds"]]
+        );
     }
 }
 
@@ -127,8 +152,10 @@ pub fn jobspecs() {
         assert!(planned.starts_with("optimal"), "{file}");
     }
     for file in invalid {
-        let (ran, name) =
-            (folder.sh(&format!("warren solve -c all.yaml {file}")), file.rsplit('/').next().unwrap());
+        let (ran, name) = (
+            folder.sh(&format!("warren solve -c all.yaml {file}")),
+            file.rsplit('/').next().unwrap(),
+        );
         let told = ran.stderr.split_once(name).unwrap().1;
         // Each file's name says which key is at fault.
         assert!(
@@ -145,11 +172,21 @@ pub fn traces() {
     let [theta, lassen] = ["traces/theta_2022.swf", "traces/lassen_300k_325k.csv"]
         .map(|name| Trace::read(&path(name), None).unwrap().records);
     assert_eq!(
-        (theta.len(), theta[1].nodes, theta[1].runtime, theta[1].duration),
+        (
+            theta.len(),
+            theta[1].nodes,
+            theta[1].runtime,
+            theta[1].duration
+        ),
         (23_911, 640, 12_696.0, Some(12_600.0))
     );
     assert_eq!(
-        (lassen.len(), lassen[2].submit - lassen[0].submit, lassen[0].runtime, lassen[0].duration),
+        (
+            lassen.len(),
+            lassen[2].submit - lassen[0].submit,
+            lassen[0].runtime,
+            lassen[0].duration
+        ),
         (25_001, 2.0, 15.0, Some(43_200.0))
     );
 }

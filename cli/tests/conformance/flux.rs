@@ -8,8 +8,13 @@ fn in_flux(folder: &Folder, script: &str) -> String {
     let config = "[resource]\nnoverify = true\nnorestrict = true\n[[resource.config]]\nhosts = 'fake[0-3]'\ncores = '0-3'\ngpus = '0-1'\n";
     folder.write("instance.toml", config);
     folder.write("script.sh", script);
-    let start = "\"$WARREN_FLUX\" start --test-size=4 --test-hosts='fake[0-3]' --config-path=instance.toml";
-    folder.sh(&format!("PATH=\"$PATH:$(dirname \"$WARREN_FLUX\")\" {start} sh -e script.sh")).succeeds()
+    let start =
+        "\"$WARREN_FLUX\" start --test-size=4 --test-hosts='fake[0-3]' --config-path=instance.toml";
+    folder
+        .sh(&format!(
+            "PATH=\"$PATH:$(dirname \"$WARREN_FLUX\")\" {start} sh -e script.sh"
+        ))
+        .succeeds()
 }
 
 const MACHINE: &str = "flux resource R > R.json; echo '{\"rabbits\": {\"r0\": {\"hostlist\": \"fake[0-1]\", \"capacity\": 1e13}, \"r1\": {\"hostlist\": \"fake[2-3]\", \"capacity\": 1e13}}}' > mapping.json";
@@ -34,10 +39,16 @@ pub fn runs_pinned_jobspecs() {
         echo $(flux job info $id R | flux R decode --nodelist) $(flux job info $id R | flux R decode --count=core)\n"
     )
     };
-    let printed = in_flux(&folder, &format!("{MACHINE}\n{}", requests.map(case).concat()));
+    let printed = in_flux(
+        &folder,
+        &format!("{MACHINE}\n{}", requests.map(case).concat()),
+    );
     let lines: Vec<_> = printed.lines().collect();
     assert_eq!(lines.len(), 2 * requests.len());
-    lines.chunks(2).zip(requests).for_each(|(pair, request)| assert_eq!(pair[0], pair[1], "{request}"));
+    lines
+        .chunks(2)
+        .zip(requests)
+        .for_each(|(pair, request)| assert_eq!(pair[0], pair[1], "{request}"));
     assert_eq!(lines[0], "fake[2-3] 8");
 }
 
@@ -46,7 +57,10 @@ pub fn launches_nslots_tasks() {
     let script = "warren solve -c R.json --shape slot=2+:3:*/core=2 --out out > /dev/null
         flux jobtap load alloc-bypass.so
         flux run -S alloc-bypass.R=\"$(cat out/R.json)\" -o cpu-affinity=off echo task | wc -l";
-    assert_eq!(in_flux(&folder, &format!("{MACHINE}\n{script}")).trim(), "6");
+    assert_eq!(
+        in_flux(&folder, &format!("{MACHINE}\n{script}")).trim(),
+        "6"
+    );
 }
 
 pub fn plans_submitted_jobspecs() {
@@ -63,18 +77,28 @@ pub fn plans_submitted_jobspecs() {
         ("run -N1 --requires=-host:fake0 -t 5m", 1, 4),
     ];
     let case = |(submit, ..): (&str, u64, u64)| {
-        format!("flux {submit} --dry-run true | warren solve -c R.json - -o json | tr -d '\\n'; echo\n")
+        format!(
+            "flux {submit} --dry-run true | warren solve -c R.json - -o json | tr -d '\\n'; echo\n"
+        )
     };
     let printed = in_flux(&folder, &format!("{MACHINE}\n{}", cases.map(case).concat()));
     assert_eq!(printed.lines().count(), cases.len());
     for (line, (submit, nslots, cores)) in printed.lines().zip(cases) {
-        let r = serde_json::from_value::<warren_model::Plan>(serde_json::from_str::<Value>(line).unwrap())
-            .unwrap()
-            .r
-            .unwrap()
-            .execution;
+        let r = serde_json::from_value::<warren_model::Plan>(
+            serde_json::from_str::<Value>(line).unwrap(),
+        )
+        .unwrap()
+        .r
+        .unwrap()
+        .execution;
         assert_eq!(
-            (r.nslots, r.entries.iter().map(|entry| entry.rank.len() * entry.children.core.len()).sum()),
+            (
+                r.nslots,
+                r.entries
+                    .iter()
+                    .map(|entry| entry.rank.len() * entry.children.core.len())
+                    .sum()
+            ),
             (Some(nslots), cores),
             "{submit}"
         );
@@ -98,11 +122,23 @@ pub fn runs_the_docs() {
             shown("docs/site.md")
         ),
     );
-    assert!(printed.contains("4 nodes, 2 free") && printed.contains("optimal: 1 node"), "{printed}");
+    assert!(
+        printed.contains("4 nodes, 2 free") && printed.contains("optimal: 1 node"),
+        "{printed}"
+    );
     let folder = Folder::new();
     let sharded = shown("docs/replay.md");
-    let flags = sharded.split("warren replay").nth(1).unwrap().split("--shard").next().unwrap();
-    assert_eq!(in_flux(&folder, &sharded), folder.sh(&format!("warren replay{flags}")).succeeds());
+    let flags = sharded
+        .split("warren replay")
+        .nth(1)
+        .unwrap()
+        .split("--shard")
+        .next()
+        .unwrap();
+    assert_eq!(
+        in_flux(&folder, &sharded),
+        folder.sh(&format!("warren replay{flags}")).succeeds()
+    );
     let history = in_flux(
         &folder,
         "flux run -N2 true; flux run -N1 -t 1m true; flux jobs -a --json | warren replay -c tuolumne -",

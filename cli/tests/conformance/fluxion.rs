@@ -14,7 +14,12 @@ fn placed(folder: &Folder, graph: &str, jobspecs: &[String]) -> Vec<bool> {
         )
     };
     folder.write("ask.sh", jobspecs.iter().map(one).collect::<String>());
-    folder.sh("sh ask.sh").succeeds().lines().map(|count| count == "1").collect()
+    folder
+        .sh("sh ask.sh")
+        .succeeds()
+        .lines()
+        .map(|count| count == "1")
+        .collect()
 }
 
 /// Four chassis of six nodes, whose rabbits have chunks of these many GiB.
@@ -27,7 +32,10 @@ fn graph() -> Value {
             json!({ "type": "chassis", "id": index, "properties": { "rabbit": format!("rabbit{index}") } }),
         ));
         vertices.extend((0..36).map(|ssd| {
-            (format!("{chassis}/ssd{ssd}"), json!({ "type": "ssd", "id": ssd, "unit": "GiB", "size": chunk }))
+            (
+                format!("{chassis}/ssd{ssd}"),
+                json!({ "type": "ssd", "id": ssd, "unit": "GiB", "size": chunk }),
+            )
         }));
         for rank in 6 * index..6 * index + 6 {
             vertices.push((
@@ -40,10 +48,17 @@ fn graph() -> Value {
             ));
         }
     }
-    let id = |path: &str| vertices.iter().position(|(other, _)| other == path).map(|id| id.to_string());
+    let id = |path: &str| {
+        vertices
+            .iter()
+            .position(|(other, _)| other == path)
+            .map(|id| id.to_string())
+    };
     let edges = vertices
         .iter()
-        .filter_map(|(path, _)| Some(json!({ "source": id(path.rsplit_once('/')?.0)?, "target": id(path)? })))
+        .filter_map(|(path, _)| {
+            Some(json!({ "source": id(path.rsplit_once('/')?.0)?, "target": id(path)? }))
+        })
         .collect_vec();
     let node = |(path, metadata): &(String, Value)| {
         let mut metadata = metadata.clone();
@@ -59,19 +74,30 @@ pub fn predictions() {
     let mut ours = Vec::new();
     for index in 0..300 {
         let chassis = (index % 3 == 0).then(|| random.random_range(1..=4u64));
-        let nodes =
-            chassis.map_or(random.random_range(1..=24), |chassis| chassis * random.random_range(1..=6u64));
-        let (xfs, lustre) =
-            (random.random_range(4..3500u64), random.random_range(4..2000u64) * nodes * (index % 2));
+        let nodes = chassis.map_or(random.random_range(1..=24), |chassis| {
+            chassis * random.random_range(1..=6u64)
+        });
+        let (xfs, lustre) = (
+            random.random_range(4..3500u64),
+            random.random_range(4..2000u64) * nodes * (index % 2),
+        );
         // flux-coral2's charge: xfs with its padding in whole GiB, and each Lustre set shared among the nodes.
-        let gib = xfs + 1 + if lustre > 0 { lustre.div_ceil(nodes) + 5u64.div_ceil(nodes) } else { 0 };
+        let gib = xfs
+            + 1
+            + if lustre > 0 {
+                lustre.div_ceil(nodes) + 5u64.div_ceil(nodes)
+            } else {
+                0
+            };
         let node = |count| json!({ "type": "node", "count": count, "exclusive": true, "with": [{ "type": "slot", "count": 1, "label": "task", "with": [{ "type": "core", "count": 1 }] }] });
         let ssd = |count| json!({ "type": "ssd", "count": count, "exclusive": true });
         let top = match chassis {
             Some(chassis) => {
                 json!({ "type": "chassis", "count": chassis, "with": [node(nodes / chassis), ssd(gib * nodes / chassis)] })
             }
-            None => json!({ "type": "slot", "count": nodes, "label": "rabbit", "with": [node(1), ssd(gib)] }),
+            None => {
+                json!({ "type": "slot", "count": nodes, "label": "rabbit", "with": [node(1), ssd(gib)] })
+            }
         };
         let tasks = json!([{ "command": ["app"], "slot": "task", "count": { "per_slot": 1 } }]);
         folder.write(&format!("{index}.json"), json!({ "version": 1, "resources": [top], "tasks": tasks, "attributes": { "system": { "duration": 60 } } }).to_string());
@@ -89,8 +115,13 @@ pub fn predictions() {
             flags,
         ));
     }
-    let theirs =
-        placed(&folder, "graph.json", &(0..ours.len()).map(|index| format!("{index}.json")).collect_vec());
+    let theirs = placed(
+        &folder,
+        "graph.json",
+        &(0..ours.len())
+            .map(|index| format!("{index}.json"))
+            .collect_vec(),
+    );
     assert!((60..240).contains(&theirs.iter().filter(|&&placed| placed).count()));
     assert_eq!(
         ours.iter()
@@ -110,12 +141,24 @@ pub fn test_graphs() {
     let folder = Folder::new();
     let jobspecs = crate::files("$WARREN_FLUXION_DATA/jobspecs", "yaml");
     let (mut placements, mut refused) = (0, Vec::new());
-    for graph in ["tiny", "tiny_storage", "rabbit", "hwloc_4core", "dyn_explore", "issue1260", "issue1284"] {
+    for graph in [
+        "tiny",
+        "tiny_storage",
+        "rabbit",
+        "hwloc_4core",
+        "dyn_explore",
+        "issue1260",
+        "issue1284",
+    ] {
         let path = format!("$WARREN_FLUXION_DATA/jgfs/{graph}.json");
-        for (jobspec, _) in
-            jobspecs.iter().zip(placed(&folder, &path, &jobspecs)).filter(|(_, placed)| *placed)
+        for (jobspec, _) in jobspecs
+            .iter()
+            .zip(placed(&folder, &path, &jobspecs))
+            .filter(|(_, placed)| *placed)
         {
-            let ran = folder.sh(&format!("jobspec={jobspec}; ({REPAIR}) | warren solve -c {path} -"));
+            let ran = folder.sh(&format!(
+                "jobspec={jobspec}; ({REPAIR}) | warren solve -c {path} -"
+            ));
             placements += 1;
             refused.extend((ran.code != 0).then(|| format!("{graph} {jobspec}: {ran:?}")));
         }

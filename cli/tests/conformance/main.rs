@@ -18,17 +18,49 @@ fn main() -> std::process::ExitCode {
     type Test = (&'static str, &'static [&'static str], fn());
     let tests: [Test; 13] = [
         ("published_machines_load_as_they_are", DATA, data::machines),
-        ("published_breakdowns_solve_and_match_the_crds", DATA, data::breakdowns),
-        ("the_built_in_profile_equals_the_example", DATA, data::profile),
+        (
+            "published_breakdowns_solve_and_match_the_crds",
+            DATA,
+            data::breakdowns,
+        ),
+        (
+            "the_built_in_profile_equals_the_example",
+            DATA,
+            data::profile,
+        ),
         ("the_largest_jobs_on_tuolumne", DATA, data::largest_jobs),
-        ("rfc_jobspecs_are_planned_and_invalid_ones_refused", DATA, data::jobspecs),
+        (
+            "rfc_jobspecs_are_planned_and_invalid_ones_refused",
+            DATA,
+            data::jobspecs,
+        ),
         ("published_traces_are_read_whole", DATA, data::traces),
-        ("flux_runs_our_jobspec_on_the_planned_nodes", FLUX, flux::runs_pinned_jobspecs),
-        ("flux_launches_nslots_tasks_for_a_range", FLUX, flux::launches_nslots_tasks),
-        ("every_jobspec_that_flux_run_writes_is_planned", FLUX, flux::plans_submitted_jobspecs),
-        ("the_flux_commands_in_the_docs_run", FLUX, flux::runs_the_docs),
+        (
+            "flux_runs_our_jobspec_on_the_planned_nodes",
+            FLUX,
+            flux::runs_pinned_jobspecs,
+        ),
+        (
+            "flux_launches_nslots_tasks_for_a_range",
+            FLUX,
+            flux::launches_nslots_tasks,
+        ),
+        (
+            "every_jobspec_that_flux_run_writes_is_planned",
+            FLUX,
+            flux::plans_submitted_jobspecs,
+        ),
+        (
+            "the_flux_commands_in_the_docs_run",
+            FLUX,
+            flux::runs_the_docs,
+        ),
         ("our_parsers_agree_with_flux", FLUX, parsers::agree),
-        ("predictions_match_fluxion", &["WARREN_FLUXION"], fluxion::predictions),
+        (
+            "predictions_match_fluxion",
+            &["WARREN_FLUXION"],
+            fluxion::predictions,
+        ),
         (
             "warren_places_what_fluxion_places",
             &["WARREN_FLUXION", "WARREN_FLUXION_DATA"],
@@ -40,10 +72,17 @@ fn main() -> std::process::ExitCode {
             test();
             Ok(())
         };
-        Trial::test(name, run)
-            .with_ignored_flag(variables.iter().any(|variable| std::env::var_os(variable).is_none()))
+        Trial::test(name, run).with_ignored_flag(
+            variables
+                .iter()
+                .any(|variable| std::env::var_os(variable).is_none()),
+        )
     };
-    libtest_mimic::run(&Arguments::from_args(), tests.into_iter().map(trial).collect()).exit_code()
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        tests.into_iter().map(trial).collect(),
+    )
+    .exit_code()
 }
 
 /// The files with some ending under a folder, by name.

@@ -22,7 +22,9 @@ pub struct Ran {
 impl Folder {
     pub fn new() -> Self {
         let folder = Self(tempfile::tempdir().unwrap());
-        folder.sh(&format!("cp -R '{}'/examples/. .", root().display())).succeeds();
+        folder
+            .sh(&format!("cp -R '{}'/examples/. .", root().display()))
+            .succeeds();
         folder
     }
 
@@ -41,8 +43,11 @@ impl Folder {
 
     /// Runs a shell script here, with `warren` on the path.
     pub fn sh(&self, script: &str) -> Ran {
-        let path =
-            format!("{}:{}", Path::new(WARREN).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            Path::new(WARREN).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let output = Command::new("sh")
             .args(["-ec", script])
             .env("PATH", path)
@@ -51,7 +56,11 @@ impl Folder {
             .output()
             .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Ran {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     /// Runs `warren ARGUMENTS -o json`, which must answer yes or no.

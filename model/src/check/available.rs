@@ -11,7 +11,11 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
     let (cluster, holding) = (case.cluster, case.holding);
     let machine = &cluster.machine;
     let name = |node: NodeId| &*machine.nodes[node].name;
-    let entries = case.plan.r.as_ref().map_or(&[][..], |r| &r.execution.entries);
+    let entries = case
+        .plan
+        .r
+        .as_ref()
+        .map_or(&[][..], |r| &r.execution.entries);
     let builds = case
         .members
         .iter()
@@ -20,7 +24,9 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
         .unique();
     let wrong: Vec<_> = builds
         .filter(|&(entry, build)| {
-            !machine.hardware[build].all_of(0).covers(&Share::from(&entries[entry].children))
+            !machine.hardware[build]
+                .all_of(0)
+                .covers(&Share::from(&entries[entry].children))
         })
         .collect();
     let lacking = case
@@ -33,23 +39,33 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
         "R gives it cores or GPUs that it does not have",
     );
     if !case.members.is_sorted_by(|a, b| a.node < b.node) {
-        verdict.violate_on(Rule::Nodes, holding.nodes().duplicates().map(name), "R lists it twice");
+        verdict.violate_on(
+            Rule::Nodes,
+            holding.nodes().duplicates().map(name),
+            "R lists it twice",
+        );
     }
     verdict.violate_on(
         Rule::Health,
-        holding.nodes().filter(|&node| cluster.is_down(node)).map(name),
+        holding
+            .nodes()
+            .filter(|&node| cluster.is_down(node))
+            .map(name),
         "the node is down",
     );
-    let whole = holding.whole_nodes.iter().copied().filter(|&node| cluster.is_held(node));
+    let whole = holding
+        .whole_nodes
+        .iter()
+        .copied()
+        .filter(|&node| cluster.is_held(node));
     verdict.violate_on(
         Rule::Busy,
         whole.map(name),
         "the plan takes it whole, but another job holds some of it",
     );
-    let shared = holding
-        .shared_nodes
-        .iter()
-        .filter(|(node, share)| cluster.is_wholly_held(*node) || !cluster.free_share(*node).covers(share));
+    let shared = holding.shared_nodes.iter().filter(|(node, share)| {
+        cluster.is_wholly_held(*node) || !cluster.free_share(*node).covers(share)
+    });
     verdict.violate_on(
         Rule::Busy,
         shared.map(|(node, _)| name(*node)),
@@ -57,8 +73,11 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
     );
     if !holding.groups.is_empty() {
         let barred = cluster.barred_groups(true);
-        let used =
-            holding.groups.iter().filter(|&&group| barred[group]).map(|&group| &*machine.groups[group].name);
+        let used = holding
+            .groups
+            .iter()
+            .filter(|&&group| barred[group])
+            .map(|&group| &*machine.groups[group].name);
         verdict.violate_on(
             Rule::Exclusive,
             used,
@@ -79,7 +98,10 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
             let group = &machine.groups[group];
             verdict.violate(
                 Rule::Busy,
-                format!("{}: the plan takes more {} than is free", group.name, group.pools[pool].kind),
+                format!(
+                    "{}: the plan takes more {} than is free",
+                    group.name, group.pools[pool].kind
+                ),
             );
         }
     }
@@ -102,24 +124,35 @@ pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
         for &(chassis, count) in &set.counts {
             let (bytes, allocations) = loads.entry(chassis).or_default();
             (*bytes, *allocations) = (*bytes + set.size * count, *allocations + count);
-            set.keys.iter().for_each(|key| *keys.entry((chassis, key)).or_default() += count);
+            set.keys
+                .iter()
+                .for_each(|key| *keys.entry((chassis, key)).or_default() += count);
         }
     }
     for (chassis, (bytes, allocations)) in loads {
         let (state, free) = (cluster.state(chassis), cluster.free_bytes(chassis));
         let mut violate = |rule, fault: String| {
-            verdict.violate(rule, format!("{}: {fault}", cluster.machine.chassis_name(chassis)))
+            verdict.violate(
+                rule,
+                format!("{}: {fault}", cluster.machine.chassis_name(chassis)),
+            )
         };
         if state.rabbit_down {
             violate(Rule::Health, "the rabbit is down or disabled".into());
         }
         if state.fenced {
-            violate(Rule::Exclusive, "another job holds its whole chassis".into());
+            violate(
+                Rule::Exclusive,
+                "another job holds its whole chassis".into(),
+            );
         }
         if bytes > free {
             violate(
                 Rule::Capacity,
-                format!("the plan takes {} bytes ({bytes}), but {} ({free}) are free", bytes.0, free.0),
+                format!(
+                    "the plan takes {} bytes ({bytes}), but {} ({free}) are free",
+                    bytes.0, free.0
+                ),
             );
         }
         if allocations > cluster.allocations_left(chassis) {
@@ -134,8 +167,13 @@ pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
         }
     }
     for ((chassis, key), count) in keys {
-        let holders =
-            count + cluster.state(chassis).keys.iter().filter(|held| ***held == *key).count() as u64;
+        let holders = count
+            + cluster
+                .state(chassis)
+                .keys
+                .iter()
+                .filter(|held| ***held == *key)
+                .count() as u64;
         if holders > 1 {
             verdict.violate(
                 Rule::Colocation,
@@ -150,7 +188,9 @@ pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
 
 /// A prediction must charge each rabbit enough chunks, and no more than it has.
 pub(super) fn check_chunks(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
-    let Some(chunking) = demand.flux.filter(|_| !demand.sets.is_empty()) else { return };
+    let Some(chunking) = demand.flux.filter(|_| !demand.sets.is_empty()) else {
+        return;
+    };
     let machine = &case.cluster.machine;
     let free = case.cluster.free_chunks(chunking.chunks);
     let charged: BTreeMap<_, _> = case.holding.chunks.iter().copied().collect();
@@ -164,7 +204,10 @@ pub(super) fn check_chunks(case: &Case<'_>, demand: &Demand, verdict: &mut Verdi
                 "{taken} chunks of {chunk} are charged for {}, and {left} are free",
                 counted(nodes, "node")
             );
-            verdict.violate(Rule::Capacity, format!("{}: {fault}", machine.chassis_name(chassis)));
+            verdict.violate(
+                Rule::Capacity,
+                format!("{}: {fault}", machine.chassis_name(chassis)),
+            );
         }
     }
 }
@@ -172,10 +215,14 @@ pub(super) fn check_chunks(case: &Case<'_>, demand: &Demand, verdict: &mut Verdi
 impl Case<'_> {
     /// The job's chassis, each with its number of the job's compute nodes.
     pub(super) fn nodes_by_chassis(&self) -> BTreeMap<ChassisId, u64> {
-        let nodes = self.members.iter().map(|member| &self.cluster.machine.nodes[member.node]);
+        let nodes = self
+            .members
+            .iter()
+            .map(|member| &self.cluster.machine.nodes[member.node]);
         let mut counts = BTreeMap::new();
-        for (nodes, (chassis, is_rabbit)) in
-            nodes.map(|node| (node.chassis, node.is_rabbit)).dedup_with_count()
+        for (nodes, (chassis, is_rabbit)) in nodes
+            .map(|node| (node.chassis, node.is_rabbit))
+            .dedup_with_count()
         {
             *counts.entry(chassis).or_default() += if is_rabbit { 0 } else { nodes as u64 };
         }

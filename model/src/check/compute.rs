@@ -17,7 +17,11 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
             .members
             .iter()
             .map(|member| &machine.nodes[member.node])
-            .filter(|node| !filter.constraint.matches(&node.name, node.rank, &node.properties));
+            .filter(|node| {
+                !filter
+                    .constraint
+                    .matches(&node.name, node.rank, &node.properties)
+            });
         verdict.violate_on(
             Rule::Constraints,
             failing.map(|node| &*node.name),
@@ -27,7 +31,11 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
     check_computes(case, verdict);
     check_nslots(case, demand, verdict);
     if let Some(chosen) = &demand.on {
-        let entries = case.plan.r.as_ref().map_or(&[][..], |r| &r.execution.entries);
+        let entries = case
+            .plan
+            .r
+            .as_ref()
+            .map_or(&[][..], |r| &r.execution.entries);
         let is_given = |member: &Member| {
             chosen
                 .shares
@@ -48,15 +56,23 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
 }
 
 fn check_computes(case: &Case<'_>, verdict: &mut Verdict) {
-    let Some(computes) = &case.plan.computes else { return };
+    let Some(computes) = &case.plan.computes else {
+        return;
+    };
     let nodes = case
         .members
         .iter()
         .map(|member| &case.cluster.machine.nodes[member.node])
         .filter(|node| !node.is_rabbit);
-    let (planned, listed) = (nodes.map(|node| &node.name), computes.data.iter().map(|compute| &compute.name));
+    let (planned, listed) = (
+        nodes.map(|node| &node.name),
+        computes.data.iter().map(|compute| &compute.name),
+    );
     if !planned.clone().eq(listed.clone()) && !planned.sorted().eq(listed.sorted()) {
-        verdict.violate(Rule::Computes, "Computes does not list exactly the compute nodes of R".into());
+        verdict.violate(
+            Rule::Computes,
+            "Computes does not list exactly the compute nodes of R".into(),
+        );
     }
 }
 
@@ -66,7 +82,10 @@ fn check_nslots(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
     match r.execution.nslots {
         Some(stated) if stated != nslots => verdict.violate(
             Rule::Nslots,
-            format!("R has nslots {stated}, but the job has {}", counted(nslots, "task slot")),
+            format!(
+                "R has nslots {stated}, but the job has {}",
+                counted(nslots, "task slot")
+            ),
         ),
         None if !case.plan.is_bare() => verdict.violate(Rule::Nslots, "R has no nslots".into()),
         _ => {}
@@ -76,7 +95,10 @@ fn check_nslots(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
     }
     let holds_nodes = |&(index, slot): &(usize, &crate::demand::Slot)| {
         !slot.spans.is_empty()
-            || demand.nodes.iter().any(|need| need.slots.iter().any(|(at, _)| *at == index))
+            || demand
+                .nodes
+                .iter()
+                .any(|need| need.slots.iter().any(|(at, _)| *at == index))
     };
     for (label, totals) in demand
         .slots
@@ -95,12 +117,20 @@ fn check_nslots(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
             .map(|entry| entry.count.saturating_mul(entry.ranks.len()))
             .fold(0, u64::saturating_add);
         let (listed, total) = (
-            within.saturating_add(entries.iter().filter_map(|entry| entry.spanning).unique().count() as u64),
+            within.saturating_add(
+                entries
+                    .iter()
+                    .filter_map(|entry| entry.spanning)
+                    .unique()
+                    .count() as u64,
+            ),
             totals.into_iter().fold(0, u64::saturating_add),
         );
         if listed != total {
-            verdict
-                .violate(Rule::Nslots, format!("`slots` has {listed} of {label}, but the job has {total}"));
+            verdict.violate(
+                Rule::Nslots,
+                format!("`slots` has {listed} of {label}, but the job has {total}"),
+            );
         }
     }
 }
@@ -127,24 +157,42 @@ impl<'a> Tree<'a> {
         for (entry, Seats { ranks, .. }) in witness.nodes.iter().enumerate() {
             let before = seats.len();
             for range in ranks.ranges() {
-                let first = case.members.partition_point(|member| member.rank < *range.start());
-                let count = case.members[first..].partition_point(|member| member.rank <= *range.end());
+                let first = case
+                    .members
+                    .partition_point(|member| member.rank < *range.start());
+                let count =
+                    case.members[first..].partition_point(|member| member.rank <= *range.end());
                 seats.extend((first..first + count).map(|member| (member, entry)));
             }
             in_r &= (seats.len() - before) as u64 == ranks.len();
         }
         seats.sort_unstable();
         if !in_r || seats.iter().map(|(member, _)| member).dedup().count() != case.members.len() {
-            verdict.violate(Rule::Nodes, "R does not have the ranks that the plan's `placement` uses".into());
+            verdict.violate(
+                Rule::Nodes,
+                "R does not have the ranks that the plan's `placement` uses".into(),
+            );
             return None;
         }
-        let known_needs = witness.nodes.iter().all(|seats| seats.need <= demand.nodes.len());
-        let Some(groups) = groups.filter(|groups| groups.len() == demand.groups.len() && known_needs) else {
-            verdict
-                .violate(Rule::Request, "the plan's `placement` is not of this request's resources".into());
+        let known_needs = witness
+            .nodes
+            .iter()
+            .all(|seats| seats.need <= demand.nodes.len());
+        let Some(groups) =
+            groups.filter(|groups| groups.len() == demand.groups.len() && known_needs)
+        else {
+            verdict.violate(
+                Rule::Request,
+                "the plan's `placement` is not of this request's resources".into(),
+            );
             return None;
         };
-        Some(Self { case, demand, groups, seats })
+        Some(Self {
+            case,
+            demand,
+            groups,
+            seats,
+        })
     }
 
     fn entry(&self, entry: usize) -> &'a Seats {
@@ -153,7 +201,10 @@ impl<'a> Tree<'a> {
 
     /// The group around each instance of a node need, with the number of instances there.
     fn instances(&self, need: usize) -> impl Iterator<Item = (GroupId, u64)> + '_ {
-        let of_need = self.seats.iter().filter(move |(_, entry)| self.entry(*entry).need == need);
+        let of_need = self
+            .seats
+            .iter()
+            .filter(move |(_, entry)| self.entry(*entry).need == need);
         of_need.map(|&(member, entry)| {
             (
                 self.case.cluster.machine.nodes[self.case.members[member].node].group,
@@ -179,31 +230,45 @@ impl<'a> Tree<'a> {
         for (group, instances) in found {
             total = total.saturating_add(instances);
             for above in machine.lineage(group).take_while(|_| parent.is_some()) {
-                beneath.entry(above).and_modify(|(have, _)| *have = have.saturating_add(instances));
+                beneath
+                    .entry(above)
+                    .and_modify(|(have, _)| *have = have.saturating_add(instances));
             }
         }
         // Where parents nest, the outer one needs its own share beside those of the inner ones.
         for above in parents.iter().flat_map(|&group| machine.lineage(group)) {
-            beneath.entry(above).and_modify(|(_, need)| *need = need.saturating_add(count));
+            beneath
+                .entry(above)
+                .and_modify(|(_, need)| *need = need.saturating_add(count));
         }
         let asked = count.saturating_mul(self.demand.instances(parent));
         if total != asked {
             verdict.violate(
                 Rule::Nodes,
-                format!("the job asks for {} of {what}, but the plan has {}", grouped(asked), grouped(total)),
+                format!(
+                    "the job asks for {} of {what}, but the plan has {}",
+                    grouped(asked),
+                    grouped(total)
+                ),
             );
         }
         let short = parents
             .iter()
             .filter(|group| beneath[group].0 < beneath[group].1)
             .map(|&group| &*machine.groups[group].name);
-        verdict.violate_on(Rule::Uniformity, short, &format!("it has fewer than its {count} of {what}"));
+        verdict.violate_on(
+            Rule::Uniformity,
+            short,
+            &format!("it has fewer than its {count} of {what}"),
+        );
     }
 
     fn check_counts(&self, verdict: &mut Verdict) {
         let machine = &self.case.cluster.machine;
         for (need, groups) in self.demand.groups.iter().zip(&self.groups) {
-            let above = groups.iter().map(|&group| (machine.groups[group].parent.unwrap_or(group), 1));
+            let above = groups
+                .iter()
+                .map(|&group| (machine.groups[group].parent.unwrap_or(group), 1));
             self.check_uniform(&need.kind, need.parent, need.count, above, verdict);
         }
         for (index, need) in self.demand.nodes.iter().enumerate() {
@@ -236,16 +301,25 @@ impl<'a> Tree<'a> {
         );
         verdict.violate_on(
             Rule::Uniformity,
-            all().map(|(need, group)| (need.family, group)).duplicates().map(|(_, group)| name(group)),
+            all()
+                .map(|(need, group)| (need.family, group))
+                .duplicates()
+                .map(|(_, group)| name(group)),
             "it stands for two instances of one vertex",
         );
-        for (index, groups) in
-            self.groups.iter().enumerate().filter(|(index, _)| demand.groups[*index].exclusive)
+        for (index, groups) in self
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| demand.groups[*index].exclusive)
         {
             let held: FxHashSet<_> = self.case.holding.groups.iter().collect();
             verdict.violate_on(
                 Rule::Holds,
-                groups.iter().filter(|group| !held.contains(group)).map(name),
+                groups
+                    .iter()
+                    .filter(|group| !held.contains(group))
+                    .map(name),
                 "the exclusive group is not in `holds`",
             );
             let is_outsider = |parent| demand.lineage(parent).all(|need| need != index);
@@ -256,11 +330,16 @@ impl<'a> Tree<'a> {
             let others = (0..demand.groups.len())
                 .filter(|&need| is_outsider(Some(need)))
                 .flat_map(|need| self.groups[need].iter().copied());
-            let entered: FxHashSet<_> =
-                nodes.chain(others).flat_map(|group| machine.lineage(group)).collect();
+            let entered: FxHashSet<_> = nodes
+                .chain(others)
+                .flat_map(|group| machine.lineage(group))
+                .collect();
             verdict.violate_on(
                 Rule::Exclusive,
-                groups.iter().filter(|group| entered.contains(group)).map(name),
+                groups
+                    .iter()
+                    .filter(|group| entered.contains(group))
+                    .map(name),
                 "another vertex of the job lies in this exclusive group",
             );
         }
@@ -268,26 +347,43 @@ impl<'a> Tree<'a> {
 
     fn check_nodes(&self, verdict: &mut Verdict) {
         let (case, machine) = (self.case, &self.case.cluster.machine);
-        let held: FxHashMap<_, _> =
-            case.holding.shared_nodes.iter().map(|(node, share)| (*node, &**share)).collect();
+        let held: FxHashMap<_, _> = case
+            .holding
+            .shared_nodes
+            .iter()
+            .map(|(node, share)| (*node, &**share))
+            .collect();
         let mut faults: BTreeMap<&str, (Rule, Vec<&str>)> = BTreeMap::new();
         let mut last = None;
         for seats in self.seats.chunk_by(|a, b| a.0 == b.0) {
             let member = &case.members[seats[0].0];
             let node = &machine.nodes[member.node];
             // Neighbouring nodes are mostly alike, and then so is the finding.
-            let likeness = (seats.len() == 1)
-                .then(|| (seats[0].1, member.entry, node.hardware, node.is_rabbit, held.get(&member.node)));
+            let likeness = (seats.len() == 1).then(|| {
+                (
+                    seats[0].1,
+                    member.entry,
+                    node.hardware,
+                    node.is_rabbit,
+                    held.get(&member.node),
+                )
+            });
             let fault = match last {
                 Some((known, fault)) if likeness.is_some() && known == likeness => fault,
                 _ => self.node_fault(member, seats, held.get(&member.node).copied()),
             };
             last = Some((likeness, fault));
             if let Some((rule, fault)) = fault {
-                faults.entry(fault).or_insert((rule, Vec::new())).1.push(&node.name);
+                faults
+                    .entry(fault)
+                    .or_insert((rule, Vec::new()))
+                    .1
+                    .push(&node.name);
             }
         }
-        faults.into_iter().for_each(|(fault, (rule, hosts))| verdict.violate_on(rule, hosts, fault));
+        faults
+            .into_iter()
+            .for_each(|(fault, (rule, hosts))| verdict.violate_on(rule, hosts, fault));
     }
 
     /// `held` is what the plan holds of the node; `None` for all of it.
@@ -298,57 +394,88 @@ impl<'a> Tree<'a> {
         held: Option<&Share>,
     ) -> Option<(Rule, &'static str)> {
         let (machine, demand) = (&self.case.cluster.machine, self.demand);
-        let (node, hardware) = (&machine.nodes[member.node], machine.hardware_of(member.node));
-        let listed = Share::from(&self.case.plan.r.as_ref()?.execution.entries[member.entry].children);
+        let (node, hardware) = (
+            &machine.nodes[member.node],
+            machine.hardware_of(member.node),
+        );
+        let listed =
+            Share::from(&self.case.plan.r.as_ref()?.execution.entries[member.entry].children);
         let seats: Vec<_> = seats.iter().map(|&(_, entry)| self.entry(entry)).collect();
-        let needs =
-            || seats.iter().filter_map(|seats| Some((demand.nodes.get(seats.need)?, seats.instances)));
+        let needs = || {
+            seats
+                .iter()
+                .filter_map(|seats| Some((demand.nodes.get(seats.need)?, seats.instances)))
+        };
         let mut all = Share::default();
         for seat in &seats {
-            let share =
-                Share { cores: seat.cores.clone(), gpus: seat.gpus.clone(), pools: seat.pools.clone() };
+            let share = Share {
+                cores: seat.cores.clone(),
+                gpus: seat.gpus.clone(),
+                pools: seat.pools.clone(),
+            };
             if !share.cores.is_disjoint(&all.cores) || !share.gpus.is_disjoint(&all.gpus) {
-                return Some((Rule::Resources, "two vertices of the job share a core or a GPU"));
+                return Some((
+                    Rule::Resources,
+                    "two vertices of the job share a core or a GPU",
+                ));
             }
             if !has_inside(
                 hardware,
                 &share,
                 0,
-                demand.nodes.get(seat.need).map_or(&demand.per_node, |need| &need.inside),
+                demand
+                    .nodes
+                    .get(seat.need)
+                    .map_or(&demand.per_node, |need| &need.inside),
                 seat.instances,
             ) {
-                return Some((Rule::Resources, "it is given less than the request has in a node or slot"));
+                return Some((
+                    Rule::Resources,
+                    "it is given less than the request has in a node or slot",
+                ));
             }
             all.add(&share);
         }
         let exclusive = needs().any(|(need, _)| need.exclusive);
         let mut distinct = needs().filter(|(need, _)| !need.floating);
         Some(match () {
-            () if needs().any(|(need, _)| need.on_rabbit != node.is_rabbit) => {
-                (Rule::Nodes, "a node stands in for a storage_node, or the reverse")
-            }
+            () if needs().any(|(need, _)| need.on_rabbit != node.is_rabbit) => (
+                Rule::Nodes,
+                "a node stands in for a storage_node, or the reverse",
+            ),
             () if distinct.clone().any(|(_, instances)| instances != 1)
                 || !distinct.by_ref().map(|(need, _)| need.family).all_unique() =>
             {
                 (Rule::Nodes, "it stands for two instances of one vertex")
             }
-            () if !demand.per_node.is_empty() && !node.is_rabbit && needs().count() == seats.len() => {
+            () if !demand.per_node.is_empty()
+                && !node.is_rabbit
+                && needs().count() == seats.len() =>
+            {
                 (Rule::Resources, "it lacks the job's per-node storage")
             }
-            () if !hardware.all_of(0).covers(&all) => (Rule::Resources, "it is given more than it has"),
-            () if exclusive && needs().count() > 1 => {
-                (Rule::Exclusive, "two vertices of the job share this exclusive node")
+            () if !hardware.all_of(0).covers(&all) => {
+                (Rule::Resources, "it is given more than it has")
             }
-            () if exclusive && !hardware.is_all_of(&listed) => {
-                (Rule::Exclusive, "R does not list all the cores and GPUs of this exclusive node")
+            () if exclusive && needs().count() > 1 => (
+                Rule::Exclusive,
+                "two vertices of the job share this exclusive node",
+            ),
+            () if exclusive && !hardware.is_all_of(&listed) => (
+                Rule::Exclusive,
+                "R does not list all the cores and GPUs of this exclusive node",
+            ),
+            () if exclusive && held.is_some() => {
+                (Rule::Holds, "the exclusive node is not in `holds`")
             }
-            () if exclusive && held.is_some() => (Rule::Holds, "the exclusive node is not in `holds`"),
-            () if !exclusive && (all.cores != listed.cores || all.gpus != listed.gpus) => {
-                (Rule::Resources, "R does not list exactly the cores and GPUs that the job takes")
-            }
-            () if held.is_some_and(|held| !held.covers(&all)) => {
-                (Rule::Holds, "`holds` has less of its pools than the job takes")
-            }
+            () if !exclusive && (all.cores != listed.cores || all.gpus != listed.gpus) => (
+                Rule::Resources,
+                "R does not list exactly the cores and GPUs that the job takes",
+            ),
+            () if held.is_some_and(|held| !held.covers(&all)) => (
+                Rule::Holds,
+                "`holds` has less of its pools than the job takes",
+            ),
             () => return None,
         })
     }
@@ -360,25 +487,43 @@ impl<'a> Tree<'a> {
                 *machine.groups[group].pools[pool].kind == *kind
                     && within.is_none_or(|outer| machine.contains(outer, group))
             });
-            held.map(|&(.., amount)| amount).fold(0, u64::saturating_add)
+            held.map(|&(.., amount)| amount)
+                .fold(0, u64::saturating_add)
         };
         for need in &self.demand.pools {
-            let of_kind = self.demand.pools.iter().filter(|other| other.kind == need.kind);
+            let of_kind = self
+                .demand
+                .pools
+                .iter()
+                .filter(|other| other.kind == need.kind);
             let total = of_kind
-                .map(|other| other.amount.saturating_mul(self.demand.instances(other.parent)))
+                .map(|other| {
+                    other
+                        .amount
+                        .saturating_mul(self.demand.instances(other.parent))
+                })
                 .fold(0, u64::saturating_add);
             let mut parents = need.parent.iter().flat_map(|&parent| &self.groups[parent]);
             if held_in(&need.kind, None) < total
                 || parents.any(|&group| held_in(&need.kind, Some(group)) < need.amount)
             {
-                verdict.violate(Rule::Holds, format!("`holds` has less {} than the job asks for", need.kind));
+                verdict.violate(
+                    Rule::Holds,
+                    format!("`holds` has less {} than the job asks for", need.kind),
+                );
             }
         }
     }
 }
 
 /// Whether a share has, within a domain, the totals and the domains that `times` of `inside` take.
-fn has_inside(hardware: &Hardware, share: &Share, domain: usize, inside: &Inside, times: u64) -> bool {
+fn has_inside(
+    hardware: &Hardware,
+    share: &Share,
+    domain: usize,
+    inside: &Inside,
+    times: u64,
+) -> bool {
     let has_totals = inside
         .totals()
         .iter()

@@ -76,7 +76,12 @@ impl Verdict {
     }
 
     /// One violation for all the hosts that break a rule in the same way, if any do.
-    fn violate_on<'a>(&mut self, rule: Rule, hosts: impl IntoIterator<Item = &'a str>, fault: &str) {
+    fn violate_on<'a>(
+        &mut self,
+        rule: Rule,
+        hosts: impl IntoIterator<Item = &'a str>,
+        fault: &str,
+    ) {
         let hosts = hostlist::compress(hosts);
         if !hosts.is_empty() {
             self.violate(rule, format!("{hosts}: {fault}"));
@@ -100,29 +105,46 @@ impl Case<'_> {
 }
 
 /// Checks a plan against the machine and, if one is given, the request. Also returns what it holds.
-pub fn check(cluster: &Cluster, request: Option<&Request>, plan: &Plan) -> Result<(Verdict, Holding)> {
+pub fn check(
+    cluster: &Cluster,
+    request: Option<&Request>,
+    plan: &Plan,
+) -> Result<(Verdict, Holding)> {
     let mut verdict = Verdict::default();
     let members = plan.members(&cluster.machine)?;
     let mut holding = plan.holding_of(&members, &cluster.machine)?;
     if !plan.status.is_placed() {
-        verdict.violate(Rule::Request, format!("the plan is {} and places nothing", plan.status));
+        verdict.violate(
+            Rule::Request,
+            format!("the plan is {} and places nothing", plan.status),
+        );
         return Ok((verdict, holding));
     }
     if members.len() as u64 != plan.node_count() {
         verdict.violate(Rule::Nodes, "R has hosts that the site excludes".into());
     }
-    let demand =
-        request.map(|request| demand_of(cluster, request, plan, &mut verdict)).transpose()?.flatten();
+    let demand = request
+        .map(|request| demand_of(cluster, request, plan, &mut verdict))
+        .transpose()?
+        .flatten();
     let matched = demand
         .as_ref()
         .map(|demand| storage::match_sets(demand, plan, &mut holding, &mut verdict))
         .unwrap_or_default();
-    let case = Case { cluster, plan, holding: &holding, members: &members };
+    let case = Case {
+        cluster,
+        plan,
+        holding: &holding,
+        members: &members,
+    };
     if demand.as_ref().is_none_or(|demand| demand.on.is_none()) {
         available::check_nodes(&case, &mut verdict);
     }
     if let Some(demand) = &demand {
-        demand.refusals.iter().for_each(|cause| verdict.violate(Rule::Policy, cause.message.clone()));
+        demand
+            .refusals
+            .iter()
+            .for_each(|cause| verdict.violate(Rule::Policy, cause.message.clone()));
         compute::check(&case, demand, &mut verdict);
     }
     let mut storage = Verdict::default();
@@ -159,13 +181,26 @@ fn demand_of(
     }
     let choices = request.choices();
     let allowed = plan.choices.len() == choices.len()
-        && choices.iter().zip(&plan.choices).all(|(choice, &value)| choice.count.allows(value));
+        && choices
+            .iter()
+            .zip(&plan.choices)
+            .all(|(choice, &value)| choice.count.allows(value));
     let resolved = allowed.then(|| request.resolved(&plan.choices));
-    let demand = if allowed { request.demand(cluster, &plan.choices)? } else { None };
+    let demand = if allowed {
+        request.demand(cluster, &plan.choices)?
+    } else {
+        None
+    };
     if demand.is_none()
-        || !resolved.iter().zip(&plan.resources).all(|(asked, written)| same_tree(asked, written))
+        || !resolved
+            .iter()
+            .zip(&plan.resources)
+            .all(|(asked, written)| same_tree(asked, written))
     {
-        verdict.violate(Rule::Request, "the plan's resources are not a way to resolve the request's".into());
+        verdict.violate(
+            Rule::Request,
+            "the plan's resources are not a way to resolve the request's".into(),
+        );
     }
     Ok(demand)
 }
@@ -174,7 +209,11 @@ fn same_tree(asked: &[crate::request::Vertex], written: &[crate::request::Vertex
     asked.len() == written.len()
         && asked.iter().zip(written).all(|(a, b)| {
             let parents = |vertex: &'_ crate::request::Vertex| {
-                vertex.across.iter().map(|parent| (**parent).clone()).collect::<Vec<_>>()
+                vertex
+                    .across
+                    .iter()
+                    .map(|parent| (**parent).clone())
+                    .collect::<Vec<_>>()
             };
             (&a.kind, &a.count, &a.unit) == (&b.kind, &b.count, &b.unit)
                 && same_tree(&a.with, &b.with)
@@ -185,31 +224,43 @@ fn same_tree(asked: &[crate::request::Vertex], written: &[crate::request::Vertex
 /// The plans among `--plan` documents. A bare R and its Servers together make one.
 pub fn plans_in(documents: &[Document]) -> Result<Vec<Plan>> {
     let mut plans = Vec::new();
-    for document in documents.iter().filter(|document| matches!(document.kind, Kind::Plan | Kind::Pack)) {
+    for document in documents
+        .iter()
+        .filter(|document| matches!(document.kind, Kind::Plan | Kind::Pack))
+    {
         plans.extend(Plan::all_in(document)?);
     }
     let (whole, mut bare) = (
-        documents.iter().any(|document| matches!(document.kind, Kind::Plan | Kind::Pack)),
+        documents
+            .iter()
+            .any(|document| matches!(document.kind, Kind::Plan | Kind::Pack)),
         Plan::empty("job", Status::Feasible),
     );
     // `--out` writes a plan's parts beside it.
-    for document in documents.iter().filter(|document| !(whole && document.in_directory)) {
+    for document in documents
+        .iter()
+        .filter(|document| !(whole && document.in_directory))
+    {
         match document.kind {
             Kind::Plan | Kind::Pack | Kind::OtherObject => {}
             Kind::Jobspec if document.in_directory => {}
             Kind::ResourceSet if bare.r.is_none() => bare.r = Some(document.typed(FLUX_R)?),
-            Kind::Servers => {
-                bare.servers.push(document.typed("give the Servers as `kubectl get -o yaml` prints it")?)
-            }
+            Kind::Servers => bare
+                .servers
+                .push(document.typed("give the Servers as `kubectl get -o yaml` prints it")?),
             Kind::Computes => {
-                bare.computes = Some(document.typed("give the Computes as `kubectl get -o yaml` prints it")?)
+                bare.computes =
+                    Some(document.typed("give the Computes as `kubectl get -o yaml` prints it")?)
             }
             _ => return Err(document.misplaced("a plan, or one R and its Servers")),
         }
     }
     let is_part_of = |plan: &Plan| {
         (bare.r.is_none() || bare.r == plan.r)
-            && bare.servers.iter().all(|servers| plan.servers.contains(servers))
+            && bare
+                .servers
+                .iter()
+                .all(|servers| plan.servers.contains(servers))
     };
     if (bare.r.is_some() || !bare.servers.is_empty()) && !plans.iter().any(is_part_of) {
         plans.push(bare);
@@ -226,7 +277,9 @@ pub fn check_together<'a>(
     for (request, plan) in plans {
         if plan.is_bare() {
             // Servers that Flux has written are in the site's dump too, and count once.
-            plan.servers.iter().for_each(|servers| cluster.release_object(&servers.metadata.name));
+            plan.servers
+                .iter()
+                .for_each(|servers| cluster.release_object(&servers.metadata.name));
         }
         let (mut verdict, holding) = check(&cluster, request, plan)?;
         if several {
@@ -234,7 +287,9 @@ pub fn check_together<'a>(
                 .violations
                 .iter_mut()
                 .chain(&mut verdict.warnings)
-                .for_each(|finding| finding.message = format!("{}: {}", plan.name, finding.message));
+                .for_each(|finding| {
+                    finding.message = format!("{}: {}", plan.name, finding.message)
+                });
         }
         all.violations.append(&mut verdict.violations);
         all.warnings.append(&mut verdict.warnings);

@@ -140,7 +140,9 @@ pub struct Chunking {
 impl Demand {
     /// How many instances a group need has in the whole job; the root has one.
     pub fn instances(&self, group: Option<usize>) -> u64 {
-        self.lineage(group).map(|need| self.groups[need].count).fold(1, u64::saturating_mul)
+        self.lineage(group)
+            .map(|need| self.groups[need].count)
+            .fold(1, u64::saturating_mul)
     }
 
     /// A group need and all above it, innermost first.
@@ -160,10 +162,18 @@ impl Demand {
             let nodes = families
                 .entry((
                     need.exclusive,
-                    if need.exclusive || need.floating { usize::MAX } else { need.family },
+                    if need.exclusive || need.floating {
+                        usize::MAX
+                    } else {
+                        need.family
+                    },
                 ))
                 .or_default();
-            *nodes = if need.floating { 1 } else { nodes.saturating_add(self.total(need)) };
+            *nodes = if need.floating {
+                1
+            } else {
+                nodes.saturating_add(self.total(need))
+            };
         }
         let most = |exclusive| {
             families
@@ -189,7 +199,11 @@ impl Demand {
 
     pub fn admits(&self, machine: &Machine, node: NodeId) -> bool {
         let node = &machine.nodes[node];
-        self.filters.iter().all(|filter| filter.constraint.matches(&node.name, node.rank, &node.properties))
+        self.filters.iter().all(|filter| {
+            filter
+                .constraint
+                .matches(&node.name, node.rank, &node.properties)
+        })
     }
 
     /// The file system of each of `sets`, with the set's place in it.
@@ -202,7 +216,11 @@ impl Demand {
 
     /// What a rabbit gives for each of the job's nodes on it.
     pub fn bytes_per_node(&self) -> Bytes {
-        self.sets.iter().filter(|set| set.strategy == Strategy::PerCompute).map(|set| set.size(1)).sum()
+        self.sets
+            .iter()
+            .filter(|set| set.strategy == Strategy::PerCompute)
+            .map(|set| set.size(1))
+            .sum()
     }
 }
 
@@ -212,16 +230,31 @@ impl Inside {
     }
 
     pub fn one_core() -> Self {
-        Self { takes: vec![Take { kind: "core".into(), amount: 1, slot: None }], domains: Vec::new() }
+        Self {
+            takes: vec![Take {
+                kind: "core".into(),
+                amount: 1,
+                slot: None,
+            }],
+            domains: Vec::new(),
+        }
     }
 
     /// The least that it takes of each resource, at any depth.
     pub fn totals(&self) -> BTreeMap<Arc<str>, u64> {
         let mut totals: BTreeMap<Arc<str>, u64> = BTreeMap::new();
         let nested = self.domains.iter().flat_map(|need| {
-            need.inside.totals().into_iter().map(|(kind, amount)| (kind, amount.saturating_mul(need.count)))
+            need.inside
+                .totals()
+                .into_iter()
+                .map(|(kind, amount)| (kind, amount.saturating_mul(need.count)))
         });
-        for (kind, amount) in self.takes.iter().map(|take| (take.kind.clone(), take.amount)).chain(nested) {
+        for (kind, amount) in self
+            .takes
+            .iter()
+            .map(|take| (take.kind.clone(), take.amount))
+            .chain(nested)
+        {
             let total = totals.entry(kind).or_default();
             *total = total.saturating_add(amount);
         }
@@ -229,11 +262,17 @@ impl Inside {
     }
 
     pub fn describe(&self, machine: &Machine) -> String {
-        let takes = self.takes.iter().map(|take| describe_amount(machine, &take.kind, take.amount));
-        let domains = self.domains.iter().map(|need| match counted(need.count, &need.kind) {
-            whole if need.inside.is_empty() => whole,
-            some => format!("{some} with {}", need.inside.describe(machine)),
-        });
+        let takes = self
+            .takes
+            .iter()
+            .map(|take| describe_amount(machine, &take.kind, take.amount));
+        let domains = self
+            .domains
+            .iter()
+            .map(|need| match counted(need.count, &need.kind) {
+                whole if need.inside.is_empty() => whole,
+                some => format!("{some} with {}", need.inside.describe(machine)),
+            });
         takes.chain(domains).join(" and ")
     }
 }

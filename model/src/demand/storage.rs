@@ -100,7 +100,9 @@ impl FileSystem {
 
     /// The name that the user gave it.
     pub fn title(&self) -> &str {
-        self.directive.as_ref().map_or(&self.name, |directive| directive.name())
+        self.directive
+            .as_ref()
+            .map_or(&self.name, |directive| directive.name())
     }
 }
 
@@ -121,7 +123,11 @@ impl AllocationSet {
 
     /// The size of each of `count` allocations.
     pub fn size(&self, count: u64) -> Bytes {
-        let parts = if matches!(self.strategy, Strategy::Across { .. }) { count } else { 1 };
+        let parts = if matches!(self.strategy, Strategy::Across { .. }) {
+            count
+        } else {
+            1
+        };
         self.capacity.share(parts).max(self.floor)
     }
 
@@ -136,6 +142,7 @@ impl AllocationSet {
 
     /// Whether every node of the job needs a working link to a rabbit that holds it.
     pub fn is_local(&self) -> bool {
-        self.access == Access::Physical || matches!(self.strategy, Strategy::PerCompute | Strategy::PerServer)
+        self.access == Access::Physical
+            || matches!(self.strategy, Strategy::PerCompute | Strategy::PerServer)
     }
 }

@@ -107,7 +107,10 @@ struct Route {
 
 impl Location {
     fn access(&self) -> Result<Access> {
-        let routes = self.access.iter().map(|route| (&route.kind, route.priority.as_deref()));
+        let routes = self
+            .access
+            .iter()
+            .map(|route| (&route.kind, route.priority.as_deref()));
         let mut strictest = Access::Network;
         for (kind, priority) in routes.chain(self.kind.iter().map(|kind| (kind, None))) {
             let priority = priority.unwrap_or("mandatory");
@@ -123,19 +126,38 @@ impl Location {
 
     /// The set that it points at; all of them if it names none.
     fn set(&self) -> Option<usize> {
-        self.reference.field_path.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
+        self.reference
+            .field_path
+            .strip_suffix(']')?
+            .rsplit_once('[')?
+            .1
+            .parse()
+            .ok()
     }
 }
 
 impl Set {
     fn lower(&self) -> Result<AllocationSet> {
-        let SetConstraints { labels, count, scale, colocation } = &self.constraints;
+        let SetConstraints {
+            labels,
+            count,
+            scale,
+            colocation,
+        } = &self.constraints;
         // Go writes zero for a number that is unset.
-        let (count, scale) = (count.filter(|&count| count > 0), scale.filter(|&scale| scale > 0));
-        if scale.is_some_and(|scale| scale > 10) || count.is_some_and(|count| count > limits::ALLOCATIONS) {
+        let (count, scale) = (
+            count.filter(|&count| count > 0),
+            scale.filter(|&scale| scale > 0),
+        );
+        if scale.is_some_and(|scale| scale > 10)
+            || count.is_some_and(|count| count > limits::ALLOCATIONS)
+        {
             refuse!("its scale or count is out of range"; "use a scale from 1 to 10, and a count of at most {}", limits::ALLOCATIONS);
         }
-        if let Some(other) = colocation.iter().find(|rule| !rule.kind.eq_ignore_ascii_case("exclusive")) {
+        if let Some(other) = colocation
+            .iter()
+            .find(|rule| !rule.kind.eq_ignore_ascii_case("exclusive"))
+        {
             refuse!("the colocation type {:?} is unknown", other.kind; "use the type exclusive");
         }
         let label = self.label.to_lowercase();
@@ -146,14 +168,22 @@ impl Set {
             "allocatepercompute" => Strategy::PerCompute,
             "allocateperserver" => Strategy::PerServer,
             "allocatesingleserver" => Strategy::Single,
-            "allocateacrossservers" => Strategy::Across { count, scale: scale.unwrap_or(10), least: 1 },
+            "allocateacrossservers" => Strategy::Across {
+                count,
+                scale: scale.unwrap_or(10),
+                least: 1,
+            },
             _ => {
                 refuse!("the allocationStrategy {:?} is unknown", self.allocation_strategy; "use AllocatePerCompute, AllocateAcrossServers, AllocateSingleServer or AllocatePerServer")
             }
         };
         Ok(AllocationSet {
             labels: labels.iter().map(|label| canonical_label(label)).collect(),
-            keys: colocation.iter().map(|rule| rule.key.clone()).unique().collect(),
+            keys: colocation
+                .iter()
+                .map(|rule| rule.key.clone())
+                .unique()
+                .collect(),
             ..AllocationSet::new(&label, strategy, self.minimum_capacity)
         })
     }
@@ -164,8 +194,14 @@ impl Breakdown {
         if value.get("allocationSets").is_none() {
             return typed(value, REMEDY);
         }
-        let status = Status { storage: Some(typed(value, REMEDY)?), ..Status::default() };
-        Ok(Self { status, ..Self::default() })
+        let status = Status {
+            storage: Some(typed(value, REMEDY)?),
+            ..Status::default()
+        };
+        Ok(Self {
+            status,
+            ..Self::default()
+        })
     }
 
     /// The Servers object that it asks to have filled in.
@@ -177,13 +213,21 @@ impl Breakdown {
             .and_then(|storage| storage.reference.as_ref())
             .or(self.status.servers.as_ref());
         let named = reference.filter(|reference| !reference.name.is_empty());
-        named
-            .map_or_else(|| self.metadata.key(), |reference| kube::key(&reference.namespace, &reference.name))
+        named.map_or_else(
+            || self.metadata.key(),
+            |reference| kube::key(&reference.namespace, &reference.name),
+        )
     }
 
     pub fn lifetime(&self) -> Lifetime {
-        let stated = self.status.storage.as_ref().and_then(|storage| storage.lifetime);
-        stated.or_else(|| Lifetime::deserialize(&self.spec["lifetime"]).ok()).unwrap_or_default()
+        let stated = self
+            .status
+            .storage
+            .as_ref()
+            .and_then(|storage| storage.lifetime);
+        stated
+            .or_else(|| Lifetime::deserialize(&self.spec["lifetime"]).ok())
+            .unwrap_or_default()
     }
 
     pub fn directive(&self) -> Option<&str> {
@@ -199,20 +243,31 @@ impl Breakdown {
             .allocation_sets
             .iter()
             .find(|set| set.label.eq_ignore_ascii_case(label))?;
-        Some(set.constraints.colocation.iter().map(|rule| rule.key.clone()).collect())
+        Some(
+            set.constraints
+                .colocation
+                .iter()
+                .map(|rule| rule.key.clone())
+                .collect(),
+        )
     }
 
     /// Whether a location points at this breakdown's own Servers.
     fn owns(&self, location: &Location) -> bool {
         let own = self.servers().1;
         self.status.storage.is_some()
-            && (own.is_empty() || location.reference.name.is_empty() || location.reference.name == own)
+            && (own.is_empty()
+                || location.reference.name.is_empty()
+                || location.reference.name == own)
     }
 
     /// The persistent Servers that it mounts.
     pub fn mounts(&self) -> impl Iterator<Item = &Arc<str>> {
         let locations = self.status.compute.constraints.location.iter();
-        locations.filter(|location| !self.owns(location)).map(|location| &location.reference.name).unique()
+        locations
+            .filter(|location| !self.owns(location))
+            .map(|location| &location.reference.name)
+            .unique()
     }
 
     /// What it asks for, if it asks for storage. `unnamed` names the Servers of a bare fragment.
@@ -225,25 +280,39 @@ impl Breakdown {
             )
             .at("status"));
         }
-        let Some(storage) =
-            self.status.storage.as_ref().filter(|storage| !storage.allocation_sets.is_empty())
+        let Some(storage) = self
+            .status
+            .storage
+            .as_ref()
+            .filter(|storage| !storage.allocation_sets.is_empty())
         else {
             return Ok(None);
         };
-        let lowered = storage
-            .allocation_sets
-            .iter()
-            .enumerate()
-            .map(|(i, set)| set.lower().map_err(|e| e.at(format!("allocationSets[{i}]"))));
+        let lowered = storage.allocation_sets.iter().enumerate().map(|(i, set)| {
+            set.lower()
+                .map_err(|e| e.at(format!("allocationSets[{i}]")))
+        });
         let mut sets = lowered.collect::<Result<Vec<_>>>()?;
-        for location in self.status.compute.constraints.location.iter().filter(|location| self.owns(location))
+        for location in self
+            .status
+            .compute
+            .constraints
+            .location
+            .iter()
+            .filter(|location| self.owns(location))
         {
-            let access = location.access().map_err(|e| e.at("status.compute.constraints.location"))?;
-            let range = location.set().map_or(0..sets.len(), |index| index..index.saturating_add(1));
+            let access = location
+                .access()
+                .map_err(|e| e.at("status.compute.constraints.location"))?;
+            let range = location
+                .set()
+                .map_or(0..sets.len(), |index| index..index.saturating_add(1));
             let Some(located) = sets.get_mut(range) else {
                 refuse!("a location points at {}, which does not exist", location.reference.field_path; "{REMEDY}");
             };
-            located.iter_mut().for_each(|set| set.access = set.access.max(access));
+            located
+                .iter_mut()
+                .for_each(|set| set.access = set.access.max(access));
         }
         let (namespace, name) = self.servers();
         let mut system = FileSystem::new(if name.is_empty() { unnamed } else { &name }, sets);

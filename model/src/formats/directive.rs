@@ -8,8 +8,16 @@ use std::{fmt, str::FromStr};
 
 /// Each command with its required and its optional keys.
 const COMMANDS: [(&str, &[&str], &[&str]); 7] = [
-    ("jobdw", &["type", "capacity", "name"], &["profile", "requires"]),
-    ("create_persistent", &["type", "name"], &["capacity", "profile"]),
+    (
+        "jobdw",
+        &["type", "capacity", "name"],
+        &["profile", "requires"],
+    ),
+    (
+        "create_persistent",
+        &["type", "name"],
+        &["capacity", "profile"],
+    ),
     ("destroy_persistent", &["name"], &[]),
     ("persistentdw", &["name"], &["requires"]),
     ("copy_in", &["source", "destination"], &["profile"]),
@@ -27,14 +35,23 @@ pub struct Directive {
 impl Directive {
     /// The directives in a string that may hold several.
     pub fn parse_all(text: &str) -> Result<Vec<Self>> {
-        let parts = text.split("#DW").map(str::trim).filter(|part| !part.is_empty());
+        let parts = text
+            .split("#DW")
+            .map(str::trim)
+            .filter(|part| !part.is_empty());
         parts
-            .map(|part| part.parse().map_err(|e: crate::InputError| e.at(format!("#DW {}", excerpt(part)))))
+            .map(|part| {
+                part.parse()
+                    .map_err(|e: crate::InputError| e.at(format!("#DW {}", excerpt(part))))
+            })
             .collect()
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.arguments.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.arguments
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn name(&self) -> &str {
@@ -47,7 +64,11 @@ impl Directive {
 
     /// The same directive with another capacity.
     pub fn with_capacity(mut self, capacity: Bytes) -> Self {
-        for (_, value) in self.arguments.iter_mut().filter(|(key, _)| key == "capacity") {
+        for (_, value) in self
+            .arguments
+            .iter_mut()
+            .filter(|(key, _)| key == "capacity")
+        {
             *value = capacity.as_directive();
         }
         self
@@ -74,7 +95,9 @@ fn check_value(key: &str, value: &str) -> Result<()> {
             }
         }
         "name" | "profile" => {
-            let plain = value.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
+            let plain = value
+                .bytes()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
             if !plain || value.len() < 2 || !value.starts_with(|c: char| c.is_ascii_lowercase()) {
                 refuse!("NNF does not take {:?} as a {key}", excerpt(value); "use two or more lower-case letters, digits or hyphens, starting with a letter");
             }
@@ -90,17 +113,24 @@ impl FromStr for Directive {
     fn from_str(text: &str) -> Result<Self> {
         let mut words = text.split_whitespace().skip_while(|word| *word == "#DW");
         let first = words.next().unwrap_or_default();
-        let Some(&(command, required, optional)) = COMMANDS.iter().find(|(command, ..)| *command == first)
+        let Some(&(command, required, optional)) =
+            COMMANDS.iter().find(|(command, ..)| *command == first)
         else {
             refuse!("{:?} is neither a #DW command nor one of the site's presets", excerpt(first); "use {}", COMMANDS.iter().map(|(command, ..)| command).join(", "));
         };
-        let mut directive = Self { command, arguments: Vec::new() };
+        let mut directive = Self {
+            command,
+            arguments: Vec::new(),
+        };
         for word in words {
-            let Some((key, value)) = word.split_once('=').filter(|(_, value)| !value.is_empty()) else {
+            let Some((key, value)) = word.split_once('=').filter(|(_, value)| !value.is_empty())
+            else {
                 refuse!("{:?} has no value", excerpt(word); "write key=value, without spaces");
             };
             let mounts = command == "container"
-                && ["DW_JOB_", "DW_PERSISTENT_", "DW_GLOBAL_"].iter().any(|start| key.starts_with(start));
+                && ["DW_JOB_", "DW_PERSISTENT_", "DW_GLOBAL_"]
+                    .iter()
+                    .any(|start| key.starts_with(start));
             if !(required.contains(&key) || optional.contains(&key) || mounts) {
                 refuse!("{command} takes no key {:?}", excerpt(key); "its keys are {}", required.iter().chain(optional).join(", "));
             }
@@ -120,6 +150,8 @@ impl FromStr for Directive {
 impl fmt::Display for Directive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#DW {}", self.command)?;
-        self.arguments.iter().try_for_each(|(key, value)| write!(f, " {key}={value}"))
+        self.arguments
+            .iter()
+            .try_for_each(|(key, value)| write!(f, " {key}={value}"))
     }
 }

@@ -71,21 +71,29 @@ impl FluxConfig {
         let mut listed = 0;
         for (index, entry) in self.resource.config.iter().enumerate() {
             let located = |e: crate::InputError| e.at(format!("resource.config[{index}]"));
-            Children { core: entry.cores.clone(), gpu: entry.gpus.clone() }
-                .within_limit()
-                .map_err(located)?;
+            Children {
+                core: entry.cores.clone(),
+                gpu: entry.gpus.clone(),
+            }
+            .within_limit()
+            .map_err(located)?;
             let names = hostlist::expand(&entry.hosts).map_err(located)?;
             listed += names.len() as u64;
             if listed > limits::HOSTS {
                 refuse!("resource.config lists more than {} hosts", limits::HOSTS; "check its hostlists");
             }
-            let properties: Vec<Arc<str>> =
-                entry.properties.iter().map(|name| name.as_str().into()).collect();
+            let properties: Vec<Arc<str>> = entry
+                .properties
+                .iter()
+                .map(|name| name.as_str().into())
+                .collect();
             let mut grown: FxHashMap<Arc<Hardware>, Arc<Hardware>> = FxHashMap::default();
             for name in names {
                 let rank = *ranks.entry(name.clone()).or_insert(survey.hosts.len());
                 if rank == survey.hosts.len() {
-                    survey.hosts.push(Host::new(name, rank as u32, empty.clone()));
+                    survey
+                        .hosts
+                        .push(Host::new(name, rank as u32, empty.clone()));
                 }
                 let host = &mut survey.hosts[rank];
                 host.properties.extend(properties.iter().cloned());
@@ -99,7 +107,11 @@ impl FluxConfig {
                     .clone();
             }
         }
-        if let Some(host) = survey.hosts.iter().find(|host| host.hardware.cores().is_empty()) {
+        if let Some(host) = survey
+            .hosts
+            .iter()
+            .find(|host| host.hardware.cores().is_empty())
+        {
             refuse!("resource.config gives {} no cores", host.name; "add an entry with its cores, or correct the host's name");
         }
         Ok(survey)
@@ -111,17 +123,25 @@ impl FluxConfig {
     }
 
     pub fn default_queue(&self) -> Option<String> {
-        self.policy["jobspec"]["defaults"]["system"]["queue"].as_str().map(String::from)
+        self.policy["jobspec"]["defaults"]["system"]["queue"]
+            .as_str()
+            .map(String::from)
     }
 
     pub fn presets(&self) -> impl Iterator<Item = (String, Vec<String>)> {
-        self.rabbit
-            .presets
-            .iter()
-            .map(|(name, directives)| (name.clone(), listed(directives).iter().map(text_of).collect()))
+        self.rabbit.presets.iter().map(|(name, directives)| {
+            (
+                name.clone(),
+                listed(directives).iter().map(text_of).collect(),
+            )
+        })
     }
 
     pub fn maximums(&self) -> impl Iterator<Item = (String, u64)> {
-        self.rabbit.policy.maximums.iter().map(|(kind, gib)| (kind.to_lowercase(), *gib))
+        self.rabbit
+            .policy
+            .maximums
+            .iter()
+            .map(|(kind, gib)| (kind.to_lowercase(), *gib))
     }
 }

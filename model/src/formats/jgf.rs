@@ -76,10 +76,17 @@ struct Paths<'a> {
 impl Vertices {
     fn push(&mut self, vertex: Metadata<'_>) {
         let path = &vertex.paths.containment;
-        let Some((parent, last)) = path.rsplit_once('/') else { return };
+        let Some((parent, last)) = path.rsplit_once('/') else {
+            return;
+        };
         if let Some(which) = ["core", "gpu"].iter().position(|kind| *kind == vertex.kind) {
-            if self.processors.last().is_none_or(|(path, _)| path != parent) {
-                self.processors.push((parent.to_owned(), Default::default()));
+            if self
+                .processors
+                .last()
+                .is_none_or(|(path, _)| path != parent)
+            {
+                self.processors
+                    .push((parent.to_owned(), Default::default()));
             }
             let id = vertex
                 .id
@@ -95,16 +102,21 @@ impl Vertices {
             path.to_string(),
             Vertex {
                 kind: vertex.kind.into(),
-                name: if vertex.name.is_empty() { last.into() } else { vertex.name.into() },
+                name: if vertex.name.is_empty() {
+                    last.into()
+                } else {
+                    vertex.name.into()
+                },
                 rank: vertex.rank.and_then(|rank| rank.try_into().ok()),
                 size: vertex.size.unwrap_or(1).saturating_mul(unit.unwrap_or(1)),
                 unit,
                 down: vertex.status != 0,
                 properties: match vertex.properties {
                     Value::Object(properties) => properties,
-                    names => {
-                        super::listed(&names).iter().map(|name| (super::text_of(name), Value::Null)).collect()
-                    }
+                    names => super::listed(&names)
+                        .iter()
+                        .map(|name| (super::text_of(name), Value::Null))
+                        .collect(),
                 },
             },
         ));
@@ -135,8 +147,15 @@ impl<'de> Deserialize<'de> for Vertices {
 /// What a vertex became.
 #[derive(Clone, Copy)]
 enum Role {
-    Group { id: GroupId, down: bool, rabbit: Option<usize> },
-    Inside { host: usize, domain: usize },
+    Group {
+        id: GroupId,
+        down: bool,
+        rabbit: Option<usize>,
+    },
+    Inside {
+        host: usize,
+        domain: usize,
+    },
 }
 
 fn parent_of(path: &str) -> &str {
@@ -145,7 +164,10 @@ fn parent_of(path: &str) -> &str {
 
 impl Graph {
     pub fn survey(&self) -> Result<Survey> {
-        let Vertices { vertices, processors } = &self.nodes;
+        let Vertices {
+            vertices,
+            processors,
+        } = &self.nodes;
         let parents: FxHashSet<&str> = vertices
             .iter()
             .map(|(path, _)| parent_of(path))
@@ -156,17 +178,26 @@ impl Graph {
             .filter(|(path, _)| parents.contains(&**path))
             .map(|(_, vertex)| &*vertex.kind)
             .collect();
-        let mut builder =
-            Builder { survey: Survey::new(Origin::Graph), hardware: Vec::new(), ranks: Vec::new() };
+        let mut builder = Builder {
+            survey: Survey::new(Origin::Graph),
+            hardware: Vec::new(),
+            ranks: Vec::new(),
+        };
         let mut roles: FxHashMap<&str, Role> = FxHashMap::default();
-        for (path, vertex) in vertices.iter().sorted_by_cached_key(|(path, _)| path.matches('/').count()) {
+        for (path, vertex) in vertices
+            .iter()
+            .sorted_by_cached_key(|(path, _)| path.matches('/').count())
+        {
             let parent = roles.get(parent_of(path)).copied();
             if path.matches('/').count() > limits::DEPTH {
                 refuse!("the graph nests deeper than {} levels", limits::DEPTH; "check the containment paths");
             }
             if parent.is_none() && !parent_of(path).is_empty() {
                 // What lies inside a core or a GPU is not planned.
-                if ["/core", "/gpu"].iter().any(|kind| parent_of(path).contains(kind)) {
+                if ["/core", "/gpu"]
+                    .iter()
+                    .any(|kind| parent_of(path).contains(kind))
+                {
                     continue;
                 }
                 refuse!("the vertex {path} has no parent in the graph"; "give the whole graph, from its root");
@@ -183,11 +214,17 @@ impl Graph {
                     builder.hardware[host].add_processors(domain, cores, gpus)
                 }
                 Some(&Role::Group { id, .. }) => {
-                    for (kind, ids) in
-                        [("core", cores), ("gpu", gpus)].into_iter().filter(|(_, ids)| !ids.is_empty())
+                    for (kind, ids) in [("core", cores), ("gpu", gpus)]
+                        .into_iter()
+                        .filter(|(_, ids)| !ids.is_empty())
                     {
-                        Pool { kind: kind.into(), domain: 0, size: ids.len(), unit: None }
-                            .join(&mut builder.survey.groups[id].pools);
+                        Pool {
+                            kind: kind.into(),
+                            domain: 0,
+                            size: ids.len(),
+                            unit: None,
+                        }
+                        .join(&mut builder.survey.groups[id].pools);
                     }
                 }
                 None => {
@@ -232,7 +269,11 @@ impl Builder {
             ("node" | "storage_node", ..) => {
                 let empty = Hardware::flat(IdSet::default(), IdSet::default());
                 survey.hosts.push(Host {
-                    properties: vertex.properties.keys().map(|name| name.as_str().into()).collect(),
+                    properties: vertex
+                        .properties
+                        .keys()
+                        .map(|name| name.as_str().into())
+                        .collect(),
                     is_rabbit: &*vertex.kind == "storage_node",
                     group,
                     down,
@@ -241,11 +282,18 @@ impl Builder {
                 rabbit.inspect(|&rabbit| survey.rabbits[rabbit].hosts.push(vertex.name.clone()));
                 self.hardware.push(empty);
                 self.ranks.push(vertex.rank);
-                return Some(Role::Inside { host: self.ranks.len() - 1, domain: 0 });
+                return Some(Role::Inside {
+                    host: self.ranks.len() - 1,
+                    domain: 0,
+                });
             }
             // dws2jgf writes every ssd as down until Flux marks it up, so its status says nothing.
             ("ssd", _, Some(rabbit)) => {
-                let size = if vertex.unit.is_some() { Bytes(vertex.size) } else { Bytes::GIB * vertex.size };
+                let size = if vertex.unit.is_some() {
+                    Bytes(vertex.size)
+                } else {
+                    Bytes::GIB * vertex.size
+                };
                 *survey.rabbits[rabbit].capacity.get_or_insert_default() += size;
             }
             (_, Some(group), _) if !is_container => pool(0).join(&mut survey.groups[group].pools),
@@ -256,15 +304,23 @@ impl Builder {
                     parent: group,
                     pools: Vec::new(),
                 });
-                let own = vertex.properties.get("rabbit").and_then(Value::as_str).map(|name| {
-                    survey.rabbits.push(RabbitFacts {
-                        name: name.into(),
-                        group: Some(id),
-                        ..RabbitFacts::default()
+                let own = vertex
+                    .properties
+                    .get("rabbit")
+                    .and_then(Value::as_str)
+                    .map(|name| {
+                        survey.rabbits.push(RabbitFacts {
+                            name: name.into(),
+                            group: Some(id),
+                            ..RabbitFacts::default()
+                        });
+                        survey.rabbits.len() - 1
                     });
-                    survey.rabbits.len() - 1
+                return Some(Role::Group {
+                    id,
+                    down,
+                    rabbit: own.or(rabbit),
                 });
-                return Some(Role::Group { id, down, rabbit: own.or(rabbit) });
             }
         }
         None
@@ -274,9 +330,13 @@ impl Builder {
         // Generated graphs leave every rank at -1.
         let ranked = self.ranks.iter().all(Option::is_some) && self.ranks.iter().all_unique();
         let mut builds: FxHashSet<Arc<Hardware>> = FxHashSet::default();
-        for (index, (host, hardware)) in self.survey.hosts.iter_mut().zip(self.hardware).enumerate() {
+        for (index, (host, hardware)) in self.survey.hosts.iter_mut().zip(self.hardware).enumerate()
+        {
             host.rank = self.ranks[index].filter(|_| ranked).unwrap_or(index as u32);
-            host.hardware = builds.get(&hardware).cloned().unwrap_or_else(|| Arc::new(hardware));
+            host.hardware = builds
+                .get(&hardware)
+                .cloned()
+                .unwrap_or_else(|| Arc::new(hardware));
             builds.insert(host.hardware.clone());
         }
         self.survey

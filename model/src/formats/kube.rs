@@ -18,7 +18,10 @@ pub const API_VERSION: &str = "dataworkflowservices.github.io/v1alpha7";
 pub struct Metadata {
     pub name: Arc<str>,
     pub namespace: Arc<str>,
-    #[serde(deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        deserialize_with = "or_default",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub labels: BTreeMap<String, Value>,
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
     pub owner_references: Vec<Reference>,
@@ -40,7 +43,14 @@ pub type Key = (Arc<str>, Arc<str>);
 
 /// The key of an object, in the `default` namespace if it names none.
 pub fn key(namespace: &Arc<str>, name: &Arc<str>) -> Key {
-    (if namespace.is_empty() { "default".into() } else { namespace.clone() }, name.clone())
+    (
+        if namespace.is_empty() {
+            "default".into()
+        } else {
+            namespace.clone()
+        },
+        name.clone(),
+    )
 }
 
 /// `text` as a name that both Kubernetes and `#DW` accept.
@@ -48,10 +58,18 @@ pub fn object_name(text: &str) -> String {
     let plain: String = text
         .chars()
         .take(200)
-        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+        .map(|c| {
+            if c.is_ascii_alphanumeric() {
+                c.to_ascii_lowercase()
+            } else {
+                '-'
+            }
+        })
         .collect();
     match plain.trim_matches('-') {
-        name if name.len() > 1 && name.starts_with(|c: char| c.is_ascii_lowercase()) => name.to_owned(),
+        name if name.len() > 1 && name.starts_with(|c: char| c.is_ascii_lowercase()) => {
+            name.to_owned()
+        }
         name => format!("job-{name}").trim_end_matches('-').to_owned(),
     }
 }
@@ -59,7 +77,11 @@ pub fn object_name(text: &str) -> String {
 impl Metadata {
     pub fn named(namespace: &Arc<str>, name: &Arc<str>) -> Self {
         let (namespace, name) = key(namespace, name);
-        Self { name, namespace, ..Self::default() }
+        Self {
+            name,
+            namespace,
+            ..Self::default()
+        }
     }
 
     pub fn key(&self) -> Key {
@@ -69,10 +91,21 @@ impl Metadata {
     /// The kind and name of its owner, by reference or by label.
     pub fn owner(&self) -> Option<(String, Arc<str>)> {
         let label = |end: &str| {
-            self.labels.iter().find(|(name, _)| name.ends_with(end)).map(|(_, value)| super::text_of(value))
+            self.labels
+                .iter()
+                .find(|(name, _)| name.ends_with(end))
+                .map(|(_, value)| super::text_of(value))
         };
-        let referenced = self.owner_references.first().map(|owner| (owner.kind.clone(), owner.name.clone()));
-        referenced.or_else(|| Some((label("/owner.kind")?, label("/owner.name").unwrap_or_default().into())))
+        let referenced = self
+            .owner_references
+            .first()
+            .map(|owner| (owner.kind.clone(), owner.name.clone()));
+        referenced.or_else(|| {
+            Some((
+                label("/owner.kind")?,
+                label("/owner.name").unwrap_or_default().into(),
+            ))
+        })
     }
 }
 
@@ -128,9 +161,17 @@ struct Access {
 
 impl Storage {
     pub fn facts(&self) -> RabbitFacts {
-        let drives: Bytes = self.status.devices.iter().map(|device| device.capacity).sum();
+        let drives: Bytes = self
+            .status
+            .devices
+            .iter()
+            .map(|device| device.capacity)
+            .sum();
         // A dead rabbit reports no capacity, which says nothing of what it has once it returns.
-        let reported = self.status.capacity.filter(|&capacity| capacity > Bytes::ZERO || self.is_up());
+        let reported = self
+            .status
+            .capacity
+            .filter(|&capacity| capacity > Bytes::ZERO || self.is_up());
         let labels = self
             .metadata
             .labels
@@ -139,7 +180,11 @@ impl Storage {
         RabbitFacts {
             name: self.metadata.name.clone(),
             hosts: self.links().map(|link| link.name.clone()).collect(),
-            capacity: if drives > Bytes::ZERO { Some(drives) } else { reported },
+            capacity: if drives > Bytes::ZERO {
+                Some(drives)
+            } else {
+                reported
+            },
             labels: Some(Arc::new(labels.collect())),
             group: None,
         }
@@ -147,7 +192,11 @@ impl Storage {
 
     fn links(&self) -> impl Iterator<Item = &Named> {
         // An empty bay is listed without a name.
-        self.status.access.computes.iter().filter(|link| !link.name.is_empty())
+        self.status
+            .access
+            .computes
+            .iter()
+            .filter(|link| !link.name.is_empty())
     }
 
     /// The bytes that were unallocated at the last refresh.
@@ -157,11 +206,17 @@ impl Storage {
 
     pub fn is_up(&self) -> bool {
         is_ready(&self.status.status)
-            && self.spec.state.as_ref().is_none_or(|state| state.eq_ignore_ascii_case("Enabled"))
+            && self
+                .spec
+                .state
+                .as_ref()
+                .is_none_or(|state| state.eq_ignore_ascii_case("Enabled"))
     }
 
     pub fn dead_links(&self) -> impl Iterator<Item = &str> {
-        self.links().filter(|link| !is_ready(&link.status)).map(|link| &*link.name)
+        self.links()
+            .filter(|link| !is_ready(&link.status))
+            .map(|link| &*link.name)
     }
 }
 
@@ -199,7 +254,9 @@ impl SystemConfiguration {
             ..RabbitFacts::default()
         };
         Survey {
-            external: names(self.spec.external_compute_nodes).chain(names(self.spec.compute_nodes)).collect(),
+            external: names(self.spec.external_compute_nodes)
+                .chain(names(self.spec.compute_nodes))
+                .collect(),
             ..Survey::of_rabbits(
                 Origin::SystemConfiguration,
                 self.spec.storage_nodes.into_iter().map(rabbit).collect(),
@@ -233,8 +290,15 @@ struct PersistentStatus {
 
 impl Persistent {
     pub fn servers(&self) -> Key {
-        let named = self.status.servers.as_ref().filter(|servers| !servers.name.is_empty());
-        named.map_or_else(|| self.metadata.key(), |servers| key(&servers.namespace, &servers.name))
+        let named = self
+            .status
+            .servers
+            .as_ref()
+            .filter(|servers| !servers.name.is_empty());
+        named.map_or_else(
+            || self.metadata.key(),
+            |servers| key(&servers.namespace, &servers.name),
+        )
     }
 
     pub fn is_lustre(&self) -> bool {
@@ -245,7 +309,9 @@ impl Persistent {
     pub fn unusable(&self) -> Option<String> {
         let state = &self.status.state;
         let usable = state.is_empty()
-            || ["Active", "Degraded"].iter().any(|usable| state.eq_ignore_ascii_case(usable));
+            || ["Active", "Degraded"]
+                .iter()
+                .any(|usable| state.eq_ignore_ascii_case(usable));
         (!usable).then(|| format!("it is {state}"))
     }
 }

@@ -90,7 +90,9 @@ fn default<const N: u32>() -> u32 {
 impl Block {
     fn hardware(&self) -> Result<Hardware> {
         let sockets = self.sockets.unwrap_or(1);
-        if self.cores == 0 || u64::from(self.cores.max(self.gpus).max(self.rabbit_cores)) > limits::CORES {
+        if self.cores == 0
+            || u64::from(self.cores.max(self.gpus).max(self.rabbit_cores)) > limits::CORES
+        {
             refuse!("cores or gpus is out of range"; "give each node from 1 to {} cores", limits::CORES);
         }
         if sockets > 1024 || !self.cores.is_multiple_of(sockets) {
@@ -104,27 +106,45 @@ impl Block {
             refuse!("a size is only {} bytes", size.0; "add its unit, such as GiB or TB");
         }
         let mut hardware = Hardware::flat(IdSet::default(), IdSet::default());
-        let sized =
-            |kind: &str, domain, size| Pool { kind: kind.into(), domain, size, unit: Some(Bytes::GIB.0) };
+        let sized = |kind: &str, domain, size| Pool {
+            kind: kind.into(),
+            domain,
+            size,
+            unit: Some(Bytes::GIB.0),
+        };
         for socket in 0..sockets {
-            let domain = if self.sockets.is_some() { hardware.add_domain("socket".into(), 0) } else { 0 };
+            let domain = if self.sockets.is_some() {
+                hardware.add_domain("socket".into(), 0)
+            } else {
+                0
+            };
             let part = |total: u32| {
                 let start = |socket: u32| (total * socket).div_ceil(sockets);
                 IdSet::span(start(socket), start(socket + 1) - start(socket))
             };
             hardware.add_processors(domain, &part(self.cores), &part(self.gpus));
-            hardware
-                .pools
-                .extend(self.memory.map(|memory| sized("memory", domain, memory.0 / u64::from(sockets))));
+            hardware.pools.extend(
+                self.memory
+                    .map(|memory| sized("memory", domain, memory.0 / u64::from(sockets))),
+            );
         }
-        hardware.pools.extend(self.drive.map(|drive| sized("storage", 0, drive.0)));
+        hardware
+            .pools
+            .extend(self.drive.map(|drive| sized("storage", 0, drive.0)));
         for (kind, &size) in &self.pools {
-            if ["core", "gpu", "node", "socket", "slot", "memory", "storage", "chassis"]
-                .contains(&kind.as_str())
+            if [
+                "core", "gpu", "node", "socket", "slot", "memory", "storage", "chassis",
+            ]
+            .contains(&kind.as_str())
             {
                 refuse!("{kind} cannot be a pool"; "{REMEDY}");
             }
-            hardware.pools.push(Pool { kind: kind.as_str().into(), domain: 0, size, unit: None });
+            hardware.pools.push(Pool {
+                kind: kind.as_str().into(),
+                domain: 0,
+                size,
+                unit: None,
+            });
         }
         Ok(hardware)
     }
@@ -133,7 +153,9 @@ impl Block {
 /// The hosts of `list`, or else `prefix` numbered from `first`.
 fn names(list: Option<&String>, prefix: &str, first: usize, count: usize) -> Result<Vec<Arc<str>>> {
     let Some(list) = list else {
-        return Ok((first..first + count).map(|index| format!("{prefix}{index}").into()).collect());
+        return Ok((first..first + count)
+            .map(|index| format!("{prefix}{index}").into())
+            .collect());
     };
     let names = hostlist::expand(list)?;
     if names.len() != count {
@@ -146,11 +168,18 @@ impl MachineFile {
     /// Reads `chassis=200,nodes=16,cores=96,gpus=4,capacity=30TB`.
     pub fn inline(text: &str) -> Result<Self> {
         let (mut block, mut groups) = (Map::new(), Map::new());
-        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        for item in text
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+        {
             let Some((key, value)) = item.split_once('=') else {
                 refuse!("{:?} has no value", excerpt(item); "write chassis=200,nodes=16,cores=96,gpus=4,capacity=30TB");
             };
-            let value = value.trim().parse::<u64>().map_or_else(|_| value.trim().into(), Value::from);
+            let value = value
+                .trim()
+                .parse::<u64>()
+                .map_or_else(|_| value.trim().into(), Value::from);
             let before = match key.trim().to_lowercase().as_str() {
                 "chassis" => block.insert("count".into(), value),
                 group @ ("rack" | "switch" | "cluster") => groups.insert(group.into(), value),
@@ -161,7 +190,10 @@ impl MachineFile {
             }
         }
         block.entry("cores").or_insert(96.into());
-        let (block, groups) = (typed(&block.into(), REMEDY)?, typed(&json!(groups), REMEDY)?);
+        let (block, groups) = (
+            typed(&block.into(), REMEDY)?,
+            typed(&json!(groups), REMEDY)?,
+        );
         Ok(Self {
             kind: "Machine".into(),
             version: 1,
@@ -174,14 +206,27 @@ impl MachineFile {
 
     /// The groups above the chassis, outermost first, with the chassis that each holds.
     fn levels(&self) -> Result<Vec<(&str, u32)>> {
-        let familiar =
-            |kind: &str| ["cluster", "switch", "rack"].iter().position(|known| *known == kind).unwrap_or(3);
-        let mut levels: Vec<_> = self.groups.iter().map(|(kind, &size)| (kind.as_str(), size)).collect();
+        let familiar = |kind: &str| {
+            ["cluster", "switch", "rack"]
+                .iter()
+                .position(|known| *known == kind)
+                .unwrap_or(3)
+        };
+        let mut levels: Vec<_> = self
+            .groups
+            .iter()
+            .map(|(kind, &size)| (kind.as_str(), size))
+            .collect();
         levels.sort_by_key(|&(kind, size)| (u32::MAX - size, familiar(kind)));
-        let nested = levels.iter().tuple_windows().all(|(outer, inner)| outer.1.is_multiple_of(inner.1));
+        let nested = levels
+            .iter()
+            .tuple_windows()
+            .all(|(outer, inner)| outer.1.is_multiple_of(inner.1));
         if !nested
             || levels.len() > limits::DEPTH
-            || levels.iter().any(|&(kind, size)| size == 0 || ["chassis", "node", "slot"].contains(&kind))
+            || levels
+                .iter()
+                .any(|&(kind, size)| size == 0 || ["chassis", "node", "slot"].contains(&kind))
         {
             refuse!("the groups do not nest above the chassis"; "give each a number of chassis that divides that of the next larger group");
         }
@@ -196,18 +241,27 @@ impl MachineFile {
             refuse!("the machine file has version {}", self.version; "this warren reads version 1");
         }
         let size = |block: &Block| u64::from(block.count) * u64::from(block.nodes.max(1));
-        if !(1..=limits::HOSTS).contains(&self.chassis.iter().map(size).fold(0, u64::saturating_add)) {
+        if !(1..=limits::HOSTS)
+            .contains(&self.chassis.iter().map(size).fold(0, u64::saturating_add))
+        {
             refuse!("the machine has no chassis, or more than {} nodes", limits::HOSTS; "check the counts of chassis and nodes");
         }
         let mut survey = Survey::new(Origin::MachineFile);
-        let mut tree = Tree { levels: self.levels()?, open: Vec::new(), chassis: 0 };
+        let mut tree = Tree {
+            levels: self.levels()?,
+            open: Vec::new(),
+            chassis: 0,
+        };
         let mut rabbit_hosts = Vec::new();
         for (index, block) in self.chassis.iter().enumerate() {
             add_block(block, &mut tree, &mut survey, &mut rabbit_hosts)
                 .map_err(|e| e.at(format!("chassis[{index}]")))?;
         }
         for host in rabbit_hosts {
-            survey.hosts.push(Host { rank: survey.hosts.len() as u32, ..host });
+            survey.hosts.push(Host {
+                rank: survey.hosts.len() as u32,
+                ..host
+            });
         }
         let rabbits = survey.rabbits.iter().map(|rabbit| &rabbit.name);
         if let Some(twice) = survey
@@ -234,7 +288,11 @@ struct Tree<'a> {
 
 impl Tree<'_> {
     fn next_chassis(&mut self, survey: &mut Survey) -> GroupId {
-        let lasting = self.levels.iter().take_while(|(_, size)| !self.chassis.is_multiple_of(*size)).count();
+        let lasting = self
+            .levels
+            .iter()
+            .take_while(|(_, size)| !self.chassis.is_multiple_of(*size))
+            .count();
         self.open.truncate(lasting);
         for &(kind, size) in self.levels[lasting..].iter().chain(&[("chassis", 1)]) {
             let name = format!("{kind}{}", self.chassis / size).into();
@@ -257,21 +315,43 @@ fn add_block(
     rabbit_hosts: &mut Vec<Host>,
 ) -> Result<()> {
     let hardware = Arc::new(block.hardware()?);
-    let rabbit_hardware = Arc::new(Hardware::flat(IdSet::span(0, block.rabbit_cores), IdSet::default()));
+    let rabbit_hardware = Arc::new(Hardware::flat(
+        IdSet::span(0, block.rabbit_cores),
+        IdSet::default(),
+    ));
     let (count, nodes) = (block.count as usize, block.nodes as usize);
-    let hosts =
-        names(block.hosts.as_ref(), "node", survey.hosts.len(), count * nodes).map_err(|e| e.at("hosts"))?;
-    let rabbits =
-        names(block.rabbits.as_ref(), "rabbit", tree.chassis as usize, count).map_err(|e| e.at("rabbits"))?;
+    let hosts = names(
+        block.hosts.as_ref(),
+        "node",
+        survey.hosts.len(),
+        count * nodes,
+    )
+    .map_err(|e| e.at("hosts"))?;
+    let rabbits = names(
+        block.rabbits.as_ref(),
+        "rabbit",
+        tree.chassis as usize,
+        count,
+    )
+    .map_err(|e| e.at("rabbits"))?;
     let labels: Arc<BTreeSet<_>> = Arc::new(
-        block.labels.iter().map(|label| canonical_label(label)).chain([RABBIT_LABEL.into()]).collect(),
+        block
+            .labels
+            .iter()
+            .map(|label| canonical_label(label))
+            .chain([RABBIT_LABEL.into()])
+            .collect(),
     );
     for (index, name) in rabbits.into_iter().enumerate() {
         let group = Some(tree.next_chassis(survey));
         let hosts = &hosts[index * nodes..][..nodes];
         for host in hosts {
             let plain = Host::new(host.clone(), survey.hosts.len() as u32, hardware.clone());
-            survey.hosts.push(Host { properties: block.properties.clone(), group, ..plain });
+            survey.hosts.push(Host {
+                properties: block.properties.clone(),
+                group,
+                ..plain
+            });
         }
         if block.capacity.is_none() {
             continue;

@@ -41,7 +41,12 @@ impl Mapping {
             }
             rabbits.insert(
                 name.clone(),
-                RabbitFacts { name, hosts, capacity: Some(rabbit.capacity), ..RabbitFacts::default() },
+                RabbitFacts {
+                    name,
+                    hosts,
+                    capacity: Some(rabbit.capacity),
+                    ..RabbitFacts::default()
+                },
             );
         }
         for (host, name) in self.computes.into_iter().collect::<BTreeMap<_, _>>() {
@@ -50,6 +55,9 @@ impl Mapping {
             };
             rabbit.hosts.push(host);
         }
-        Ok(Survey::of_rabbits(Origin::Mapping, rabbits.into_values().collect()))
+        Ok(Survey::of_rabbits(
+            Origin::Mapping,
+            rabbits.into_values().collect(),
+        ))
     }
 }

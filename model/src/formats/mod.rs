@@ -43,5 +43,8 @@ pub(crate) fn text_of(value: &Value) -> String {
 
 /// Reads a scalar, or a list of scalars, as a list of strings.
 pub(crate) fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    Ok(listed(&Value::deserialize(deserializer)?).iter().map(text_of).collect())
+    Ok(listed(&Value::deserialize(deserializer)?)
+        .iter()
+        .map(text_of)
+        .collect())
 }

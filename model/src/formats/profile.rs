@@ -61,7 +61,11 @@ struct Placement {
 const METADATA_CAPACITY: Bytes = Bytes(5 << 30);
 
 fn ratio(text: &str) -> Result<f64> {
-    let number = text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    let number = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0);
     number.ok_or_else(|| {
         InputError::new(
             format!("{text:?} is not a number"),
@@ -73,9 +77,11 @@ fn ratio(text: &str) -> Result<f64> {
 impl Options {
     fn read(section: &Value, factor: &Value) -> Result<Self> {
         let padding = text_of(&section["allocationPadding"]);
-        let placement: Placement =
-            typed::<Option<_>>(section, "see the NnfStorageProfile reference for this field")?
-                .unwrap_or_default();
+        let placement: Placement = typed::<Option<_>>(
+            section,
+            "see the NnfStorageProfile reference for this field",
+        )?
+        .unwrap_or_default();
         if placement.scale > 10 || placement.count > limits::ALLOCATIONS {
             refuse!("its scale or count is out of range"; "use a scale from 1 to 10, and a count of at most {}", limits::ALLOCATIONS);
         }
@@ -108,18 +114,28 @@ impl Profile {
     pub(crate) fn read(data: &Value) -> Result<Self> {
         let lustre = &data["lustreStorage"];
         let either = |section: &str, key: &str, old_key: &str| {
-            Some(&lustre[section][key]).filter(|value| !value.is_null()).unwrap_or(&lustre[old_key])
+            Some(&lustre[section][key])
+                .filter(|value| !value.is_null())
+                .unwrap_or(&lustre[old_key])
         };
         let mut options = BTreeMap::new();
-        for (label, key) in [("xfs", "xfsStorage"), ("gfs2", "gfs2Storage"), ("raw", "rawStorage")] {
+        for (label, key) in [
+            ("xfs", "xfsStorage"),
+            ("gfs2", "gfs2Storage"),
+            ("raw", "rawStorage"),
+        ] {
             options.insert(
                 label,
-                Options::read(&data[key], &data[key]["capacityScalingFactor"]).map_err(|e| e.at(key))?,
+                Options::read(&data[key], &data[key]["capacityScalingFactor"])
+                    .map_err(|e| e.at(key))?,
             );
         }
-        for (label, key) in
-            [("ost", "ostOptions"), ("mdt", "mdtOptions"), ("mgt", "mgtOptions"), ("mgtmdt", "mgtMdtOptions")]
-        {
+        for (label, key) in [
+            ("ost", "ostOptions"),
+            ("mdt", "mdtOptions"),
+            ("mgt", "mgtOptions"),
+            ("mgtmdt", "mgtMdtOptions"),
+        ] {
             let factor = if label == "ost" {
                 either(key, "capacityScalingFactor", "capacityScalingFactor")
             } else {
@@ -127,15 +143,19 @@ impl Profile {
             };
             options.insert(
                 label,
-                Options::read(&lustre[key], factor).map_err(|e| e.at(format!("lustreStorage.{key}")))?,
+                Options::read(&lustre[key], factor)
+                    .map_err(|e| e.at(format!("lustreStorage.{key}")))?,
             );
         }
-        let capacity = |section: &str, old_key: &str| match text_of(either(section, "capacity", old_key))
-            .as_str()
-        {
-            "" => Ok(METADATA_CAPACITY),
-            text => text.parse().map_err(|e: InputError| e.at(format!("lustreStorage.{section}.capacity"))),
-        };
+        let capacity =
+            |section: &str, old_key: &str| match text_of(either(section, "capacity", old_key))
+                .as_str()
+            {
+                "" => Ok(METADATA_CAPACITY),
+                text => text
+                    .parse()
+                    .map_err(|e: InputError| e.at(format!("lustreStorage.{section}.capacity"))),
+            };
         let is_set = |key: &str| !text_of(either("mgtOptions", key, key)).is_empty();
         Ok(Self {
             is_default: data["default"] == true,
@@ -158,13 +178,36 @@ impl Profile {
             .into_iter()
             .find(|(known, _)| *known == name)?
             .1;
-        let options =
-            |padding, placement| Options { factor: 1.0, padding: Padding::Fixed(Bytes(padding)), placement };
-        let block = ["xfs", "gfs2", "raw"].map(|label| (label, options(300 << 20, Placement::default())));
-        let metadata = ["mdt", "mgt", "mgtmdt"]
-            .map(|label| (label, options(0, Placement { count: 1, ..Placement::default() })));
-        let ost =
-            ("ost", options(0, Placement { colocate_computes: true, scale: 5, ..Placement::default() }));
+        let options = |padding, placement| Options {
+            factor: 1.0,
+            padding: Padding::Fixed(Bytes(padding)),
+            placement,
+        };
+        let block =
+            ["xfs", "gfs2", "raw"].map(|label| (label, options(300 << 20, Placement::default())));
+        let metadata = ["mdt", "mgt", "mgtmdt"].map(|label| {
+            (
+                label,
+                options(
+                    0,
+                    Placement {
+                        count: 1,
+                        ..Placement::default()
+                    },
+                ),
+            )
+        });
+        let ost = (
+            "ost",
+            options(
+                0,
+                Placement {
+                    colocate_computes: true,
+                    scale: 5,
+                    ..Placement::default()
+                },
+            ),
+        );
         let options = block.into_iter().chain(metadata).chain([ost]).collect();
         Some(Self {
             is_default: false,
@@ -205,8 +248,19 @@ impl Profile {
         Ok((profile, format!("the built-in profile {name}")))
     }
 
-    fn set(&self, label: &str, capacity: Bytes, key: Option<&str>, with_compute: bool) -> AllocationSet {
-        let Placement { colocate_computes, count, scale, storage_labels } = &self.options[label].placement;
+    fn set(
+        &self,
+        label: &str,
+        capacity: Bytes,
+        key: Option<&str>,
+        with_compute: bool,
+    ) -> AllocationSet {
+        let Placement {
+            colocate_computes,
+            count,
+            scale,
+            storage_labels,
+        } = &self.options[label].placement;
         let strategy = match label {
             "xfs" | "gfs2" | "raw" => Strategy::PerCompute,
             "mgt" => Strategy::Single,
@@ -223,8 +277,16 @@ impl Profile {
                 .chain([RABBIT_LABEL.into()])
                 .collect(),
             keys: key.map(Arc::from).into_iter().collect(),
-            access: if *colocate_computes && with_compute { Access::PreferLocal } else { Access::Network },
-            ..AllocationSet::new(label, strategy, self.options[label].scaled_and_padded(capacity))
+            access: if *colocate_computes && with_compute {
+                Access::PreferLocal
+            } else {
+                Access::Network
+            },
+            ..AllocationSet::new(
+                label,
+                strategy,
+                self.options[label].scaled_and_padded(capacity),
+            )
         }
     }
 }
@@ -247,14 +309,21 @@ pub fn break_down(directive: &Directive, site: &Site, name: &str) -> Result<File
             refuse!("{} needs a capacity", directive.name(); "add capacity=..., such as capacity=1TiB")
         }
         ("lustre", Mgt::Combined, Some(bytes)) => {
-            vec![set("ost", bytes, None), set("mgtmdt", profile.mdt_capacity, mdt_key.or(Some(MGT_KEY)))]
+            vec![
+                set("ost", bytes, None),
+                set("mgtmdt", profile.mdt_capacity, mdt_key.or(Some(MGT_KEY))),
+            ]
         }
         ("lustre", Mgt::External, Some(bytes)) => vec![set("ost", bytes, None), mdt()],
         ("lustre", Mgt::Separate, Some(bytes)) => vec![set("ost", bytes, None), mdt(), mgt()],
         (_, _, Some(bytes)) => vec![set(kind, bytes, None)],
     };
     Ok(FileSystem {
-        lifetime: if persistent { Lifetime::Persistent } else { Lifetime::Job },
+        lifetime: if persistent {
+            Lifetime::Persistent
+        } else {
+            Lifetime::Job
+        },
         directive: Some(Arc::new(directive.clone())),
         profile: Some(which.into()),
         ..FileSystem::new(name, sets)

@@ -25,7 +25,11 @@ pub struct Execution {
     pub nodelist: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nslots: Option<u64>,
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub properties: BTreeMap<String, IdSet>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub starttime: Option<f64>,
@@ -74,7 +78,9 @@ impl ResourceSet {
         if entries.iter().map(|entry| entry.rank.len()).sum::<u64>() > limits::HOSTS {
             refuse!("R_lite has more than {} ranks", limits::HOSTS; "check its rank idsets");
         }
-        entries.iter().try_for_each(|entry| entry.children.within_limit())?;
+        entries
+            .iter()
+            .try_for_each(|entry| entry.children.within_limit())?;
         let mut ranks: Vec<_> = entries
             .iter()
             .enumerate()
@@ -102,10 +108,17 @@ impl ResourceSet {
             let ranks = self.ranks()?;
             let same_ranks: Option<Vec<_>> = ranks
                 .iter()
-                .map(|&(rank, entry)| Some(Member { rank, node: machine.ranked(rank)?, entry }))
+                .map(|&(rank, entry)| {
+                    Some(Member {
+                        rank,
+                        node: machine.ranked(rank)?,
+                        entry,
+                    })
+                })
                 .collect();
             let names_agree = |members: &Vec<Member>| {
-                self.execution.nodelist == [machine.hostlist(members.iter().map(|member| member.node))]
+                self.execution.nodelist
+                    == [machine.hostlist(members.iter().map(|member| member.node))]
             };
             if let Some(members) = same_ranks.filter(names_agree) {
                 return Ok(members);
@@ -133,8 +146,12 @@ impl ResourceSet {
     pub(crate) fn survey(&self) -> Result<Survey> {
         let ranks = self.ranks().map_err(|e| e.at("execution"))?;
         let names = self.hosts(ranks.len()).map_err(|e| e.at("execution"))?;
-        let flat =
-            |entry: &Entry| Arc::new(Hardware::flat(entry.children.core.clone(), entry.children.gpu.clone()));
+        let flat = |entry: &Entry| {
+            Arc::new(Hardware::flat(
+                entry.children.core.clone(),
+                entry.children.gpu.clone(),
+            ))
+        };
         let hardware: Vec<_> = self.execution.entries.iter().map(flat).collect();
         let mut hosts: Vec<_> = names
             .into_iter()
@@ -145,10 +162,15 @@ impl ResourceSet {
             let property: Arc<str> = property.as_str().into();
             for range in ranks.ranges() {
                 let first = hosts.partition_point(|host| host.rank < *range.start());
-                let having = hosts[first..].iter_mut().take_while(|host| host.rank <= *range.end());
+                let having = hosts[first..]
+                    .iter_mut()
+                    .take_while(|host| host.rank <= *range.end());
                 having.for_each(|host| host.properties.push(property.clone()));
             }
         }
-        Ok(Survey { hosts, ..Survey::new(Origin::ResourceSet) })
+        Ok(Survey {
+            hosts,
+            ..Survey::new(Origin::ResourceSet)
+        })
     }
 }

@@ -59,12 +59,17 @@ pub struct Compute {
 
 impl ServersSet {
     pub fn count(&self) -> u64 {
-        self.storage.iter().map(|entry| u64::from(entry.allocation_count)).sum()
+        self.storage
+            .iter()
+            .map(|entry| u64::from(entry.allocation_count))
+            .sum()
     }
 
     /// The keys to assume where no breakdown says: Servers store none.
     pub fn assumed_keys(&self) -> Vec<Arc<str>> {
-        let is_mgt = ["mgt", "mgtmdt"].iter().any(|label| self.label.eq_ignore_ascii_case(label));
+        let is_mgt = ["mgt", "mgtmdt"]
+            .iter()
+            .any(|label| self.label.eq_ignore_ascii_case(label));
         is_mgt.then(|| MGT_KEY.into()).into_iter().collect()
     }
 }

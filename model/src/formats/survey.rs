@@ -50,16 +50,33 @@ pub struct RabbitFacts {
 
 impl Survey {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, groups: IndexVec::new(), hosts: Vec::new(), rabbits: Vec::new(), external: Vec::new() }
+        Self {
+            origin,
+            groups: IndexVec::new(),
+            hosts: Vec::new(),
+            rabbits: Vec::new(),
+            external: Vec::new(),
+        }
     }
 
     pub fn of_rabbits(origin: Origin, rabbits: Vec<RabbitFacts>) -> Self {
-        Self { rabbits, ..Self::new(origin) }
+        Self {
+            rabbits,
+            ..Self::new(origin)
+        }
     }
 }
 
 impl Host {
     pub fn new(name: Arc<str>, rank: u32, hardware: Arc<Hardware>) -> Self {
-        Self { name, rank, hardware, properties: Vec::new(), group: None, is_rabbit: false, down: false }
+        Self {
+            name,
+            rank,
+            hardware,
+            properties: Vec::new(),
+            group: None,
+            is_rabbit: false,
+            down: false,
+        }
     }
 }

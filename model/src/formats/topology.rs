@@ -41,9 +41,14 @@ struct Drive {
 
 /// Gives the hosts of an R the topology in its `scheduling.children`.
 pub fn apply(children: &Value, survey: &mut Survey) -> Result<()> {
-    for entry in typed::<Vec<Entry>>(children, "give each child `ranks` and `topo`, as in RFC 49")? {
+    for entry in typed::<Vec<Entry>>(children, "give each child `ranks` and `topo`, as in RFC 49")?
+    {
         let mut built: FxHashMap<Arc<Hardware>, Arc<Hardware>> = FxHashMap::default();
-        for host in survey.hosts.iter_mut().filter(|host| entry.ranks.contains(host.rank)) {
+        for host in survey
+            .hosts
+            .iter_mut()
+            .filter(|host| entry.ranks.contains(host.rank))
+        {
             if !built.contains_key(&host.hardware) {
                 if host.hardware.domains.len() > 1 || !host.hardware.pools.is_empty() {
                     refuse!("rank {} has two topologies", host.rank; "list each rank under one child");
@@ -59,9 +64,16 @@ pub fn apply(children: &Value, survey: &mut Survey) -> Result<()> {
 }
 
 fn fill(hardware: &mut Hardware, domain: usize, locality: &Locality) -> Result<()> {
-    Children { core: locality.cores.clone(), gpu: locality.gpus.clone() }.within_limit()?;
+    Children {
+        core: locality.cores.clone(),
+        gpu: locality.gpus.clone(),
+    }
+    .within_limit()?;
     // The topology is the whole node's, while R_lite may grant only part of it.
-    let (cores, gpus) = (locality.cores.within(hardware.cores()), locality.gpus.within(hardware.gpus()));
+    let (cores, gpus) = (
+        locality.cores.within(hardware.cores()),
+        locality.gpus.within(hardware.gpus()),
+    );
     let mut others = (1..hardware.domains.len())
         .filter(|&other| !hardware.contains(other, domain))
         .map(|other| &hardware.domains[other]);
@@ -70,11 +82,27 @@ fn fill(hardware: &mut Hardware, domain: usize, locality: &Locality) -> Result<(
     }
     hardware.add_processors(domain, &cores, &gpus);
     let mut add = |kind: &str, size: Bytes| {
-        Pool { kind: kind.into(), domain, size: size.0, unit: Some(Bytes::GIB.0) }.join(&mut hardware.pools)
+        Pool {
+            kind: kind.into(),
+            domain,
+            size: size.0,
+            unit: Some(Bytes::GIB.0),
+        }
+        .join(&mut hardware.pools)
     };
-    locality.memory.inspect(|&gib| add("memory", Bytes::GIB * gib));
+    locality
+        .memory
+        .inspect(|&gib| add("memory", Bytes::GIB * gib));
     for drive in &locality.storage {
-        add("storage", format!("{}{}", drive.capacity, drive.unit.as_deref().unwrap_or("GiB")).parse()?);
+        add(
+            "storage",
+            format!(
+                "{}{}",
+                drive.capacity,
+                drive.unit.as_deref().unwrap_or("GiB")
+            )
+            .parse()?,
+        );
     }
     for (kind, children) in &locality.children {
         for child in children {

@@ -3,7 +3,8 @@
 use super::inventory::Inventory;
 use crate::formats::survey::{Host, RabbitFacts};
 use crate::machine::{
-    Chassis, ChassisId, Group, GroupId, Hardware, HardwareId, Machine, Node, NodeId, RABBIT_LABEL, Rabbit,
+    Chassis, ChassisId, Group, GroupId, Hardware, HardwareId, Machine, Node, NodeId, RABBIT_LABEL,
+    Rabbit,
 };
 use index_vec::IndexVec;
 use itertools::Itertools;
@@ -54,8 +55,10 @@ pub(super) fn assemble(inventory: &mut Inventory) -> (Machine, Vec<NodeId>) {
         last_build = Some((host.hardware, build));
         host.properties.sort();
         host.properties.dedup();
-        let properties =
-            property_lists.get(&*host.properties).cloned().unwrap_or_else(|| host.properties.into());
+        let properties = property_lists
+            .get(&*host.properties)
+            .cloned()
+            .unwrap_or_else(|| host.properties.into());
         property_lists.insert(properties.clone());
         let id = nodes.push(Node {
             name: host.name,
@@ -80,9 +83,15 @@ pub(super) fn assemble(inventory: &mut Inventory) -> (Machine, Vec<NodeId>) {
 impl Assembler {
     fn root(&mut self) -> GroupId {
         let existing = self.groups.position(|group| group.parent.is_none());
-        let cluster =
-            || Group { kind: "cluster".into(), name: "cluster0".into(), parent: None, pools: Vec::new() };
-        *self.root.get_or_insert_with(|| existing.unwrap_or_else(|| self.groups.push(cluster())))
+        let cluster = || Group {
+            kind: "cluster".into(),
+            name: "cluster0".into(),
+            parent: None,
+            pools: Vec::new(),
+        };
+        *self
+            .root
+            .get_or_insert_with(|| existing.unwrap_or_else(|| self.groups.push(cluster())))
     }
 
     fn enclosing_chassis(&self, group: GroupId) -> Option<GroupId> {
@@ -97,10 +106,12 @@ impl Assembler {
             let named = self.enclosing_chassis(group);
             let centre = Centre::Group(named.unwrap_or(group));
             return (
-                *self
-                    .centres
-                    .entry(centre)
-                    .or_insert_with(|| self.chassis.push(Chassis { group: named, ..Chassis::default() })),
+                *self.centres.entry(centre).or_insert_with(|| {
+                    self.chassis.push(Chassis {
+                        group: named,
+                        ..Chassis::default()
+                    })
+                }),
                 group,
             );
         };
@@ -118,27 +129,44 @@ impl Assembler {
             return known;
         }
         let parent = around.unwrap_or_else(|| self.root());
-        let group = facts.group.or(self.enclosing_chassis(parent)).unwrap_or_else(|| {
-            self.groups.push(Group {
-                kind: "chassis".into(),
-                name: facts.name.clone(),
-                parent: Some(parent),
-                pools: Vec::new(),
-            })
-        });
-        let labels = facts.labels.clone().unwrap_or_else(|| Arc::new([RABBIT_LABEL.to_owned()].into()));
+        let group = facts
+            .group
+            .or(self.enclosing_chassis(parent))
+            .unwrap_or_else(|| {
+                self.groups.push(Group {
+                    kind: "chassis".into(),
+                    name: facts.name.clone(),
+                    parent: Some(parent),
+                    pools: Vec::new(),
+                })
+            });
+        let labels = facts
+            .labels
+            .clone()
+            .unwrap_or_else(|| Arc::new([RABBIT_LABEL.to_owned()].into()));
         let labels = self.labellings.get(&labels).cloned().unwrap_or(labels);
         self.labellings.insert(labels.clone());
-        let rabbit =
-            Some(Rabbit { name: facts.name.clone(), capacity: facts.capacity.unwrap_or_default(), labels });
-        let chassis = self.chassis.push(Chassis { group: Some(group), rabbit, ..Chassis::default() });
+        let rabbit = Some(Rabbit {
+            name: facts.name.clone(),
+            capacity: facts.capacity.unwrap_or_default(),
+            labels,
+        });
+        let chassis = self.chassis.push(Chassis {
+            group: Some(group),
+            rabbit,
+            ..Chassis::default()
+        });
         self.centres.insert(centre, chassis);
         chassis
     }
 
     /// Gives each group one chassis at most, and a name of its own.
     fn finish(&mut self) {
-        let claims = self.chassis.iter().filter_map(|chassis| chassis.group).counts();
+        let claims = self
+            .chassis
+            .iter()
+            .filter_map(|chassis| chassis.group)
+            .counts();
         for chassis in &mut self.chassis {
             chassis.group = chassis.group.filter(|group| claims[group] == 1);
             if let (Some(group), Some(rabbit)) = (chassis.group, &chassis.rabbit) {
@@ -148,7 +176,10 @@ impl Assembler {
         }
         let uses = self.groups.iter().map(|group| group.name.clone()).counts();
         for id in self.groups.indices() {
-            if let Some(parent) = self.groups[id].parent.filter(|_| uses[&self.groups[id].name] > 1) {
+            if let Some(parent) = self.groups[id]
+                .parent
+                .filter(|_| uses[&self.groups[id].name] > 1)
+            {
                 self.groups[id].name =
                     format!("{}/{}", self.groups[parent].name, self.groups[id].name).into();
             }

@@ -67,12 +67,19 @@ fn recognise(value: &Value) -> Kind {
         _ if has("execution") => Kind::ResourceSet,
         _ if has("resources") || has("tasks") => Kind::Jobspec,
         _ if has("rabbits") || has("computes") => Kind::Mapping,
-        _ if has("allocationSets") || value["status"]["storage"].get("allocationSets").is_some() => {
+        _ if has("allocationSets")
+            || value["status"]["storage"].get("allocationSets").is_some() =>
+        {
             Kind::Breakdown
         }
         _ if value["spec"].get("allocationSets").is_some() => Kind::Servers,
         _ if has("jobs") => Kind::Workload,
-        _ if ["resource", "queues", "rabbit", "policy"].into_iter().any(has) => Kind::Config,
+        _ if ["resource", "queues", "rabbit", "policy"]
+            .into_iter()
+            .any(has) =>
+        {
+            Kind::Config
+        }
         _ => Kind::Unknown,
     }
 }
@@ -83,14 +90,25 @@ impl Document {
         let parsed = parse::documents(text).map_err(|e| e.in_file(file))?;
         let (file, several, mut documents) = (Arc::from(file), parsed.len() > 1, Vec::new());
         for (index, Parsed { value, graph }) in parsed.into_iter().enumerate() {
-            let place = if several { format!("document {}", index + 1) } else { String::new() };
+            let place = if several {
+                format!("document {}", index + 1)
+            } else {
+                String::new()
+            };
             let kind = if graph.is_some() && value.get("execution").is_none() {
                 Kind::Graph
             } else {
                 recognise(&value)
             };
-            Self { file: Arc::clone(&file), place, kind, value, in_directory: false, graph }
-                .unpack(&mut documents);
+            Self {
+                file: Arc::clone(&file),
+                place,
+                kind,
+                value,
+                in_directory: false,
+                graph,
+            }
+            .unpack(&mut documents);
         }
         Ok(documents)
     }
@@ -109,26 +127,39 @@ impl Document {
 
     /// Pushes this document or, for a list, its items.
     fn unpack(mut self, documents: &mut Vec<Self>) {
-        let item_kind =
-            self.value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(String::from);
+        let item_kind = self.value["kind"]
+            .as_str()
+            .and_then(|kind| kind.strip_suffix("List"))
+            .map(String::from);
         let (key, items) = match &mut self.value {
             Value::Null => return,
             Value::Array(items) => ("", std::mem::take(items)),
-            Value::Object(list) if item_kind.is_some() || list.get("items").is_some_and(Value::is_array) => (
-                "items",
-                list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default(),
-            ),
+            Value::Object(list)
+                if item_kind.is_some() || list.get("items").is_some_and(Value::is_array) =>
+            {
+                (
+                    "items",
+                    list.get_mut("items")
+                        .and_then(Value::as_array_mut)
+                        .map(std::mem::take)
+                        .unwrap_or_default(),
+                )
+            }
             _ => return documents.push(self),
         };
         for (index, mut item) in items.into_iter().enumerate() {
             // The API server leaves `kind` off the items of a typed list.
-            if let (Value::Object(object), Some(kind)) =
-                (&mut item, item_kind.as_deref().filter(|kind| !kind.is_empty()))
-            {
+            if let (Value::Object(object), Some(kind)) = (
+                &mut item,
+                item_kind.as_deref().filter(|kind| !kind.is_empty()),
+            ) {
                 object.entry("kind").or_insert(kind.into());
             }
-            let place =
-                format!("{}{}{key}[{index}]", self.place, if self.place.is_empty() { "" } else { "." });
+            let place = format!(
+                "{}{}{key}[{index}]",
+                self.place,
+                if self.place.is_empty() { "" } else { "." }
+            );
             Self {
                 file: self.file.clone(),
                 place,
@@ -163,7 +194,9 @@ impl Document {
                 }
                 Self::parse(&files::display(path), text)
             })?;
-            documents.iter_mut().for_each(|document| document.in_directory = *in_directory);
+            documents
+                .iter_mut()
+                .for_each(|document| document.in_directory = *in_directory);
             Ok(documents)
         };
         let each: Vec<Result<_>> = if found.len() > 1 {
@@ -186,19 +219,27 @@ impl Document {
     /// The error for a document that has no use where it was given.
     pub fn misplaced(&self, wanted: &str) -> InputError {
         let (what, remedy) = match self.kind {
-            Kind::Plan | Kind::Pack => ("a plan", "give it with --busy, or with --plan to check it"),
-            Kind::Servers | Kind::ResourceSet => {
-                ("an R or a Servers object", "give it with --cluster, --busy or --plan")
+            Kind::Plan | Kind::Pack => {
+                ("a plan", "give it with --busy, or with --plan to check it")
             }
-            Kind::Jobspec | Kind::Breakdown => {
-                ("part of a request", "give it as an argument of solve, check or fit")
-            }
+            Kind::Servers | Kind::ResourceSet => (
+                "an R or a Servers object",
+                "give it with --cluster, --busy or --plan",
+            ),
+            Kind::Jobspec | Kind::Breakdown => (
+                "part of a request",
+                "give it as an argument of solve, check or fit",
+            ),
             Kind::Workload => ("a workload", "give it to pack, size or replay"),
-            Kind::Unknown | Kind::OtherObject | Kind::Computes => {
-                ("not a document that warren reads", "check the file's `kind` and its top-level keys")
-            }
+            Kind::Unknown | Kind::OtherObject | Kind::Computes => (
+                "not a document that warren reads",
+                "check the file's `kind` and its top-level keys",
+            ),
             _ => ("part of a machine", "give it with --cluster"),
         };
-        self.blame(InputError::new(format!("expected {wanted}, but this is {what}"), remedy))
+        self.blame(InputError::new(
+            format!("expected {wanted}, but this is {what}"),
+            remedy,
+        ))
     }
 }

@@ -62,18 +62,24 @@ impl Dump {
             Kind::ResourceSet => {
                 let mut survey = document.typed::<ResourceSet>(FLUX_R)?.survey()?;
                 if let Some(children) = value["scheduling"].get("children") {
-                    topology::apply(children, &mut survey).map_err(|e| e.at("scheduling.children"))?;
+                    topology::apply(children, &mut survey)
+                        .map_err(|e| e.at("scheduling.children"))?;
                 }
                 self.surveys.push((file.clone(), survey));
             }
             Kind::Mapping => self.surveys.push((
                 file.clone(),
-                document.typed::<Mapping>("write it with `flux rabbitmapping`")?.survey()?,
+                document
+                    .typed::<Mapping>("write it with `flux rabbitmapping`")?
+                    .survey()?,
             )),
-            Kind::SystemConfiguration => {
-                self.surveys.push((file.clone(), document.typed::<SystemConfiguration>(KUBECTL)?.survey()))
+            Kind::SystemConfiguration => self.surveys.push((
+                file.clone(),
+                document.typed::<SystemConfiguration>(KUBECTL)?.survey(),
+            )),
+            Kind::Config => {
+                self.add_config(file, document.typed("see flux-config(5) for this key")?)?
             }
-            Kind::Config => self.add_config(file, document.typed("see flux-config(5) for this key")?)?,
             Kind::Storage => {
                 let storage: Storage = document.typed(KUBECTL)?;
                 let name = storage.metadata.name.clone();
@@ -117,10 +123,14 @@ impl Dump {
                 let running = document.typed(FLUX_R)?;
                 self.running.push((document, running));
             }
-            Kind::Plan | Kind::Pack => self
-                .plans
-                .extend(Plan::all_in(&document)?.into_iter().map(|plan| (document.file.clone(), plan))),
-            _ => self.add_object(&document, true).map_err(|e| document.blame(e))?,
+            Kind::Plan | Kind::Pack => self.plans.extend(
+                Plan::all_in(&document)?
+                    .into_iter()
+                    .map(|plan| (document.file.clone(), plan)),
+            ),
+            _ => self
+                .add_object(&document, true)
+                .map_err(|e| document.blame(e))?,
         }
         Ok(())
     }
@@ -136,9 +146,13 @@ impl Dump {
                 }
                 let what = format!("the Servers {}", servers.metadata.name);
                 // Nothing says that a rabbitmapping is net of a bare fragment, so it counts in full.
-                self.servers.add(file, servers.metadata.key(), (servers, busy || nameless), &what, |a, b| {
-                    a.0.spec == b.0.spec
-                })
+                self.servers.add(
+                    file,
+                    servers.metadata.key(),
+                    (servers, busy || nameless),
+                    &what,
+                    |a, b| a.0.spec == b.0.spec,
+                )
             }
             Kind::Breakdown => {
                 let breakdown = Breakdown::read(&document.value)?;
@@ -147,22 +161,37 @@ impl Dump {
                     return Err(document.misplaced("a machine or what it holds"));
                 }
                 let what = format!("the DirectiveBreakdown {}", key.1);
-                self.breakdowns.add(file, key, breakdown, &what, PartialEq::eq)
+                self.breakdowns
+                    .add(file, key, breakdown, &what, PartialEq::eq)
             }
             Kind::Persistent => {
                 let instance: Persistent = document.typed(KUBECTL)?;
                 let what = format!("the PersistentStorageInstance {}", instance.metadata.name);
-                self.persistent.add(file, instance.metadata.key(), instance, &what, PartialEq::eq)
+                self.persistent.add(
+                    file,
+                    instance.metadata.key(),
+                    instance,
+                    &what,
+                    PartialEq::eq,
+                )
             }
             Kind::OtherObject | Kind::Computes => Ok(()),
             Kind::Jobspec | Kind::Workload if document.in_directory => Ok(()),
             // Flux's configuration directory has many files that do not concern placement.
-            Kind::Unknown if document.in_directory && file.to_lowercase().ends_with(".toml") => Ok(()),
-            Kind::Unknown if document.in_directory && !busy => {
-                self.notes.push(format!("{file} is not a document that warren reads, and was passed over"));
+            Kind::Unknown if document.in_directory && file.to_lowercase().ends_with(".toml") => {
                 Ok(())
             }
-            _ => Err(document.misplaced(if busy { "an R, Servers or a plan" } else { "a machine" })),
+            Kind::Unknown if document.in_directory && !busy => {
+                self.notes.push(format!(
+                    "{file} is not a document that warren reads, and was passed over"
+                ));
+                Ok(())
+            }
+            _ => Err(document.misplaced(if busy {
+                "an R, Servers or a plan"
+            } else {
+                "a machine"
+            })),
         }
     }
 
@@ -170,16 +199,35 @@ impl Dump {
         self.surveys.push((file.clone(), config.survey()?));
         self.excludes.push((file.clone(), config.exclude()));
         if let Some(queue) = config.default_queue() {
-            self.default_queue.add(file, (), queue, "the default queue", PartialEq::eq)?;
+            self.default_queue
+                .add(file, (), queue, "the default queue", PartialEq::eq)?;
         }
         for (name, directives) in config.presets() {
-            self.presets.add(file, name.clone(), directives, &format!("the preset {name}"), PartialEq::eq)?;
+            self.presets.add(
+                file,
+                name.clone(),
+                directives,
+                &format!("the preset {name}"),
+                PartialEq::eq,
+            )?;
         }
         for (kind, gib) in config.maximums() {
-            self.maximums.add(file, kind.clone(), gib, &format!("the maximum for {kind}"), PartialEq::eq)?;
+            self.maximums.add(
+                file,
+                kind.clone(),
+                gib,
+                &format!("the maximum for {kind}"),
+                PartialEq::eq,
+            )?;
         }
         for (name, queue) in config.queues {
-            self.queues.add(file, name.clone(), queue, &format!("the queue {name}"), PartialEq::eq)?;
+            self.queues.add(
+                file,
+                name.clone(),
+                queue,
+                &format!("the queue {name}"),
+                PartialEq::eq,
+            )?;
         }
         Ok(())
     }
@@ -187,7 +235,10 @@ impl Dump {
     /// Takes out every survey, the Storage objects among them.
     pub fn take_surveys(&mut self) -> Vec<(Arc<str>, Survey)> {
         let storages = self.storages.iter().map(|(_, file, storage)| {
-            (file.clone(), Survey::of_rabbits(Origin::Storage, vec![storage.facts()]))
+            (
+                file.clone(),
+                Survey::of_rabbits(Origin::Storage, vec![storage.facts()]),
+            )
         });
         self.surveys.drain(..).chain(storages).collect()
     }
@@ -196,11 +247,16 @@ impl Dump {
     fn queue(&self, name: &str) -> Result<Constraint> {
         let mut name = name.to_owned();
         for _ in 0..crate::limits::DEPTH {
-            let Some(queue) = self.queues.get(&name) else { break };
+            let Some(queue) = self.queues.get(&name) else {
+                break;
+            };
             match (&queue.hosts, &queue.parent) {
                 (Some(_), _) => {
                     return Ok(Constraint::Properties(
-                        [format!("+{name}")].into_iter().chain(queue.requires.clone()).collect(),
+                        [format!("+{name}")]
+                            .into_iter()
+                            .chain(queue.requires.clone())
+                            .collect(),
                     ));
                 }
                 (None, Some(parent)) if queue.requires.is_empty() => name = parent.clone(),
@@ -213,7 +269,11 @@ impl Dump {
     /// Takes out the site's policy.
     pub fn take_site(&mut self) -> Result<Site> {
         let queue = |(name, file, _): (&String, &Arc<str>, _)| {
-            Ok((name.clone(), self.queue(name).map_err(|e| e.at(format!("queues.{name}")).in_file(file))?))
+            Ok((
+                name.clone(),
+                self.queue(name)
+                    .map_err(|e| e.at(format!("queues.{name}")).in_file(file))?,
+            ))
         };
         Ok(Site {
             queues: self.queues.iter().map(queue).collect::<Result<_>>()?,

@@ -7,21 +7,33 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 fn unreadable(error: io::Error) -> InputError {
-    InputError::new(format!("cannot read it: {error}"), "check the path and its permissions")
+    InputError::new(
+        format!("cannot read it: {error}"),
+        "check the path and its permissions",
+    )
 }
 
 pub(crate) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    path.extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
 }
 
 /// Hands the text of a file to `read`; `-` is standard input. Errors name the file.
 pub fn with_text<T>(path: &Path, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let decoded = |bytes: Vec<u8>| read(&encoding_rs::UTF_8.decode(&bytes).0);
-    bytes(path).and_then(decoded).map_err(|e| e.in_file(display(path)))
+    bytes(path)
+        .and_then(decoded)
+        .map_err(|e| e.in_file(display(path)))
 }
 
 pub(crate) fn display(path: &Path) -> String {
-    if path == "-" { "standard input".into() } else { path.display().to_string() }
+    if path == "-" {
+        "standard input".into()
+    } else {
+        path.display().to_string()
+    }
 }
 
 fn bytes(path: &Path) -> Result<Vec<u8>> {
@@ -34,11 +46,20 @@ fn bytes(path: &Path) -> Result<Vec<u8>> {
     };
     // A pipe has no size to judge it by, so it gets the smaller limit.
     let may_be_graph = size > 0 && ["json", "jgf", "r", ""].contains(&extension(path).as_str());
-    let limit = if may_be_graph { limits::JSON_BYTES } else { limits::TEXT_BYTES };
+    let limit = if may_be_graph {
+        limits::JSON_BYTES
+    } else {
+        limits::TEXT_BYTES
+    };
     let mut bytes = Vec::new();
     if size <= limit {
-        bytes.try_reserve_exact(size as usize).map_err(|_| unreadable(io::ErrorKind::OutOfMemory.into()))?;
-        source.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        bytes
+            .try_reserve_exact(size as usize)
+            .map_err(|_| unreadable(io::ErrorKind::OutOfMemory.into()))?;
+        source
+            .take(limit + 1)
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)?;
     }
     if size.max(bytes.len() as u64) > limit {
         refuse!("it is larger than the limit of {}", crate::Bytes(limit); "split it into several files");
@@ -48,13 +69,20 @@ fn bytes(path: &Path) -> Result<Vec<u8>> {
 
 /// The files of a directory that may hold documents, by name. Subdirectories are left alone.
 pub(crate) fn listing(directory: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(directory)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+    let entries = fs::read_dir(directory).and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()
+    });
     let mut paths = entries.map_err(|error| unreadable(error).in_file(directory.display()))?;
     paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
-        let known =
-            ["json", "jsonl", "jgf", "yaml", "yml", "toml", "r", ""].contains(&extension(path).as_str());
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_uppercase();
+        let known = ["json", "jsonl", "jgf", "yaml", "yml", "toml", "r", ""]
+            .contains(&extension(path).as_str());
         known
             && !path.is_dir()
             && !name.starts_with(['.', '#'])

@@ -43,7 +43,11 @@ impl Inventory {
             let source = (file, survey.origin);
             if !survey.groups.is_empty() {
                 if let Some((first, _)) = inventory.tree.replace(source.clone()) {
-                    return Err(conflict(&first, &source.0, "each describes a whole machine".into()));
+                    return Err(conflict(
+                        &first,
+                        &source.0,
+                        "each describes a whole machine".into(),
+                    ));
                 }
                 inventory.groups = survey.groups;
             }
@@ -68,7 +72,10 @@ impl Inventory {
     }
 
     fn source_of(&self, rank: u32) -> &str {
-        self.sources.iter().find(|(_, ranks)| ranks.contains(rank)).map_or("", |((file, _), _)| file)
+        self.sources
+            .iter()
+            .find(|(_, ranks)| ranks.contains(rank))
+            .map_or("", |((file, _), _)| file)
     }
 
     fn add_hosts(&mut self, source: &Source, hosts: Vec<Host>) -> Result<()> {
@@ -77,19 +84,29 @@ impl Inventory {
         }
         let (file, origin) = source;
         let ranks: IdSet = hosts.iter().map(|host| host.rank).collect();
-        if let Some(((first, _), _)) =
-            self.sources.iter().find(|((_, other), known)| other == origin && !known.is_disjoint(&ranks))
+        if let Some(((first, _), _)) = self
+            .sources
+            .iter()
+            .find(|((_, other), known)| other == origin && !known.is_disjoint(&ranks))
         {
-            let remedy = "give one description of the nodes with --cluster, and what jobs hold with --busy";
-            return Err(InputError::new("they describe the same ranks differently", remedy)
-                .in_file(format!("{first} and {file}")));
+            let remedy =
+                "give one description of the nodes with --cluster, and what jobs hold with --busy";
+            return Err(
+                InputError::new("they describe the same ranks differently", remedy)
+                    .in_file(format!("{first} and {file}")),
+            );
         }
-        let known: FxHashMap<Arc<str>, u32> =
-            self.hosts.values().map(|host| (host.name.clone(), host.rank)).collect();
+        let known: FxHashMap<Arc<str>, u32> = self
+            .hosts
+            .values()
+            .map(|host| (host.name.clone(), host.rank))
+            .collect();
         if self.hosts.is_empty() {
             self.hosts = hosts.into_iter().map(|host| (host.rank, host)).collect();
         } else {
-            hosts.into_iter().try_for_each(|host| self.add_host(file, host, &known))?;
+            hosts
+                .into_iter()
+                .try_for_each(|host| self.add_host(file, host, &known))?;
         }
         self.sources.push((source.clone(), ranks));
         Ok(())
@@ -97,7 +114,10 @@ impl Inventory {
 
     fn add_host(&mut self, file: &str, host: Host, known: &FxHashMap<Arc<str>, u32>) -> Result<()> {
         let Host { name, rank, .. } = &host;
-        let has_graph = self.tree.as_ref().is_some_and(|(_, origin)| *origin == Origin::Graph);
+        let has_graph = self
+            .tree
+            .as_ref()
+            .is_some_and(|(_, origin)| *origin == Origin::Graph);
         let (theirs, problem) = match (self.hosts.get_mut(rank), known.get(name)) {
             (Some(same), _) if same.name == *name => {
                 let (ours, theirs) = (&host.hardware, &same.hardware);
@@ -105,7 +125,8 @@ impl Inventory {
                 // A graph in shorthand leaves out what is inside its nodes.
                 if agree || theirs.cores().is_empty() {
                     if !agree
-                        || ours.domains.len() + ours.pools.len() > theirs.domains.len() + theirs.pools.len()
+                        || ours.domains.len() + ours.pools.len()
+                            > theirs.domains.len() + theirs.pools.len()
                     {
                         same.hardware = host.hardware;
                     }
@@ -121,15 +142,24 @@ impl Inventory {
                 };
                 (
                     *rank,
-                    format!("{name} has {} in the first, but {} in the second", inside(theirs), inside(ours)),
+                    format!(
+                        "{name} has {} in the first, but {} in the second",
+                        inside(theirs),
+                        inside(ours)
+                    ),
                 )
             }
-            (_, Some(&other)) => {
-                (other, format!("{name} has rank {other} in the first, but {rank} in the second"))
-            }
-            (Some(other), None) => {
-                (*rank, format!("rank {rank} is {} in the first, but {name} in the second", other.name))
-            }
+            (_, Some(&other)) => (
+                other,
+                format!("{name} has rank {other} in the first, but {rank} in the second"),
+            ),
+            (Some(other), None) => (
+                *rank,
+                format!(
+                    "rank {rank} is {} in the first, but {name} in the second",
+                    other.name
+                ),
+            ),
             // Fluxion schedules only what is in its graph.
             (None, None) if has_graph => {
                 self.excluded.insert(host.name);
@@ -147,7 +177,10 @@ impl Inventory {
     fn add_rabbit(&mut self, source: &Source, facts: RabbitFacts) -> Result<()> {
         let (file, name) = (&source.0, &facts.name);
         for host in facts.hosts {
-            let (other, first) = self.links.entry(host.clone()).or_insert((name.clone(), file.clone()));
+            let (other, first) = self
+                .links
+                .entry(host.clone())
+                .or_insert((name.clone(), file.clone()));
             if other != name {
                 return Err(conflict(
                     first,
@@ -159,15 +192,22 @@ impl Inventory {
         let rabbit = self
             .rabbits
             .entry(name.clone())
-            .or_insert_with(|| RabbitFacts { name: name.clone(), ..RabbitFacts::default() });
+            .or_insert_with(|| RabbitFacts {
+                name: name.clone(),
+                ..RabbitFacts::default()
+            });
         rabbit.group = rabbit.group.or(facts.group);
         rabbit.labels = facts.labels.or(rabbit.labels.take());
         if facts.capacity.is_some() {
             let before = self.capacities.insert(name.clone(), source.clone());
-            if let Some((first, _)) =
-                before.filter(|(_, origin)| *origin == source.1 && rabbit.capacity != facts.capacity)
+            if let Some((first, _)) = before
+                .filter(|(_, origin)| *origin == source.1 && rabbit.capacity != facts.capacity)
             {
-                return Err(conflict(&first, file, format!("they give {name} different capacities")));
+                return Err(conflict(
+                    &first,
+                    file,
+                    format!("they give {name} different capacities"),
+                ));
             }
             rabbit.capacity = facts.capacity;
         }
@@ -177,9 +217,15 @@ impl Inventory {
     /// Deals with the hosts that only the rabbits' documents name.
     fn settle_named_hosts(&mut self, external: Vec<Arc<str>>) {
         let ranked: FxHashSet<&str> = self.hosts.values().map(|host| &*host.name).collect();
-        let unranked = self.links.keys().chain(&external).filter(|host| !ranked.contains(&***host)).cloned();
+        let unranked = self
+            .links
+            .keys()
+            .chain(&external)
+            .filter(|host| !ranked.contains(&***host))
+            .cloned();
         let mut unranked: Vec<_> = unranked.unique().collect();
-        unranked.sort_by(|a, b| (hostlist::split_number(a), a).cmp(&(hostlist::split_number(b), b)));
+        unranked
+            .sort_by(|a, b| (hostlist::split_number(a), a).cmp(&(hostlist::split_number(b), b)));
         if !self.hosts.is_empty() || unranked.is_empty() {
             return self.excluded.extend(unranked);
         }
@@ -188,26 +234,38 @@ impl Inventory {
             "no R gives ranks and cores, so the {nodes} are ranked by name and have one core each"
         ));
         let hardware = Arc::new(Hardware::flat(IdSet::span(0, 1), IdSet::default()));
-        self.hosts =
-            (0..).zip(unranked).map(|(rank, name)| (rank, Host::new(name, rank, hardware.clone()))).collect();
+        self.hosts = (0..)
+            .zip(unranked)
+            .map(|(rank, name)| (rank, Host::new(name, rank, hardware.clone())))
+            .collect();
     }
 
     /// Applies a `resource.exclude`, which is an idset of ranks or else a hostlist.
     pub fn exclude(&mut self, list: &str) -> Result<()> {
         let ranks = list.parse::<IdSet>();
-        let names: FxHashSet<_> =
-            if ranks.is_ok() { Vec::new() } else { hostlist::expand(list)? }.into_iter().collect();
+        let names: FxHashSet<_> = if ranks.is_ok() {
+            Vec::new()
+        } else {
+            hostlist::expand(list)?
+        }
+        .into_iter()
+        .collect();
         let ranks = ranks.unwrap_or_default();
-        let gone =
-            self.hosts.extract_if(.., |rank, host| ranks.contains(*rank) || names.contains(&host.name));
-        self.excluded.extend(gone.map(|(_, host)| host.name).chain(names.iter().cloned()));
+        let gone = self.hosts.extract_if(.., |rank, host| {
+            ranks.contains(*rank) || names.contains(&host.name)
+        });
+        self.excluded
+            .extend(gone.map(|(_, host)| host.name).chain(names.iter().cloned()));
         Ok(())
     }
 
     /// Gives a property to the hosts of a hostlist, or to `all`.
     pub fn add_property(&mut self, list: &str, property: Arc<str>) -> Result<()> {
         let names: FxHashSet<_> = hostlist::expand(list)?.into_iter().collect();
-        let having = self.hosts.values_mut().filter(|host| list == "all" || names.contains(&host.name));
+        let having = self
+            .hosts
+            .values_mut()
+            .filter(|host| list == "all" || names.contains(&host.name));
         having.for_each(|host| host.properties.push(property.clone()));
         Ok(())
     }

@@ -7,8 +7,11 @@ use std::sync::Arc;
 
 /// The error for two files that disagree.
 pub(super) fn conflict(first: &str, second: &str, problem: String) -> InputError {
-    InputError::new(problem, "dump both again at the same moment, or leave one out")
-        .in_file(format!("{first} and {second}"))
+    InputError::new(
+        problem,
+        "dump both again at the same moment, or leave one out",
+    )
+    .in_file(format!("{first} and {second}"))
 }
 
 /// Values by key, with the file that each came from.
@@ -34,7 +37,11 @@ impl<K: Ord, V> Objects<K, V> {
             Entry::Vacant(entry) => drop(entry.insert((file.clone(), value))),
             Entry::Occupied(entry) if same(&entry.get().1, &value) => {}
             Entry::Occupied(entry) => {
-                return Err(conflict(&entry.get().0, file, format!("they give {what} differently")));
+                return Err(conflict(
+                    &entry.get().0,
+                    file,
+                    format!("they give {what} differently"),
+                ));
             }
         }
         Ok(())
@@ -53,6 +60,9 @@ impl<K: Ord, V> Objects<K, V> {
     }
 
     pub fn into_map(self) -> BTreeMap<K, V> {
-        self.0.into_iter().map(|(key, (_, value))| (key, value)).collect()
+        self.0
+            .into_iter()
+            .map(|(key, (_, value))| (key, value))
+            .collect()
     }
 }

@@ -38,15 +38,20 @@ pub(super) fn apply_health(cluster: &mut Cluster, dump: &Dump) {
 pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Inventory) -> Result<()> {
     let machine = cluster.machine.clone();
     // Only a plan's equal is its repeat; `--out` writes a plan's R and Servers beside it.
-    let plans: Vec<&(Arc<str>, Plan)> =
-        dump.plans.iter().unique_by(|(_, plan)| serde_json::to_string(plan).ok()).collect();
+    let plans: Vec<&(Arc<str>, Plan)> = dump
+        .plans
+        .iter()
+        .unique_by(|(_, plan)| serde_json::to_string(plan).ok())
+        .collect();
     let planned: FxHashSet<_> = plans
         .iter()
         .flat_map(|(_, plan)| &plan.servers)
         .map(|servers| (servers.metadata.key(), &servers.spec))
         .collect();
-    let planned_nodes: FxHashSet<_> =
-        plans.iter().filter_map(|(_, plan)| serde_json::to_string(plan.r.as_ref()?).ok()).collect();
+    let planned_nodes: FxHashSet<_> = plans
+        .iter()
+        .filter_map(|(_, plan)| serde_json::to_string(plan.r.as_ref()?).ok())
+        .collect();
     let owners = Owners::new(dump);
     let (mut strangers, mut on_top) = (BTreeSet::new(), Vec::new());
     for (key, file, (servers, busy)) in dump.servers.iter() {
@@ -78,7 +83,8 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
         .filter(|(_, r)| serde_json::to_string(r).is_ok_and(|r| !planned_nodes.contains(&r)))
     {
         on_top.push(
-            Holding::of_resource_set(&document.file, running, &machine).map_err(|e| document.blame(e))?,
+            Holding::of_resource_set(&document.file, running, &machine)
+                .map_err(|e| document.blame(e))?,
         );
     }
     let mut carried_out = FxHashSet::default();
@@ -87,10 +93,14 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
         // A plan that has been carried out shows up in the dump as well.
         for servers in &plan.servers {
             let key = servers.metadata.key();
-            let dumped =
-                dump.servers.get(&key).is_some_and(|(known, busy)| !busy && known.spec == servers.spec);
+            let dumped = dump
+                .servers
+                .get(&key)
+                .is_some_and(|(known, busy)| !busy && known.spec == servers.spec);
             if dumped && carried_out.insert(key) {
-                holding.allocations.retain(|set| set.owner != servers.metadata.name);
+                holding
+                    .allocations
+                    .retain(|set| set.owner != servers.metadata.name);
             }
         }
         on_top.push(holding);
@@ -118,11 +128,19 @@ struct Owners<'a> {
 
 impl<'a> Owners<'a> {
     fn new(dump: &'a Dump) -> Self {
-        let by_servers = dump.breakdowns.values().map(|breakdown| (breakdown.servers(), breakdown)).collect();
+        let by_servers = dump
+            .breakdowns
+            .values()
+            .map(|breakdown| (breakdown.servers(), breakdown))
+            .collect();
         Self {
             dump,
             by_servers,
-            persistent: dump.persistent.values().map(|instance| instance.servers()).collect(),
+            persistent: dump
+                .persistent
+                .values()
+                .map(|instance| instance.servers())
+                .collect(),
         }
     }
 
@@ -142,7 +160,9 @@ impl<'a> Owners<'a> {
             .filter(|_| owner_kind == "DirectiveBreakdown");
         let breakdown = owning.or_else(|| self.by_servers.get(&metadata.key()).copied());
         let lifetime = match breakdown {
-            _ if owner_kind == "PersistentStorageInstance" || self.persistent.contains(&metadata.key()) => {
+            _ if owner_kind == "PersistentStorageInstance"
+                || self.persistent.contains(&metadata.key()) =>
+            {
                 Lifetime::Persistent
             }
             Some(breakdown) => breakdown.lifetime(),
@@ -154,7 +174,10 @@ impl<'a> Owners<'a> {
             }
             None => Lifetime::System,
         };
-        let mut holding = Holding { name: metadata.name.clone(), ..Holding::default() };
+        let mut holding = Holding {
+            name: metadata.name.clone(),
+            ..Holding::default()
+        };
         for set in &servers.spec.allocation_sets {
             let keys = breakdown
                 .and_then(|breakdown| breakdown.keys(&set.label))
@@ -188,24 +211,49 @@ fn mark_netted(holding: &mut Holding, machine: &Machine, inventory: &Inventory) 
             .is_some_and(|(_, origin)| matches!(origin, Origin::Mapping | Origin::Graph))
     };
     let split = |set: Allocation| {
-        let (net, gross) = set.counts.iter().partition(|&&(chassis, _)| is_net(chassis));
-        [Allocation { counts: net, netted: true, ..set.clone() }, Allocation { counts: gross, ..set }]
+        let (net, gross) = set
+            .counts
+            .iter()
+            .partition(|&&(chassis, _)| is_net(chassis));
+        [
+            Allocation {
+                counts: net,
+                netted: true,
+                ..set.clone()
+            },
+            Allocation {
+                counts: gross,
+                ..set
+            },
+        ]
     };
-    holding.allocations =
-        holding.allocations.drain(..).flat_map(split).filter(|set| !set.counts.is_empty()).collect();
+    holding.allocations = holding
+        .allocations
+        .drain(..)
+        .flat_map(split)
+        .filter(|set| !set.counts.is_empty())
+        .collect();
 }
 
 /// Where a Storage reports less free than its Servers explain, something unknown holds the rest.
 fn hold_unaccounted(cluster: &mut Cluster, dump: &Dump) {
     const NAME: &str = "allocations that no Servers object lists";
-    let missing = dump.storages.values().filter(|storage| storage.is_up()).filter_map(|storage| {
-        let chassis = cluster.machine.rabbit_named(&storage.metadata.name)?;
-        let bytes = cluster.free_bytes(chassis) - storage.unallocated()?;
-        (bytes > Bytes::ZERO).then(|| Allocation::unnamed(NAME, chassis, bytes, Lifetime::Job))
-    });
+    let missing = dump
+        .storages
+        .values()
+        .filter(|storage| storage.is_up())
+        .filter_map(|storage| {
+            let chassis = cluster.machine.rabbit_named(&storage.metadata.name)?;
+            let bytes = cluster.free_bytes(chassis) - storage.unallocated()?;
+            (bytes > Bytes::ZERO).then(|| Allocation::unnamed(NAME, chassis, bytes, Lifetime::Job))
+        });
     let allocations: Vec<_> = missing.collect();
     if !allocations.is_empty() {
-        cluster.take(Holding { name: NAME.into(), allocations, ..Holding::default() });
+        cluster.take(Holding {
+            name: NAME.into(),
+            allocations,
+            ..Holding::default()
+        });
     }
 }
 
@@ -223,7 +271,9 @@ fn instances(cluster: &Cluster, dump: &Dump) -> BTreeMap<String, Instance> {
             unusable: None,
             counts: BTreeMap::new(),
         });
-        set.counts.iter().for_each(|&(chassis, count)| *instance.counts.entry(chassis).or_default() += count);
+        set.counts
+            .iter()
+            .for_each(|&(chassis, count)| *instance.counts.entry(chassis).or_default() += count);
     }
     for persistent in dump.persistent.values() {
         let placed = instances.get(&*persistent.servers().1).cloned();
@@ -236,7 +286,10 @@ fn instances(cluster: &Cluster, dump: &Dump) -> BTreeMap<String, Instance> {
         });
         instances.insert(
             persistent.metadata.name.to_string(),
-            Instance { unusable: persistent.unusable().or(unlisted), ..placed },
+            Instance {
+                unusable: persistent.unusable().or(unlisted),
+                ..placed
+            },
         );
     }
     instances

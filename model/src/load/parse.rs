@@ -25,10 +25,16 @@ impl<'de> Visitor<'de> for Parsed {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> std::result::Result<Self, A::Error> {
-        Ok(Self { value: Value::deserialize(SeqAccessDeserializer::new(items))?, graph: None })
+        Ok(Self {
+            value: Value::deserialize(SeqAccessDeserializer::new(items))?,
+            graph: None,
+        })
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> std::result::Result<Self, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(
+        mut self,
+        mut entries: A,
+    ) -> std::result::Result<Self, A::Error> {
         let mut map = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
             if key == "graph" {
@@ -41,7 +47,10 @@ impl<'de> Visitor<'de> for Parsed {
                 map.insert(key, entries.next_value()?);
             }
         }
-        Ok(Self { value: map.into(), ..self })
+        Ok(Self {
+            value: map.into(),
+            ..self
+        })
     }
 }
 
@@ -58,9 +67,15 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Parsed>> {
         .map(str::trim)
         .find(|line| !line.is_empty() && !line.starts_with('#'))
         .unwrap_or_default();
-    let is_key = |key: &str| key.trim().bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c));
+    let is_key = |key: &str| {
+        key.trim()
+            .bytes()
+            .all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c))
+    };
     let is_table = first.starts_with('[')
-        && first.trim_start_matches(['[', ' ']).starts_with(|c: char| c.is_ascii_alphabetic());
+        && first
+            .trim_start_matches(['[', ' '])
+            .starts_with(|c: char| c.is_ascii_alphabetic());
     if is_table || first.split_once('=').is_some_and(|(key, _)| is_key(key)) {
         return toml(text);
     }
@@ -68,13 +83,22 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Parsed>> {
         return yaml(text);
     }
     // Flow-style YAML begins like JSON. It is typed by hand, and so is small.
-    json(text).or_else(|error| if text.len() < 1 << 20 { yaml(text).map_err(|_| error) } else { Err(error) })
+    json(text).or_else(|error| {
+        if text.len() < 1 << 20 {
+            yaml(text).map_err(|_| error)
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn malformed(format: &str, message: &str, line: u64, column: u64) -> InputError {
     let message = message.split(" at line ").next().unwrap_or_default();
-    InputError::from_serde(message, &format!("correct the {format} there, or write the file again"))
-        .at(format!("line {line}, column {column}"))
+    InputError::from_serde(
+        message,
+        &format!("correct the {format} there, or write the file again"),
+    )
+    .at(format!("line {line}, column {column}"))
 }
 
 fn json(text: &str) -> Result<Vec<Parsed>> {
@@ -104,15 +128,32 @@ fn yaml(text: &str) -> Result<Vec<Parsed>> {
     };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|e| {
         let (line, column) = e.location().map_or((1, 1), |at| (at.line(), at.column()));
-        malformed("YAML", &e.render_with_formatter(&serde_saphyr::UserMessageFormatter), line, column)
+        malformed(
+            "YAML",
+            &e.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            line,
+            column,
+        )
     })
 }
 
 fn toml(text: &str) -> Result<Vec<Parsed>> {
     let value = toml::from_str(text).map_err(|e| {
-        let before = text.get(..e.span().map_or(0, |span| span.start)).unwrap_or_default();
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
-        malformed("TOML", e.message(), before.matches('\n').count() as u64 + 1, column as u64 + 1)
+        let before = text
+            .get(..e.span().map_or(0, |span| span.start))
+            .unwrap_or_default();
+        let column = before
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .count();
+        malformed(
+            "TOML",
+            e.message(),
+            before.matches('\n').count() as u64 + 1,
+            column as u64 + 1,
+        )
     })?;
     Ok(vec![Parsed { value, graph: None }])
 }
@@ -129,7 +170,9 @@ pub fn typed<T: DeserializeOwned>(value: &Value, remedy: &str) -> Result<T> {
             .replace("u32", "a whole number");
         let message = message
             .split_once(", expected struct")
-            .map_or(message.clone(), |(found, _)| format!("{found}, expected a mapping"));
+            .map_or(message.clone(), |(found, _)| {
+                format!("{found}, expected a mapping")
+            });
         InputError::from_serde(&message, remedy).at(path.trim_start_matches('.'))
     })
 }

@@ -53,10 +53,17 @@ pub struct Cluster {
 impl Cluster {
     /// A machine with everything up and free.
     pub fn new(machine: Arc<Machine>, site: Arc<Site>) -> Self {
-        let fresh = |nodes: usize| ChassisState { idle: nodes as u32, ..ChassisState::default() };
+        let fresh = |nodes: usize| ChassisState {
+            idle: nodes as u32,
+            ..ChassisState::default()
+        };
         Self {
             flags: index_vec![0; machine.nodes.len()],
-            chassis: machine.chassis.iter().map(|chassis| fresh(chassis.nodes.len())).collect(),
+            chassis: machine
+                .chassis
+                .iter()
+                .map(|chassis| fresh(chassis.nodes.len()))
+                .collect(),
             shared: FxHashMap::default(),
             pools: FxHashMap::default(),
             holdings: BTreeMap::new(),
@@ -78,15 +85,24 @@ impl Cluster {
     /// The same holdings with all hardware up.
     pub fn repaired(&self) -> Self {
         let mut repaired = self.clone();
-        self.machine.nodes.indices().for_each(|node| repaired.flag(node, DOWN | DEAD_LINK, false));
-        repaired.chassis.iter_mut().for_each(|state| state.rabbit_down = false);
+        self.machine
+            .nodes
+            .indices()
+            .for_each(|node| repaired.flag(node, DOWN | DEAD_LINK, false));
+        repaired
+            .chassis
+            .iter_mut()
+            .for_each(|state| state.rabbit_down = false);
         repaired
     }
 
     /// The same storage and health, with no node held.
     pub fn vacated(&self) -> Self {
         let mut vacated = self.clone();
-        self.machine.nodes.indices().for_each(|node| vacated.flag(node, WHOLE | SHARED | FENCED, false));
+        self.machine
+            .nodes
+            .indices()
+            .for_each(|node| vacated.flag(node, WHOLE | SHARED | FENCED, false));
         vacated.shared.clear();
         vacated.pools.clear();
         for holding in vacated
@@ -94,16 +110,27 @@ impl Cluster {
             .values_mut()
             .filter(|holding| holding.nodes().next().is_some() || !holding.groups.is_empty())
         {
-            let (name, allocations, chunks) =
-                (holding.name.clone(), holding.allocations.clone(), holding.chunks.clone());
-            *holding = Arc::new(Holding { name, allocations, chunks, ..Holding::default() });
+            let (name, allocations, chunks) = (
+                holding.name.clone(),
+                holding.allocations.clone(),
+                holding.chunks.clone(),
+            );
+            *holding = Arc::new(Holding {
+                name,
+                allocations,
+                chunks,
+                ..Holding::default()
+            });
         }
         vacated
     }
 
     /// The same holdings with every rabbit of one capacity.
     pub fn with_capacity(&self, capacity: Bytes) -> Self {
-        Self { machine: Arc::new(self.machine.with_capacity(capacity)), ..self.clone() }
+        Self {
+            machine: Arc::new(self.machine.with_capacity(capacity)),
+            ..self.clone()
+        }
     }
 
     fn flag(&mut self, node: NodeId, bits: u8, on: bool) {
@@ -152,13 +179,20 @@ impl Cluster {
     }
 
     pub fn release(&mut self, id: HoldingId) -> Option<Arc<Holding>> {
-        self.holdings.remove(&id).inspect(|holding| self.apply(holding, false))
+        self.holdings
+            .remove(&id)
+            .inspect(|holding| self.apply(holding, false))
     }
 
     /// Releases the Servers object of this name, if it was given by itself.
     pub(crate) fn release_object(&mut self, name: &str) {
         let is_it = |holding: &Holding| *holding.name == *name && holding.nodes().next().is_none();
-        if let Some(id) = self.holdings.iter().find(|(_, holding)| is_it(holding)).map(|(id, _)| *id) {
+        if let Some(id) = self
+            .holdings
+            .iter()
+            .find(|(_, holding)| is_it(holding))
+            .map(|(id, _)| *id)
+        {
             self.release(id);
         }
     }
@@ -187,21 +221,34 @@ impl Cluster {
         }
         for &(group, pool, amount) in &holding.pools {
             let used = self.pools.entry((group, pool)).or_default();
-            *used = if take { used.saturating_add(amount) } else { used.saturating_sub(amount) };
+            *used = if take {
+                used.saturating_add(amount)
+            } else {
+                used.saturating_sub(amount)
+            };
         }
         for set in &holding.allocations {
             for &(chassis, count) in &set.counts {
                 let state = &mut self.chassis[chassis];
-                let bytes = if set.netted { 0 } else { u128::from(set.size.0) * u128::from(count) };
+                let bytes = if set.netted {
+                    0
+                } else {
+                    u128::from(set.size.0) * u128::from(count)
+                };
                 let count = if set.label.is_empty() { 0 } else { count };
                 if take {
-                    (state.used, state.allocations) = (state.used + bytes, state.allocations + count);
+                    (state.used, state.allocations) =
+                        (state.used + bytes, state.allocations + count);
                     state.keys.extend(set.keys.iter().cloned());
                     continue;
                 }
                 (state.used, state.allocations) = (state.used - bytes, state.allocations - count);
                 for key in &set.keys {
-                    state.keys.iter().position(|held| held == key).map(|at| state.keys.swap_remove(at));
+                    state
+                        .keys
+                        .iter()
+                        .position(|held| held == key)
+                        .map(|at| state.keys.swap_remove(at));
                 }
             }
         }
@@ -210,7 +257,11 @@ impl Cluster {
     fn fence(&mut self, groups: &[GroupId], on: bool) {
         let machine = self.machine.clone();
         let inside = self.enclosed(groups.iter());
-        for (id, _) in machine.nodes.iter_enumerated().filter(|(_, node)| inside[node.group]) {
+        for (id, _) in machine
+            .nodes
+            .iter_enumerated()
+            .filter(|(_, node)| inside[node.group])
+        {
             self.flag(id, FENCED, on);
         }
         for (id, _) in machine
@@ -297,20 +348,26 @@ impl Cluster {
         self.machine.chassis[chassis]
             .rabbit
             .as_ref()
-            .map_or(Bytes::ZERO, |rabbit| rabbit.capacity - self.used_bytes(chassis))
+            .map_or(Bytes::ZERO, |rabbit| {
+                rabbit.capacity - self.used_bytes(chassis)
+            })
     }
 
     /// How many more allocations a rabbit may take under the site's cap.
     #[inline]
     pub fn allocations_left(&self, chassis: ChassisId) -> u64 {
-        self.site
-            .max_allocations
-            .map_or(u64::MAX, |most| most.saturating_sub(self.chassis[chassis].allocations))
+        self.site.max_allocations.map_or(u64::MAX, |most| {
+            most.saturating_sub(self.chassis[chassis].allocations)
+        })
     }
 
     /// The free bytes of all rabbits that take allocations.
     pub fn usable_bytes(&self) -> Bytes {
-        self.chassis.indices().filter(|&id| self.rabbit_serves(id)).map(|id| self.free_bytes(id)).sum()
+        self.chassis
+            .indices()
+            .filter(|&id| self.rabbit_serves(id))
+            .map(|id| self.free_bytes(id))
+            .sum()
     }
 
     /// What is free of a group's pool.
@@ -327,13 +384,20 @@ impl Cluster {
         if !or_used {
             return barred;
         }
-        let nodes =
-            machine.nodes.iter_enumerated().filter(|&(id, _)| self.is_held(id)).map(|(_, node)| node.group);
+        let nodes = machine
+            .nodes
+            .iter_enumerated()
+            .filter(|&(id, _)| self.is_held(id))
+            .map(|(_, node)| node.group);
         let rabbits = machine
             .chassis
             .iter_enumerated()
             .filter(|&(id, _)| self.chassis[id].used > 0 || self.chassis[id].allocations > 0);
-        let pools = self.pools.iter().filter(|(_, used)| **used > 0).map(|((group, _), _)| *group);
+        let pools = self
+            .pools
+            .iter()
+            .filter(|(_, used)| **used > 0)
+            .map(|((group, _), _)| *group);
         nodes
             .chain(rabbits.filter_map(|(_, chassis)| chassis.group))
             .chain(pools)
@@ -362,7 +426,12 @@ impl Cluster {
             .machine
             .chassis
             .iter()
-            .map(|chassis| chassis.rabbit.as_ref().map_or(Bytes::ZERO, |rabbit| rabbit.capacity))
+            .map(|chassis| {
+                chassis
+                    .rabbit
+                    .as_ref()
+                    .map_or(Bytes::ZERO, |rabbit| rabbit.capacity)
+            })
             .collect();
         let sets = self.holdings().flat_map(|holding| &holding.allocations);
         for set in sets.filter(|set| set.lifetime != Lifetime::Job && !set.netted) {
@@ -370,8 +439,10 @@ impl Cluster {
                 .iter()
                 .for_each(|&(chassis, count)| mapped[chassis] = mapped[chassis] - set.size * count);
         }
-        let mut free: IndexVec<ChassisId, _> =
-            mapped.iter().map(|bytes| (Bytes::GIB * bytes.holds(Bytes::GIB * chunks), chunks)).collect();
+        let mut free: IndexVec<ChassisId, _> = mapped
+            .iter()
+            .map(|bytes| (Bytes::GIB * bytes.holds(Bytes::GIB * chunks), chunks))
+            .collect();
         for holding in self.holdings() {
             let mut bytes: BTreeMap<ChassisId, Bytes> = BTreeMap::new();
             for set in holding
@@ -379,12 +450,14 @@ impl Cluster {
                 .iter()
                 .filter(|set| set.lifetime == Lifetime::Job && holding.chunks.is_empty())
             {
-                set.counts
-                    .iter()
-                    .for_each(|&(chassis, count)| *bytes.entry(chassis).or_default() += set.size * count);
+                set.counts.iter().for_each(|&(chassis, count)| {
+                    *bytes.entry(chassis).or_default() += set.size * count
+                });
             }
-            let rounded: Vec<_> =
-                bytes.into_iter().map(|(chassis, bytes)| (chassis, bytes.pieces(free[chassis].0))).collect();
+            let rounded: Vec<_> = bytes
+                .into_iter()
+                .map(|(chassis, bytes)| (chassis, bytes.pieces(free[chassis].0)))
+                .collect();
             for &(chassis, taken) in rounded.iter().chain(&holding.chunks) {
                 free[chassis].1 = free[chassis].1.saturating_sub(taken);
             }

@@ -47,7 +47,15 @@ pub struct Share {
 impl Hardware {
     /// A node with no known topology.
     pub fn flat(cores: IdSet, gpus: IdSet) -> Self {
-        Self { domains: vec![Domain { kind: "node".into(), parent: None, cores, gpus }], pools: Vec::new() }
+        Self {
+            domains: vec![Domain {
+                kind: "node".into(),
+                parent: None,
+                cores,
+                gpus,
+            }],
+            pools: Vec::new(),
+        }
     }
 
     pub fn cores(&self) -> &IdSet {
@@ -94,18 +102,29 @@ impl Hardware {
             pools: self
                 .pools
                 .iter()
-                .map(|pool| if self.contains(domain, pool.domain) { pool.size } else { 0 })
+                .map(|pool| {
+                    if self.contains(domain, pool.domain) {
+                        pool.size
+                    } else {
+                        0
+                    }
+                })
                 .collect(),
         }
     }
 
     /// `4 sockets, 96 cores, 512 GiB of memory`.
     pub fn describe(&self, machine: &Machine) -> String {
-        let (all, kinds) = (self.all_of(0), self.domains[1..].iter().map(|domain| &*domain.kind));
-        let domains = kinds
-            .clone()
-            .unique()
-            .map(|kind| counted(kinds.clone().filter(|other| *other == kind).count() as u64, kind));
+        let (all, kinds) = (
+            self.all_of(0),
+            self.domains[1..].iter().map(|domain| &*domain.kind),
+        );
+        let domains = kinds.clone().unique().map(|kind| {
+            counted(
+                kinds.clone().filter(|other| *other == kind).count() as u64,
+                kind,
+            )
+        });
         let pools = ["core", "gpu"]
             .into_iter()
             .chain(self.pools.iter().map(|pool| &*pool.kind).unique())
@@ -133,9 +152,11 @@ impl Hardware {
             "gpu" => share.gpus.within(&self.domains[domain].gpus).len(),
             _ => {
                 let pools = self.pools.iter().zip(&share.pools);
-                let inside =
-                    pools.filter(|(pool, _)| *pool.kind == *kind && self.contains(domain, pool.domain));
-                inside.map(|(_, &amount)| amount).fold(0, u64::saturating_add)
+                let inside = pools
+                    .filter(|(pool, _)| *pool.kind == *kind && self.contains(domain, pool.domain));
+                inside
+                    .map(|(_, &amount)| amount)
+                    .fold(0, u64::saturating_add)
             }
         }
     }
@@ -144,7 +165,10 @@ impl Hardware {
 impl Pool {
     /// Adds this pool to a list, merged with one of its kind in the same domain.
     pub fn join(self, pools: &mut Vec<Self>) {
-        match pools.iter_mut().find(|pool| pool.kind == self.kind && pool.domain == self.domain) {
+        match pools
+            .iter_mut()
+            .find(|pool| pool.kind == self.kind && pool.domain == self.domain)
+        {
             Some(pool) => pool.size = pool.size.saturating_add(self.size),
             None => pools.push(self),
         }
@@ -153,7 +177,9 @@ impl Pool {
 
 impl Share {
     pub fn is_empty(&self) -> bool {
-        self.cores.is_empty() && self.gpus.is_empty() && self.pools.iter().all(|&amount| amount == 0)
+        self.cores.is_empty()
+            && self.gpus.is_empty()
+            && self.pools.iter().all(|&amount| amount == 0)
     }
 
     pub fn add_pool(&mut self, pool: usize, amount: u64) {
@@ -174,7 +200,12 @@ impl Share {
         Self {
             cores: self.cores.without(&other.cores),
             gpus: self.gpus.without(&other.gpus),
-            pools: self.pools.iter().zip(taken).map(|(have, taken)| have.saturating_sub(*taken)).collect(),
+            pools: self
+                .pools
+                .iter()
+                .zip(taken)
+                .map(|(have, taken)| have.saturating_sub(*taken))
+                .collect(),
         }
     }
 

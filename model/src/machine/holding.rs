@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// How long an allocation stays.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Lifetime {
     #[default]
@@ -47,18 +49,32 @@ pub struct Allocation {
 
 impl Holding {
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.whole_nodes.iter().copied().chain(self.shared_nodes.iter().map(|(node, _)| *node))
+        self.whole_nodes
+            .iter()
+            .copied()
+            .chain(self.shared_nodes.iter().map(|(node, _)| *node))
     }
 
     /// The part that stays when the job ends, if any does.
     pub fn lasting(&self) -> Option<Self> {
-        let allocations: Vec<_> =
-            self.allocations.iter().filter(|set| set.lifetime != Lifetime::Job).cloned().collect();
-        (!allocations.is_empty()).then(|| Self { name: self.name.clone(), allocations, ..Self::default() })
+        let allocations: Vec<_> = self
+            .allocations
+            .iter()
+            .filter(|set| set.lifetime != Lifetime::Job)
+            .cloned()
+            .collect();
+        (!allocations.is_empty()).then(|| Self {
+            name: self.name.clone(),
+            allocations,
+            ..Self::default()
+        })
     }
 
     pub fn bytes(&self) -> Bytes {
-        self.allocations.iter().map(|set| set.size * set.counts.iter().map(|(_, count)| count).sum()).sum()
+        self.allocations
+            .iter()
+            .map(|set| set.size * set.counts.iter().map(|(_, count)| count).sum())
+            .sum()
     }
 }
 

@@ -39,7 +39,9 @@ pub const RABBIT_LABEL: &str = "dataworkflowservices.github.io/storage=Rabbit";
 
 /// A label under DWS's present prefix.
 pub fn canonical_label(label: &str) -> String {
-    label.trim().replace("dws.cray.hpe.com/", "dataworkflowservices.github.io/")
+    label
+        .trim()
+        .replace("dws.cray.hpe.com/", "dataworkflowservices.github.io/")
 }
 
 #[derive(Debug, Clone)]
@@ -127,7 +129,8 @@ impl Machine {
         for (id, node) in nodes.iter_enumerated() {
             let chassis = &mut chassis[node.chassis];
             let build = Some((node.hardware, node.group)).filter(|_| !node.is_rabbit);
-            chassis.uniform = build.filter(|_| chassis.nodes.is_empty() || chassis.uniform == build);
+            chassis.uniform =
+                build.filter(|_| chassis.nodes.is_empty() || chassis.uniform == build);
             chassis.nodes.push(id);
         }
         let mut labellings: FxHashMap<_, (u64, Bytes)> = FxHashMap::default();
@@ -136,12 +139,19 @@ impl Machine {
             (*count, *largest) = (*count + 1, rabbit.capacity.max(*largest));
         }
         let mut machine = Self {
-            hosts: nodes.iter_enumerated().rev().map(|(id, node)| (node.name.clone(), id)).collect(),
+            hosts: nodes
+                .iter_enumerated()
+                .rev()
+                .map(|(id, node)| (node.name.clone(), id))
+                .collect(),
             rabbits: chassis
                 .iter_enumerated()
                 .filter_map(|(id, chassis)| Some((chassis.rabbit.as_ref()?.name.clone(), id)))
                 .collect(),
-            group_names: groups.iter_enumerated().map(|(id, group)| (group.name.clone(), id)).collect(),
+            group_names: groups
+                .iter_enumerated()
+                .map(|(id, group)| (group.name.clone(), id))
+                .collect(),
             labellings: labellings
                 .into_iter()
                 .map(|(labels, (count, largest))| (labels, count, largest))
@@ -167,13 +177,19 @@ impl Machine {
             }
         };
         let mut built = vec![0u64; self.hardware.len()];
-        self.nodes.iter().for_each(|node| built[node.hardware.index()] += 1);
+        self.nodes
+            .iter()
+            .for_each(|node| built[node.hardware.index()] += 1);
         let rabbits = self.nodes.iter().filter(|node| node.is_rabbit).count() as u64;
         count("node", self.nodes.len() as u64 - rabbits, &|_| ());
         count("storage_node", rabbits, &|_| ());
         for (hardware, nodes) in self.hardware.iter().zip(built) {
-            count("core", hardware.cores().len() * nodes, &|kind| kind.in_nodes = true);
-            count("gpu", hardware.gpus().len() * nodes, &|kind| kind.in_nodes = true);
+            count("core", hardware.cores().len() * nodes, &|kind| {
+                kind.in_nodes = true
+            });
+            count("gpu", hardware.gpus().len() * nodes, &|kind| {
+                kind.in_nodes = true
+            });
             for domain in &hardware.domains[1..] {
                 count(&domain.kind, nodes, &|kind| kind.is_domain = true);
             }
@@ -191,9 +207,14 @@ impl Machine {
                 });
             }
         }
-        let chassis = self.chassis.iter().filter_map(|chassis| Some(&self.groups[chassis.group?].kind));
+        let chassis = self
+            .chassis
+            .iter()
+            .filter_map(|chassis| Some(&self.groups[chassis.group?].kind));
         for (name, count) in chassis.counts() {
-            kinds.entry(name.clone()).and_modify(|kind| kind.is_chassis = kind.total == count as u64);
+            kinds
+                .entry(name.clone())
+                .and_modify(|kind| kind.is_chassis = kind.total == count as u64);
         }
         kinds
     }
@@ -213,7 +234,9 @@ impl Machine {
         if self.nodes.get(dense).is_some_and(|node| node.rank == rank) {
             return Some(dense);
         }
-        self.nodes.binary_search_by_key(&rank, |node| node.rank).ok()
+        self.nodes
+            .binary_search_by_key(&rank, |node| node.rank)
+            .ok()
     }
 
     pub fn rabbit_named(&self, name: &str) -> Option<ChassisId> {
@@ -225,7 +248,9 @@ impl Machine {
     }
 
     pub fn rabbits(&self) -> impl Iterator<Item = (ChassisId, &Rabbit)> {
-        self.chassis.iter_enumerated().filter_map(|(id, chassis)| Some((id, chassis.rabbit.as_ref()?)))
+        self.chassis
+            .iter_enumerated()
+            .filter_map(|(id, chassis)| Some((id, chassis.rabbit.as_ref()?)))
     }
 
     pub fn rabbit_count(&self) -> u64 {
@@ -234,13 +259,15 @@ impl Machine {
 
     /// How many rabbits have all the labels of any of these lists, and their largest capacity.
     pub fn labelled(&self, any_of: &[&[String]]) -> (u64, Bytes) {
-        let allowed = self
-            .labellings
-            .iter()
-            .filter(|(labels, ..)| any_of.iter().any(|all| all.iter().all(|label| labels.contains(label))));
-        allowed.fold((0, Bytes::ZERO), |(count, largest), &(_, more, capacity)| {
-            (count + more, largest.max(capacity))
-        })
+        let allowed = self.labellings.iter().filter(|(labels, ..)| {
+            any_of
+                .iter()
+                .any(|all| all.iter().all(|label| labels.contains(label)))
+        });
+        allowed.fold(
+            (0, Bytes::ZERO),
+            |(count, largest), &(_, more, capacity)| (count + more, largest.max(capacity)),
+        )
     }
 
     pub fn hardware_of(&self, node: NodeId) -> &Hardware {
@@ -259,13 +286,21 @@ impl Machine {
     /// The innermost group that holds a chassis's rabbit.
     pub fn group_of(&self, chassis: ChassisId) -> Option<GroupId> {
         let chassis = &self.chassis[chassis];
-        chassis.group.or_else(|| chassis.nodes.first().map(|&node| self.nodes[node].group))
+        chassis
+            .group
+            .or_else(|| chassis.nodes.first().map(|&node| self.nodes[node].group))
     }
 
     /// Its rabbit's name, or else its group's.
     pub fn chassis_name(&self, chassis: ChassisId) -> Arc<str> {
-        let rabbit = self.chassis[chassis].rabbit.as_ref().map(|rabbit| &rabbit.name);
-        rabbit.or(self.group_of(chassis).map(|group| &self.groups[group].name)).cloned().unwrap_or_default()
+        let rabbit = self.chassis[chassis]
+            .rabbit
+            .as_ref()
+            .map(|rabbit| &rabbit.name);
+        rabbit
+            .or(self.group_of(chassis).map(|group| &self.groups[group].name))
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
@@ -279,7 +314,10 @@ impl Machine {
             .iter_mut()
             .filter_map(|chassis| chassis.rabbit.as_mut())
             .for_each(|rabbit| rabbit.capacity = capacity);
-        machine.labellings.iter_mut().for_each(|labelling| labelling.2 = capacity);
+        machine
+            .labellings
+            .iter_mut()
+            .for_each(|labelling| labelling.2 = capacity);
         machine
     }
 }

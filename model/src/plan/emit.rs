@@ -1,6 +1,8 @@
 //! Writes a placement as documents.
 
-use super::{Holds, KeyHold, Layout, Placement, Plan, PoolHold, Seats, Sized, Status, Witness, slots};
+use super::{
+    Holds, KeyHold, Layout, Placement, Plan, PoolHold, Seats, Sized, Status, Witness, slots,
+};
 use crate::demand::{Demand, FileSystem};
 use crate::formats::kube::{API_VERSION, Metadata, object_name};
 use crate::formats::resource_set::{Children, Entry, Execution, ResourceSet};
@@ -15,7 +17,9 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 /// Gathers ranks that have equal keys, in order of first appearance.
-pub(super) fn gather<K: Hash + Eq + Clone>(ranks: impl Iterator<Item = (K, u32)>) -> Vec<(K, IdSet)> {
+pub(super) fn gather<K: Hash + Eq + Clone>(
+    ranks: impl Iterator<Item = (K, u32)>,
+) -> Vec<(K, IdSet)> {
     let mut positions: FxHashMap<K, usize> = FxHashMap::default();
     let mut gathered: Vec<(K, Vec<u32>)> = Vec::new();
     let mut last = 0;
@@ -26,7 +30,10 @@ pub(super) fn gather<K: Hash + Eq + Clone>(ranks: impl Iterator<Item = (K, u32)>
         }
         gathered[last].1.push(rank);
     }
-    gathered.into_iter().map(|(key, ranks)| (key, ranks.into_iter().collect())).collect()
+    gathered
+        .into_iter()
+        .map(|(key, ranks)| (key, ranks.into_iter().collect()))
+        .collect()
 }
 
 /// All that the job holds of one node.
@@ -47,12 +54,26 @@ fn taken_nodes(demand: &Demand, placement: &Placement) -> Vec<Taken> {
     for (need, seat) in seats.sorted_by_key(|(_, seat)| seat.node) {
         let share = (!demand.nodes.get(need).is_some_and(|need| need.exclusive)).then(|| {
             last.take_if(|(grant, _)| !Arc::ptr_eq(grant, &seat.grant));
-            last.get_or_insert_with(|| (&seat.grant, Arc::new(seat.grant.share.clone()))).1.clone()
+            last.get_or_insert_with(|| (&seat.grant, Arc::new(seat.grant.share.clone())))
+                .1
+                .clone()
         });
-        match (taken.last_mut().filter(|before| before.node == seat.node), share) {
-            (Some(Taken { share: Some(before), .. }), Some(more)) => Arc::make_mut(before).add(&more),
+        match (
+            taken.last_mut().filter(|before| before.node == seat.node),
+            share,
+        ) {
+            (
+                Some(Taken {
+                    share: Some(before),
+                    ..
+                }),
+                Some(more),
+            ) => Arc::make_mut(before).add(&more),
             (Some(before), _) => before.share = None,
-            (None, share) => taken.push(Taken { node: seat.node, share }),
+            (None, share) => taken.push(Taken {
+                node: seat.node,
+                share,
+            }),
         }
     }
     taken
@@ -70,7 +91,12 @@ impl Plan {
     ) -> Self {
         let machine = &cluster.machine;
         let taken = taken_nodes(demand, placement);
-        let computes = || taken.iter().map(|taken| &machine.nodes[taken.node]).filter(|node| !node.is_rabbit);
+        let computes = || {
+            taken
+                .iter()
+                .map(|taken| &machine.nodes[taken.node])
+                .filter(|node| !node.is_rabbit)
+        };
         let mut plan = Self {
             prediction: demand.flux.is_some(),
             r: (!taken.is_empty()).then(|| resource_set(machine, request, demand, &taken)),
@@ -81,7 +107,11 @@ impl Plan {
                     .map_or_else(|| API_VERSION.into(), |system| system.api_version.clone()),
                 kind: "Computes".into(),
                 metadata: workflow(request, demand),
-                data: computes().map(|node| Compute { name: node.name.clone() }).collect(),
+                data: computes()
+                    .map(|node| Compute {
+                        name: node.name.clone(),
+                    })
+                    .collect(),
             }),
             resources: Some(request.resolved(choices)),
             slots: slots::entries(machine, demand, placement),
@@ -91,21 +121,27 @@ impl Plan {
             placement: witness(machine, placement),
             ..Self::empty(&request.name, status)
         };
-        let predicted = demand.flux.zip(placement.sets.first()).map(|(chunking, charge)| {
-            let chunks = cluster.free_chunks(chunking.chunks);
-            let cost = |&(chassis, nodes): &(ChassisId, u64)| match chunks[chassis].0 {
-                chunk if chunking.per_node => charge.size.pieces(chunk) * nodes,
-                chunk => (charge.size * nodes).pieces(chunk),
-            };
-            plan.holds.chunks =
-                charge.counts.iter().map(|on| (machine.chassis_name(on.0), cost(on))).collect();
-            demand
-                .file_systems
-                .iter()
-                .flat_map(|system| &system.sets)
-                .map(|set| flux_layout(set, &charge.counts))
-                .collect_vec()
-        });
+        let predicted = demand
+            .flux
+            .zip(placement.sets.first())
+            .map(|(chunking, charge)| {
+                let chunks = cluster.free_chunks(chunking.chunks);
+                let cost = |&(chassis, nodes): &(ChassisId, u64)| match chunks[chassis].0 {
+                    chunk if chunking.per_node => charge.size.pieces(chunk) * nodes,
+                    chunk => (charge.size * nodes).pieces(chunk),
+                };
+                plan.holds.chunks = charge
+                    .counts
+                    .iter()
+                    .map(|on| (machine.chassis_name(on.0), cost(on)))
+                    .collect();
+                demand
+                    .file_systems
+                    .iter()
+                    .flat_map(|system| &system.sets)
+                    .map(|set| flux_layout(set, &charge.counts))
+                    .collect_vec()
+            });
         let mut layouts = predicted.as_ref().unwrap_or(&placement.sets).iter();
         for system in &demand.file_systems {
             plan.add_servers(machine, system, &mut layouts);
@@ -143,7 +179,9 @@ impl Plan {
             }));
             allocation_sets.push(written);
         }
-        self.holds.lifetimes.insert(system.name.clone(), system.lifetime);
+        self.holds
+            .lifetimes
+            .insert(system.name.clone(), system.lifetime);
         self.servers.push(Servers {
             api_version: system.api_version.clone(),
             kind: "Servers".into(),
@@ -155,25 +193,43 @@ impl Plan {
 
 /// Computes is named after the workflow, which a job's Servers are named after in turn.
 fn workflow(request: &Request, demand: &Demand) -> Metadata {
-    let of_breakdown =
-        demand.file_systems.iter().filter(|system| system.directive.is_none()).find_map(|system| {
+    let of_breakdown = demand
+        .file_systems
+        .iter()
+        .filter(|system| system.directive.is_none())
+        .find_map(|system| {
             let (workflow, index) = system.name.rsplit_once('-')?;
-            index.parse::<u32>().ok().map(|_| Metadata::named(&system.namespace, &workflow.into()))
+            index
+                .parse::<u32>()
+                .ok()
+                .map(|_| Metadata::named(&system.namespace, &workflow.into()))
         });
     of_breakdown.unwrap_or_else(|| Metadata::named(&"".into(), &object_name(&request.name).into()))
 }
 
-fn resource_set(machine: &Machine, request: &Request, demand: &Demand, taken: &[Taken]) -> ResourceSet {
+fn resource_set(
+    machine: &Machine,
+    request: &Request,
+    demand: &Demand,
+    taken: &[Taken],
+) -> ResourceSet {
     let node = |taken: &Taken| &machine.nodes[taken.node];
     let mut entries: Vec<Entry> = Vec::new();
     let mut positions: FxHashMap<Children, usize> = FxHashMap::default();
-    for ((hardware, share), rank) in
-        gather(taken.iter().map(|taken| ((node(taken).hardware, taken.share.as_ref()), node(taken).rank)))
-    {
+    for ((hardware, share), rank) in gather(taken.iter().map(|taken| {
+        (
+            (node(taken).hardware, taken.share.as_ref()),
+            node(taken).rank,
+        )
+    })) {
         let hardware = &machine.hardware[hardware];
-        let (core, gpu) =
-            share.map_or((hardware.cores(), hardware.gpus()), |share| (&share.cores, &share.gpus));
-        let children = Children { core: core.clone(), gpu: gpu.clone() };
+        let (core, gpu) = share.map_or((hardware.cores(), hardware.gpus()), |share| {
+            (&share.cores, &share.gpus)
+        });
+        let children = Children {
+            core: core.clone(),
+            gpu: gpu.clone(),
+        };
         let position = *positions.entry(children.clone()).or_insert(entries.len());
         match entries.get_mut(position) {
             Some(entry) => entry.rank.add(&rank),
@@ -192,23 +248,32 @@ fn resource_set(machine: &Machine, request: &Request, demand: &Demand, taken: &[
         entries,
         nodelist: vec![machine.hostlist(taken.iter().map(|taken| taken.node))],
         nslots: Some(demand.nslots(taken.len() as u64)),
-        properties: gather(having).into_iter().map(|(name, ranks)| (name.to_string(), ranks)).collect(),
+        properties: gather(having)
+            .into_iter()
+            .map(|(name, ranks)| (name.to_string(), ranks))
+            .collect(),
         starttime: request.start,
-        expiration: request.start.map(|start| request.duration.map_or(0.0, |duration| start + duration)),
+        expiration: request
+            .start
+            .map(|start| request.duration.map_or(0.0, |duration| start + duration)),
     };
-    ResourceSet { version: 1, execution }
+    ResourceSet {
+        version: 1,
+        execution,
+    }
 }
 
 fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Taken]) -> Holds {
     let rank = |taken: &Taken| machine.nodes[taken.node].rank;
     let is_whole = |taken: &&Taken| {
-        taken
-            .share
-            .as_ref()
-            .is_none_or(|share| demand.on.is_some() && machine.hardware_of(taken.node).is_all_of(share))
+        taken.share.as_ref().is_none_or(|share| {
+            demand.on.is_some() && machine.hardware_of(taken.node).is_all_of(share)
+        })
     };
-    let in_nodes =
-        taken.iter().filter_map(|taken| Some((taken, taken.share.as_ref()?))).flat_map(|(taken, share)| {
+    let in_nodes = taken
+        .iter()
+        .filter_map(|taken| Some((taken, taken.share.as_ref()?)))
+        .flat_map(|(taken, share)| {
             let pools = machine
                 .hardware_of(taken.node)
                 .pools
@@ -217,13 +282,15 @@ fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Tak
                 .filter(|(_, amount)| **amount > 0);
             pools.map(|(pool, &amount)| ((&pool.kind, pool.domain, amount), rank(taken)))
         });
-    let in_nodes = gather(in_nodes).into_iter().map(|((kind, domain, amount), ranks)| PoolHold {
-        kind: kind.clone(),
-        amount,
-        ranks,
-        domain,
-        group: None,
-    });
+    let in_nodes = gather(in_nodes)
+        .into_iter()
+        .map(|((kind, domain, amount), ranks)| PoolHold {
+            kind: kind.clone(),
+            amount,
+            ranks,
+            domain,
+            group: None,
+        });
     let mut in_groups: BTreeMap<_, u64> = BTreeMap::new();
     placement
         .pools
@@ -247,7 +314,9 @@ fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Tak
         .flat_map(|(_, groups)| groups);
     Holds {
         exclusive: taken.iter().filter(is_whole).map(rank).collect(),
-        groups: exclusive_groups.map(|&group| machine.groups[group].name.clone()).collect(),
+        groups: exclusive_groups
+            .map(|&group| machine.groups[group].name.clone())
+            .collect(),
         pools: in_nodes.chain(in_groups).collect(),
         ..Holds::default()
     }
@@ -256,14 +325,31 @@ fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Tak
 fn witness(machine: &Machine, placement: &Placement) -> Witness {
     let mut nodes = Vec::new();
     for (need, seats) in placement.nodes.iter().enumerate() {
-        let alike =
-            gather(seats.iter().map(|seat| ((seat.instances, &seat.grant), machine.nodes[seat.node].rank)));
+        let alike = gather(
+            seats
+                .iter()
+                .map(|seat| ((seat.instances, &seat.grant), machine.nodes[seat.node].rank)),
+        );
         nodes.extend(alike.into_iter().map(|((instances, grant), ranks)| {
             let Share { cores, gpus, pools } = grant.share.clone();
-            Seats { need, ranks, instances, cores, gpus, pools }
+            Seats {
+                need,
+                ranks,
+                instances,
+                cores,
+                gpus,
+                pools,
+            }
         }));
     }
-    let names =
-        |groups: &Vec<GroupId>| groups.iter().map(|&group| machine.groups[group].name.clone()).collect();
-    Witness { groups: placement.groups.iter().map(names).collect(), nodes }
+    let names = |groups: &Vec<GroupId>| {
+        groups
+            .iter()
+            .map(|&group| machine.groups[group].name.clone())
+            .collect()
+    };
+    Witness {
+        groups: placement.groups.iter().map(names).collect(),
+        nodes,
+    }
 }

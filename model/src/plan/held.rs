@@ -11,7 +11,11 @@ use std::sync::Arc;
 
 impl From<&Children> for Share {
     fn from(children: &Children) -> Self {
-        Self { cores: children.core.clone(), gpus: children.gpu.clone(), pools: Vec::new() }
+        Self {
+            cores: children.core.clone(),
+            gpus: children.gpu.clone(),
+            pools: Vec::new(),
+        }
     }
 }
 
@@ -33,7 +37,11 @@ impl Allocation {
         stranger: &mut impl FnMut(&Arc<str>) -> Result<()>,
     ) -> Result<Self> {
         let mut counts: Vec<(ChassisId, u64)> = Vec::new();
-        for entry in set.storage.iter().filter(|entry| entry.allocation_count > 0) {
+        for entry in set
+            .storage
+            .iter()
+            .filter(|entry| entry.allocation_count > 0)
+        {
             match machine.rabbit_named(&entry.name) {
                 Some(chassis) => counts.push((chassis, entry.allocation_count.into())),
                 None => stranger(&entry.name)?,
@@ -43,7 +51,13 @@ impl Allocation {
         counts.sort_unstable();
         let counts = counts
             .into_iter()
-            .coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) })
+            .coalesce(|a, b| {
+                if a.0 == b.0 {
+                    Ok((a.0, a.1 + b.1))
+                } else {
+                    Err((a, b))
+                }
+            })
             .collect();
         Ok(Self {
             owner: owner.clone(),
@@ -60,7 +74,11 @@ impl Allocation {
 impl Holding {
     /// A bare R. A node that it lists with all its cores and GPUs is held whole.
     pub(crate) fn of_resource_set(name: &str, r: &ResourceSet, machine: &Machine) -> Result<Self> {
-        Plan { r: Some(r.clone()), ..Plan::empty(name, super::Status::Feasible) }.holding(machine)
+        Plan {
+            r: Some(r.clone()),
+            ..Plan::empty(name, super::Status::Feasible)
+        }
+        .holding(machine)
     }
 }
 
@@ -77,20 +95,37 @@ impl Plan {
 
     /// The ranks of its R, found in a machine.
     pub fn members(&self, machine: &Machine) -> Result<Vec<Member>> {
-        let members = self.r.as_ref().map_or(Ok(Vec::new()), |r| r.members(machine));
+        let members = self
+            .r
+            .as_ref()
+            .map_or(Ok(Vec::new()), |r| r.members(machine));
         members.map_err(|e| if self.is_bare() { e } else { e.at("R") })
     }
 
     pub(crate) fn holding_of(&self, members: &[Member], machine: &Machine) -> Result<Holding> {
-        let mut holding = Holding { name: self.name.as_str().into(), ..Holding::default() };
+        let mut holding = Holding {
+            name: self.name.as_str().into(),
+            ..Holding::default()
+        };
         if let Some(r) = &self.r {
             self.hold_nodes(r, members, machine, &mut holding)?;
         }
         for name in &self.holds.groups {
-            holding.groups.push(machine.group_named(name).ok_or_else(|| unknown("group", name))?);
+            holding.groups.push(
+                machine
+                    .group_named(name)
+                    .ok_or_else(|| unknown("group", name))?,
+            );
         }
-        for (hold, name) in self.holds.pools.iter().filter_map(|hold| Some((hold, hold.group.as_ref()?))) {
-            let group = machine.group_named(name).ok_or_else(|| unknown("group", name))?;
+        for (hold, name) in self
+            .holds
+            .pools
+            .iter()
+            .filter_map(|hold| Some((hold, hold.group.as_ref()?)))
+        {
+            let group = machine
+                .group_named(name)
+                .ok_or_else(|| unknown("group", name))?;
             let pool = machine.groups[group]
                 .pools
                 .iter()
@@ -102,7 +137,11 @@ impl Plan {
             let name = &servers.metadata.name;
             let stated = self.holds.lifetimes.get(name);
             for (index, set) in servers.spec.allocation_sets.iter().enumerate() {
-                let held = self.holds.keys.iter().filter(|hold| hold.servers == *name && hold.set == index);
+                let held = self
+                    .holds
+                    .keys
+                    .iter()
+                    .filter(|hold| hold.servers == *name && hold.set == index);
                 let keys = if stated.is_some() {
                     held.map(|hold| hold.key.clone()).collect()
                 } else {
@@ -120,7 +159,12 @@ impl Plan {
             }
         }
         for (name, &chunks) in &self.holds.chunks {
-            holding.chunks.push((machine.rabbit_named(name).ok_or_else(|| unknown("rabbit", name))?, chunks));
+            holding.chunks.push((
+                machine
+                    .rabbit_named(name)
+                    .ok_or_else(|| unknown("rabbit", name))?,
+                chunks,
+            ));
         }
         Ok(holding)
     }
@@ -132,21 +176,35 @@ impl Plan {
         machine: &Machine,
         holding: &mut Holding,
     ) -> Result<()> {
-        let shares: Vec<_> =
-            r.execution.entries.iter().map(|entry| Arc::new(Share::from(&entry.children))).collect();
+        let shares: Vec<_> = r
+            .execution
+            .entries
+            .iter()
+            .map(|entry| Arc::new(Share::from(&entry.children)))
+            .collect();
         let bare = self.is_bare();
         let mut exclusive = self.holds.exclusive.ranges().peekable();
         for member in members {
             let hardware = machine.hardware_of(member.node);
-            while exclusive.next_if(|ranks| *ranks.end() < member.rank).is_some() {}
-            if exclusive.peek().is_some_and(|ranks| ranks.contains(&member.rank))
+            while exclusive
+                .next_if(|ranks| *ranks.end() < member.rank)
+                .is_some()
+            {}
+            if exclusive
+                .peek()
+                .is_some_and(|ranks| ranks.contains(&member.rank))
                 || (bare && hardware.is_all_of(&shares[member.entry]))
             {
                 holding.whole_nodes.push(member.node);
                 continue;
             }
             let mut share = shares[member.entry].clone();
-            for hold in self.holds.pools.iter().filter(|hold| hold.ranks.contains(member.rank)) {
+            for hold in self
+                .holds
+                .pools
+                .iter()
+                .filter(|hold| hold.ranks.contains(member.rank))
+            {
                 let Some(pool) = hardware
                     .pools
                     .iter()

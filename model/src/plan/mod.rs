@@ -262,7 +262,11 @@ impl Plan {
 
     /// The number of ranks in R.
     pub fn node_count(&self) -> u64 {
-        self.r.iter().flat_map(|r| &r.execution.entries).map(|entry| entry.rank.len()).sum()
+        self.r
+            .iter()
+            .flat_map(|r| &r.execution.entries)
+            .map(|entry| entry.rank.len())
+            .sum()
     }
 
     /// The plan in a document, or all the plans of a pack result.
@@ -277,7 +281,9 @@ impl Plan {
             Kind::Pack => {
                 let placed = listed(&document.value["placed"]).iter().enumerate();
                 placed
-                    .map(|(index, job)| read(&job["plan"]).map_err(|e| e.at(format!("placed[{index}].plan"))))
+                    .map(|(index, job)| {
+                        read(&job["plan"]).map_err(|e| e.at(format!("placed[{index}].plan")))
+                    })
                     .collect()
             }
             _ => read(&document.value).map(|plan| vec![plan]),

@@ -19,8 +19,12 @@ pub struct Placement {
 impl Placement {
     /// The chassis that hold its nodes, in order.
     pub fn hosts(&self, machine: &crate::machine::Machine) -> Vec<ChassisId> {
-        let mut hosts: Vec<_> =
-            self.nodes.iter().flatten().map(|seat| machine.nodes[seat.node].chassis).collect();
+        let mut hosts: Vec<_> = self
+            .nodes
+            .iter()
+            .flatten()
+            .map(|seat| machine.nodes[seat.node].chassis)
+            .collect();
         hosts.dedup();
         hosts.sort_unstable();
         hosts.dedup();
@@ -29,7 +33,10 @@ impl Placement {
 
     /// The number of allocations of each set.
     pub fn counts(&self) -> Vec<u64> {
-        self.sets.iter().map(|layout| layout.counts.iter().map(|(_, count)| count).sum()).collect()
+        self.sets
+            .iter()
+            .map(|layout| layout.counts.iter().map(|(_, count)| count).sum())
+            .collect()
     }
 }
 

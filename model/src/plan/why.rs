@@ -29,7 +29,9 @@ pub struct Cause {
     pub holders: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Requirement {
     Policy,
@@ -68,11 +70,26 @@ pub enum Change {
 
 impl Cause {
     pub fn new(constraint: Requirement, message: String, needed: u64, available: u64) -> Self {
-        Self { constraint, message, needed, available, unit: None, holders: Vec::new() }
+        Self {
+            constraint,
+            message,
+            needed,
+            available,
+            unit: None,
+            holders: Vec::new(),
+        }
     }
 
-    pub fn in_bytes(constraint: Requirement, message: String, needed: Bytes, available: Bytes) -> Self {
-        Self { unit: Some("bytes".into()), ..Self::new(constraint, message, needed.0, available.0) }
+    pub fn in_bytes(
+        constraint: Requirement,
+        message: String,
+        needed: Bytes,
+        available: Bytes,
+    ) -> Self {
+        Self {
+            unit: Some("bytes".into()),
+            ..Self::new(constraint, message, needed.0, available.0)
+        }
     }
 }
 

@@ -50,7 +50,10 @@ pub struct RequestBuilder {
 impl RequestBuilder {
     /// Whole nodes.
     pub fn nodes(count: u64) -> Self {
-        Self { nodes: Some(Count::Fixed(count)), ..Self::default() }
+        Self {
+            nodes: Some(Count::Fixed(count)),
+            ..Self::default()
+        }
     }
 
     /// Adds a `#DW` directive or a preset.
@@ -71,17 +74,29 @@ impl RequestBuilder {
     /// Checks the parts against each other and against the site's queues, presets and profiles.
     pub fn build(&self, cluster: &Cluster) -> Result<Request> {
         let is_usable = |document: &&Document| {
-            matches!(document.kind, Kind::Jobspec | Kind::Breakdown | Kind::OtherObject | Kind::Computes)
+            matches!(
+                document.kind,
+                Kind::Jobspec | Kind::Breakdown | Kind::OtherObject | Kind::Computes
+            )
         };
         if let Some(stray) = self.documents.iter().find(|document| !is_usable(document)) {
             return Err(stray.misplaced("a jobspec or a DirectiveBreakdown"));
         }
-        let jobspecs: Vec<_> =
-            self.documents.iter().filter(|document| document.kind == Kind::Jobspec).collect();
-        if jobspecs.len() + usize::from(self.nodes.is_some()) + usize::from(self.shape.is_some()) > 1 {
+        let jobspecs: Vec<_> = self
+            .documents
+            .iter()
+            .filter(|document| document.kind == Kind::Jobspec)
+            .collect();
+        if jobspecs.len() + usize::from(self.nodes.is_some()) + usize::from(self.shape.is_some())
+            > 1
+        {
             refuse!("the request gives its resources twice"; "use one of a jobspec, -N and --shape");
         }
-        let blame = |error| jobspecs.iter().fold(error, |error, document| document.blame(error));
+        let blame = |error| {
+            jobspecs
+                .iter()
+                .fold(error, |error, document| document.blame(error))
+        };
         let mut request = Request {
             name: "job".into(),
             spread: self.spread,
@@ -93,19 +108,28 @@ impl RequestBuilder {
             read_jobspec(&document.value, &mut request).map_err(blame)?;
         }
         request.name = self.name.clone().unwrap_or(request.name);
-        request.duration =
-            self.duration.or(request.duration).filter(|seconds| *seconds > 0.0 && seconds.is_finite());
+        request.duration = self
+            .duration
+            .or(request.duration)
+            .filter(|seconds| *seconds > 0.0 && seconds.is_finite());
         request = self.add_resources(request, cluster).map_err(blame)?;
-        self.add_filters(&mut request, &cluster.site).map_err(blame)?;
+        self.add_filters(&mut request, &cluster.site)
+            .map_err(blame)?;
         self.add_storage(&mut request, cluster, jobspecs.first().copied())?;
-        if request.resources.is_empty() && request.storage.is_empty() && request.directives.is_empty() {
+        if request.resources.is_empty()
+            && request.storage.is_empty()
+            && request.directives.is_empty()
+        {
             refuse!("the request asks for nothing"; "give a jobspec, -N NODES, --shape or --dw");
         }
         // Lowering finds the remaining faults, such as an unknown unit, in each alternative.
         let least = request.least_values();
         request.monotone_demand(cluster, &least).map_err(blame)?;
-        for (at, choice) in
-            request.choices.iter().enumerate().filter(|(_, choice)| choice.aim == super::Aim::First)
+        for (at, choice) in request
+            .choices
+            .iter()
+            .enumerate()
+            .filter(|(_, choice)| choice.aim == super::Aim::First)
         {
             for position in (1..).take_while(|&position| choice.count.allows(position)) {
                 let values = [&least[..at], &[position], &least[at + 1..]].concat();
@@ -130,7 +154,9 @@ impl RequestBuilder {
         if let Some(document) = &self.on {
             let chosen = Chosen::read(document, &cluster.machine).map_err(|e| document.blame(e))?;
             resources.extend(
-                resources.is_empty().then(|| Vertex::whole_nodes(Count::Fixed(chosen.compute_nodes.max(1)))),
+                resources
+                    .is_empty()
+                    .then(|| Vertex::whole_nodes(Count::Fixed(chosen.compute_nodes.max(1)))),
             );
             request.on = Some(Arc::new(chosen));
         }
@@ -138,7 +164,10 @@ impl RequestBuilder {
         match self.chassis {
             None => Ok(request),
             Some(chassis) => {
-                let total = request.size().filter(|(_, named)| named.is_none()).map(|(total, _)| total);
+                let total = request
+                    .size()
+                    .filter(|(_, named)| named.is_none())
+                    .map(|(total, _)| total);
                 request.resized(
                     total.unwrap_or_else(|| Vertex::new("chassis", Count::Fixed(1), Vec::new())),
                     Some(chassis),
@@ -151,13 +180,21 @@ impl RequestBuilder {
         for query in &self.requires {
             let constraint = parse_query(query)
                 .and_then(|value| Constraint::from_value(&value))
-                .map_err(|e| InputError { place: String::new(), ..e }.in_file("--requires"))?;
+                .map_err(|e| {
+                    InputError {
+                        place: String::new(),
+                        ..e
+                    }
+                    .in_file("--requires")
+                })?;
             request.filters.extend(filters(constraint));
         }
         // A submitted jobspec carries its queue's constraint, so it needs no configuration.
         let submitted = request.queue.clone().filter(|_| !site.queues.is_empty());
-        let by_default =
-            site.default_queue.clone().filter(|_| request.on.is_none() && !request.resources.is_empty());
+        let by_default = site
+            .default_queue
+            .clone()
+            .filter(|_| request.on.is_none() && !request.resources.is_empty());
         if let Some(name) = self.queue.clone().or(submitted).or(by_default) {
             let Some(constraint) = site.queues.get(&name).cloned() else {
                 let known = if site.queues.is_empty() {
@@ -169,8 +206,13 @@ impl RequestBuilder {
             };
             if constraint != Constraint::Properties(Vec::new()) {
                 let repeated = constraint.clone().conjuncts();
-                request.filters.retain(|filter| !repeated.contains(&filter.constraint));
-                request.filters.push(Arc::new(Filter { title: format!("the queue {name}"), constraint }));
+                request
+                    .filters
+                    .retain(|filter| !repeated.contains(&filter.constraint));
+                request.filters.push(Arc::new(Filter {
+                    title: format!("the queue {name}"),
+                    constraint,
+                }));
             }
             request.queue = Some(name);
         }
@@ -184,15 +226,23 @@ impl RequestBuilder {
         jobspec: Option<&Document>,
     ) -> Result<()> {
         let site = &cluster.site;
-        let attribute =
-            jobspec.map_or(&Value::Null, |document| &document.value["attributes"]["system"]["dw"]);
+        let attribute = jobspec.map_or(&Value::Null, |document| {
+            &document.value["attributes"]["system"]["dw"]
+        });
         let in_jobspec = |e: InputError| {
-            jobspec.iter().fold(e.at("attributes.system.dw"), |e, document| document.blame(e))
+            jobspec
+                .iter()
+                .fold(e.at("attributes.system.dw"), |e, document| {
+                    document.blame(e)
+                })
         };
-        let stated =
-            listed(attribute).iter().map(|item| directives(&text_of(item), site).map_err(in_jobspec));
-        request.directives =
-            stated.chain(self.dw.iter().map(|item| directives(item, site))).flatten_ok().try_collect()?;
+        let stated = listed(attribute)
+            .iter()
+            .map(|item| directives(&text_of(item), site).map_err(in_jobspec));
+        request.directives = stated
+            .chain(self.dw.iter().map(|item| directives(item, site)))
+            .flatten_ok()
+            .try_collect()?;
         let prefix = object_name(&request.name);
         let mut mounted: Vec<String> = request
             .directives
@@ -200,16 +250,23 @@ impl RequestBuilder {
             .filter(|directive| directive.command == "persistentdw")
             .map(|directive| directive.name().into())
             .collect();
-        let breakdowns: Vec<_> =
-            self.documents.iter().filter(|document| document.kind == Kind::Breakdown).collect();
+        let breakdowns: Vec<_> = self
+            .documents
+            .iter()
+            .filter(|document| document.kind == Kind::Breakdown)
+            .collect();
         for (index, document) in breakdowns.iter().enumerate() {
             let breakdown = Breakdown::read(&document.value).map_err(|e| document.blame(e))?;
             mounted.extend(breakdown.mounts().map(|name| name.to_string()));
-            if let Some(mut system) =
-                breakdown.file_system(&format!("{prefix}-{index}")).map_err(|e| document.blame(e))?
+            if let Some(mut system) = breakdown
+                .file_system(&format!("{prefix}-{index}"))
+                .map_err(|e| document.blame(e))?
             {
                 // Breakdowns of different workflows may ask for one name.
-                if request.storage.iter().any(|other| other.name == system.name)
+                if request
+                    .storage
+                    .iter()
+                    .any(|other| other.name == system.name)
                     && !request.storage.contains(&system)
                 {
                     system.name = format!("{}-{index}", system.name).into();
@@ -227,15 +284,20 @@ impl RequestBuilder {
         }
         if breakdowns.is_empty() {
             check_together(&request.directives, site)?;
-            for (index, directive) in
-                request.directives.iter().enumerate().filter(|(_, directive)| directive.takes_storage())
+            for (index, directive) in request
+                .directives
+                .iter()
+                .enumerate()
+                .filter(|(_, directive)| directive.takes_storage())
             {
                 let name = if directive.command == "jobdw" {
                     format!("{prefix}-{index}")
                 } else {
                     directive.name().into()
                 };
-                request.storage.push(break_down(directive, site, &name).map_err(|e| e.at(directive))?);
+                request
+                    .storage
+                    .push(break_down(directive, site, &name).map_err(|e| e.at(directive))?);
             }
         }
         for name in mounted.into_iter().unique() {
@@ -246,20 +308,35 @@ impl RequestBuilder {
 }
 
 fn filters(constraint: Constraint) -> impl Iterator<Item = Arc<Filter>> {
-    constraint
-        .conjuncts()
-        .into_iter()
-        .map(|constraint| Arc::new(Filter { title: format!("the constraint {constraint}"), constraint }))
+    constraint.conjuncts().into_iter().map(|constraint| {
+        Arc::new(Filter {
+            title: format!("the constraint {constraint}"),
+            constraint,
+        })
+    })
 }
 
 fn read_jobspec(value: &Value, request: &mut Request) -> Result<()> {
-    let Jobspec { resources, task_slots, constraint, duration, queue, name } = Jobspec::read(value)?;
+    let Jobspec {
+        resources,
+        task_slots,
+        constraint,
+        duration,
+        queue,
+        name,
+    } = Jobspec::read(value)?;
     request.tiers = tiers::read_configs(&value["attributes"], &resources)?;
-    request.filters.extend(constraint.into_iter().flat_map(filters));
+    request
+        .filters
+        .extend(constraint.into_iter().flat_map(filters));
     request.name = name.unwrap_or(request.name.clone());
     request.document = Some(Arc::new(value.clone()));
-    (request.resources, request.task_slots, request.duration, request.queue) =
-        (resources, task_slots, duration, queue);
+    (
+        request.resources,
+        request.task_slots,
+        request.duration,
+        request.queue,
+    ) = (resources, task_slots, duration, queue);
     Ok(())
 }
 
@@ -270,7 +347,9 @@ fn directives(item: &str, site: &Site) -> Result<Vec<Directive>> {
         }
         Some(preset) => preset
             .iter()
-            .map(|text| Directive::parse_all(text).map_err(|e| e.in_file(format!("the preset {item}"))))
+            .map(|text| {
+                Directive::parse_all(text).map_err(|e| e.in_file(format!("the preset {item}")))
+            })
             .flatten_ok()
             .collect(),
         None => Directive::parse_all(item),
@@ -308,7 +387,10 @@ fn unknown_instance(name: &str, site: &Site) -> InputError {
     let known = if site.instances.is_empty() {
         String::new()
     } else {
-        format!("use one of {}, or ", site.instances.keys().take(10).join(", "))
+        format!(
+            "use one of {}, or ",
+            site.instances.keys().take(10).join(", ")
+        )
     };
     InputError::new(
         format!("there is no persistent file system named {name}"),
@@ -318,9 +400,17 @@ fn unknown_instance(name: &str, site: &Site) -> InputError {
 
 /// Persistent Lustre is reached over the network, and so confines nothing.
 fn mount(name: String, site: &Site) -> Result<Option<Arc<Mount>>> {
-    let instance = site.instances.get(&name).ok_or_else(|| unknown_instance(&name, site))?;
+    let instance = site
+        .instances
+        .get(&name)
+        .ok_or_else(|| unknown_instance(&name, site))?;
     if let Some(reason) = &instance.unusable {
         refuse!("the persistent file system {name} cannot be mounted: {reason}"; "dump it and its Servers again once it is Active");
     }
-    Ok((!instance.is_lustre).then(|| Arc::new(Mount { name, counts: instance.counts.clone() })))
+    Ok((!instance.is_lustre).then(|| {
+        Arc::new(Mount {
+            name,
+            counts: instance.counts.clone(),
+        })
+    }))
 }

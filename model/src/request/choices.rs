@@ -37,10 +37,16 @@ pub(super) fn prepare(resources: &mut [Vertex]) -> Result<Vec<Choice>> {
     fn number(vertex: &mut Vertex, next: &mut usize) {
         vertex.index = *next;
         *next += 1;
-        vertex.with.iter_mut().chain(vertex.across.as_deref_mut()).for_each(|child| number(child, next));
+        vertex
+            .with
+            .iter_mut()
+            .chain(vertex.across.as_deref_mut())
+            .for_each(|child| number(child, next));
     }
     let mut vertices = 0;
-    resources.iter_mut().for_each(|vertex| number(vertex, &mut vertices));
+    resources
+        .iter_mut()
+        .for_each(|vertex| number(vertex, &mut vertices));
     if vertices > limits::VERTICES {
         refuse!("the request has {vertices} vertices, above the limit of {}", limits::VERTICES; "merge equal vertices by raising their count");
     }
@@ -63,8 +69,14 @@ fn labels(siblings: &[Vertex]) -> Vec<&Arc<str>> {
             .chain(vertex.across.iter().flat_map(|parent| of(parent)))
             .collect()
     }
-    let (alternatives, others): (Vec<_>, Vec<_>) = siblings.iter().partition(|vertex| is_alternative(vertex));
-    alternatives.into_iter().flat_map(of).unique().chain(others.into_iter().flat_map(of)).collect()
+    let (alternatives, others): (Vec<_>, Vec<_>) =
+        siblings.iter().partition(|vertex| is_alternative(vertex));
+    alternatives
+        .into_iter()
+        .flat_map(of)
+        .unique()
+        .chain(others.into_iter().flat_map(of))
+        .collect()
 }
 
 fn is_alternative(vertex: &Vertex) -> bool {
@@ -77,7 +89,10 @@ fn collect(
     guards: &[(usize, u64)],
     choices: &mut Vec<Choice>,
 ) -> Result<()> {
-    let alternatives: Vec<_> = siblings.iter().filter(|vertex| is_alternative(vertex)).collect();
+    let alternatives: Vec<_> = siblings
+        .iter()
+        .filter(|vertex| is_alternative(vertex))
+        .collect();
     let choice = |vertex: &Vertex, aim, count, guards: &[_], depth| Choice {
         aim,
         count,
@@ -101,10 +116,17 @@ fn collect(
                 .map(|at| (alternatives[0].index, at as u64)),
         );
         if vertex.count.fixed().is_none() {
-            choices.push(choice(vertex, Aim::Largest, vertex.count.clone(), &guards, depth));
+            choices.push(choice(
+                vertex,
+                Aim::Largest,
+                vertex.count.clone(),
+                &guards,
+                depth,
+            ));
         }
         collect(&vertex.with, depth + 1, &guards, choices)?;
-        let chain: Vec<_> = std::iter::successors(Some(vertex), |link| link.across.as_deref()).collect();
+        let chain: Vec<_> =
+            std::iter::successors(Some(vertex), |link| link.across.as_deref()).collect();
         if chain.iter().filter(|link| link.balanced).count() > 1 {
             refuse!("two parents of one `across` are balanced"; "keep `balanced` on one");
         }
@@ -122,7 +144,13 @@ fn collect(
                 let total = Some((child.index, child.count.clone()));
                 choices.push(Choice {
                     total,
-                    ..choice(parent, Aim::Parents, parent.count.clone(), &guards, depth + step)
+                    ..choice(
+                        parent,
+                        Aim::Parents,
+                        parent.count.clone(),
+                        &guards,
+                        depth + step,
+                    )
                 });
             }
             collect(&parent.with, depth + step + 1, &guards, choices)?;
@@ -140,19 +168,24 @@ pub(super) struct Settled<'a> {
 
 impl Settled<'_> {
     pub fn value(self, vertex: usize, alternative: bool) -> Option<u64> {
-        let at = self
-            .choices
-            .iter()
-            .position(|choice| choice.vertex == vertex && (choice.aim == Aim::First) == alternative)?;
+        let at = self.choices.iter().position(|choice| {
+            choice.vertex == vertex && (choice.aim == Aim::First) == alternative
+        })?;
         self.values.get(at).copied()
     }
 
     /// The tree with the chosen alternatives and an integer for every count.
     pub fn tree(self, siblings: &[Vertex]) -> Vec<Vertex> {
-        let mut alternatives = siblings.iter().filter(|vertex| is_alternative(vertex)).peekable();
-        let position = alternatives.peek().and_then(|first| self.value(first.index, true));
-        let chosen =
-            position.and_then(|position| alternatives.nth(position as usize)).map(|vertex| vertex.index);
+        let mut alternatives = siblings
+            .iter()
+            .filter(|vertex| is_alternative(vertex))
+            .peekable();
+        let position = alternatives
+            .peek()
+            .and_then(|first| self.value(first.index, true));
+        let chosen = position
+            .and_then(|position| alternatives.nth(position as usize))
+            .map(|vertex| vertex.index);
         siblings
             .iter()
             .filter(|vertex| !is_alternative(vertex) || Some(vertex.index) == chosen)
@@ -162,12 +195,22 @@ impl Settled<'_> {
 
     fn vertex(self, vertex: &Vertex) -> Vertex {
         Vertex {
-            kind: if is_alternative(vertex) { "slot".into() } else { vertex.kind.clone() },
-            count: Count::Fixed(self.value(vertex.index, false).unwrap_or(vertex.count.least())),
+            kind: if is_alternative(vertex) {
+                "slot".into()
+            } else {
+                vertex.kind.clone()
+            },
+            count: Count::Fixed(
+                self.value(vertex.index, false)
+                    .unwrap_or(vertex.count.least()),
+            ),
             unit: vertex.unit.clone(),
             label: vertex.label.clone(),
             with: self.tree(&vertex.with),
-            across: vertex.across.as_ref().map(|parent| Box::new(self.vertex(parent))),
+            across: vertex
+                .across
+                .as_ref()
+                .map(|parent| Box::new(self.vertex(parent))),
             ..*vertex
         }
     }

@@ -23,30 +23,45 @@ impl Chosen {
             return Err(document.misplaced("an R"));
         }
         let given: ResourceSet = document.typed(FLUX_R)?;
-        let parts: Vec<_> =
-            given.execution.entries.iter().map(|entry| Arc::new(Share::from(&entry.children))).collect();
+        let parts: Vec<_> = given
+            .execution
+            .entries
+            .iter()
+            .map(|entry| Arc::new(Share::from(&entry.children)))
+            .collect();
         let shares: BTreeMap<_, _> = given
             .members(machine)?
             .into_iter()
             .map(|member| (member.node, parts[member.entry].clone()))
             .collect();
-        if let Some((&node, _)) =
-            shares.iter().find(|&(&node, share)| !machine.hardware_of(node).all_of(0).covers(share))
+        if let Some((&node, _)) = shares
+            .iter()
+            .find(|&(&node, share)| !machine.hardware_of(node).all_of(0).covers(share))
         {
             refuse!("{} lacks some of the cores or GPUs that R gives it", machine.nodes[node].name; "give the --cluster that this R belongs to");
         }
         if shares.is_empty() {
             refuse!("R has no node that jobs may use"; "{FLUX_R}");
         }
-        let compute_nodes = shares.keys().filter(|&&node| !machine.nodes[node].is_rabbit).count() as u64;
-        Ok(Self { shares, compute_nodes, nslots: given.execution.nslots.filter(|&nslots| nslots > 0) })
+        let compute_nodes = shares
+            .keys()
+            .filter(|&&node| !machine.nodes[node].is_rabbit)
+            .count() as u64;
+        Ok(Self {
+            shares,
+            compute_nodes,
+            nslots: given.execution.nslots.filter(|&nslots| nslots > 0),
+        })
     }
 
     /// Replaces the compute side of a demand with these nodes.
     pub(super) fn impose(self: &Arc<Self>, demand: &mut Demand) {
         let nodes = self.shares.len() as u64;
-        let label =
-            demand.slots.iter().find(|slot| slot.runs_tasks).map_or("task".into(), |slot| slot.label.clone());
+        let label = demand
+            .slots
+            .iter()
+            .find(|slot| slot.runs_tasks)
+            .map_or("task".into(), |slot| slot.label.clone());
         let total = self.nslots.unwrap_or(demand.nslots(nodes));
         let need = |(on_rabbit, count): (bool, u64)| NodeNeed {
             parent: None,
@@ -58,14 +73,34 @@ impl Chosen {
             inside: Inside::default(),
             slots: Vec::new(),
         };
-        let counts = [(false, self.compute_nodes), (true, nodes - self.compute_nodes)];
-        demand.nodes = counts.into_iter().filter(|(_, count)| *count > 0).map(need).collect();
+        let counts = [
+            (false, self.compute_nodes),
+            (true, nodes - self.compute_nodes),
+        ];
+        demand.nodes = counts
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .map(need)
+            .collect();
         if total.is_multiple_of(nodes) {
-            demand.nodes.iter_mut().for_each(|need| need.slots.push((0, total / nodes)));
+            demand
+                .nodes
+                .iter_mut()
+                .for_each(|need| need.slots.push((0, total / nodes)));
         }
-        demand.slots = vec![Slot { label, parent: None, total, runs_tasks: true, spans: Vec::new() }];
-        let sets =
-            demand.sets.iter_mut().chain(demand.file_systems.iter_mut().flat_map(|system| &mut system.sets));
+        demand.slots = vec![Slot {
+            label,
+            parent: None,
+            total,
+            runs_tasks: true,
+            spans: Vec::new(),
+        }];
+        let sets = demand.sets.iter_mut().chain(
+            demand
+                .file_systems
+                .iter_mut()
+                .flat_map(|system| &mut system.sets),
+        );
         sets.filter(|set| matches!(set.strategy, Strategy::PerChassis { .. }))
             .for_each(|set| set.strategy = Strategy::PerServer);
         (demand.groups, demand.pools, demand.filters, demand.per_node) = Default::default();
@@ -76,14 +111,22 @@ impl Chosen {
 impl Request {
     /// Refuses an R that is plainly another job's.
     pub(super) fn check_chosen(&self, cluster: &Cluster) -> Result<()> {
-        let Some(chosen) = &self.on else { return Ok(()) };
-        let unchosen = Self { on: None, ..self.clone() }.with_resources(self.resources.clone())?;
-        let stated =
-            unchosen.demand(cluster, &unchosen.least_values())?.filter(|_| unchosen.choices.is_empty());
+        let Some(chosen) = &self.on else {
+            return Ok(());
+        };
+        let unchosen = Self {
+            on: None,
+            ..self.clone()
+        }
+        .with_resources(self.resources.clone())?;
+        let stated = unchosen
+            .demand(cluster, &unchosen.least_values())?
+            .filter(|_| unchosen.choices.is_empty());
         let nodes = stated
             .filter(|demand| matches!(&demand.nodes[..], [need] if !need.floating))
             .map(|demand| demand.least_nodes());
-        if let Some(nodes) = nodes.filter(|&nodes| nodes != chosen.compute_nodes && chosen.compute_nodes > 0)
+        if let Some(nodes) =
+            nodes.filter(|&nodes| nodes != chosen.compute_nodes && chosen.compute_nodes > 0)
         {
             refuse!("the R of --on has {} nodes, but the request asks for {nodes}", chosen.compute_nodes; "give this job's R, or leave the node count out");
         }

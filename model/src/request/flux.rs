@@ -20,18 +20,27 @@ fn gib(set: &AllocationSet, demand: &Demand) -> u64 {
             .sum(),
         _ => 1,
     };
-    (set.capacity * copies).max(MIN_ALLOCATION).pieces(Bytes::GIB)
+    (set.capacity * copies)
+        .max(MIN_ALLOCATION)
+        .pieces(Bytes::GIB)
 }
 
 /// Applies `rabbit.policy.maximums`. With `nodes` unknown, Lustre is let through.
 pub(super) fn apply_maximums(demand: &mut Demand, site: &Site, nodes: Option<u64>) {
     for (kind, &most) in &site.maximums {
         let label = if kind == "lustre" { "ost" } else { kind };
-        let sets =
-            demand.file_systems.iter().flat_map(|system| &system.sets).filter(|set| *set.label == *label);
-        let total = sets.map(|set| gib(set, demand)).fold(0, u64::saturating_add);
+        let sets = demand
+            .file_systems
+            .iter()
+            .flat_map(|system| &system.sets)
+            .filter(|set| *set.label == *label);
+        let total = sets
+            .map(|set| gib(set, demand))
+            .fold(0, u64::saturating_add);
         let per_node = if kind == "lustre" {
-            nodes.and_then(|nodes| total.checked_div(nodes)).unwrap_or(0)
+            nodes
+                .and_then(|nodes| total.checked_div(nodes))
+                .unwrap_or(0)
         } else {
             total
         };
@@ -60,7 +69,10 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
     let per_node = demand.sets.iter().map(per_set).fold(0, u64::saturating_add);
     let has_storage = !demand.sets.is_empty();
     let by_chassis = tree.first().is_some_and(|top| &*top.kind == "chassis");
-    demand.flux = Some(Chunking { chunks, per_node: !by_chassis });
+    demand.flux = Some(Chunking {
+        chunks,
+        per_node: !by_chassis,
+    });
     demand.mounts.clear();
     demand.sets.clear();
     if !has_storage {
@@ -84,7 +96,9 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
     let is_rewritten = |top: &Vertex| top.with.iter().any(|child| &*child.kind == "ssd");
     if !matches!(tops[..], [top] if matches!(&*top.kind, "node" | "chassis") || is_rewritten(top)) {
         let message = "Flux adds storage only to a job with one node or chassis vertex at the top";
-        demand.refusals.push(Cause::new(Requirement::Policy, message.into(), 1, 0));
+        demand
+            .refusals
+            .push(Cause::new(Requirement::Policy, message.into(), 1, 0));
     }
 }
 
@@ -93,21 +107,34 @@ pub fn flux_layout(set: &AllocationSet, rabbits: &[(ChassisId, u64)]) -> Layout 
     fn gcd(a: u64, b: u64) -> u64 {
         if b == 0 { a } else { gcd(b, a % b) }
     }
-    let each =
-        |count: &dyn Fn(u64) -> u64| rabbits.iter().map(|&(rabbit, nodes)| (rabbit, count(nodes))).collect();
+    let each = |count: &dyn Fn(u64) -> u64| {
+        rabbits
+            .iter()
+            .map(|&(rabbit, nodes)| (rabbit, count(nodes)))
+            .collect()
+    };
     let counts: Vec<_> = match (set.strategy, set.fixed_count()) {
         (Strategy::PerCompute, _) => each(&|nodes| nodes),
         (Strategy::PerServer | Strategy::PerChassis { .. }, _) => each(&|_| 1),
         (_, Some(count)) => {
             let mut busiest = rabbits.to_vec();
             busiest.sort_by_key(|&(_, nodes)| Reverse(nodes));
-            let rounds = |position: u64| (count + rabbits.len() as u64 - 1 - position) / rabbits.len() as u64;
-            (0..count).zip(busiest).map(|(position, (rabbit, _))| (rabbit, rounds(position))).collect()
+            let rounds = |position: u64| {
+                (count + rabbits.len() as u64 - 1 - position) / rabbits.len() as u64
+            };
+            (0..count)
+                .zip(busiest)
+                .map(|(position, (rabbit, _))| (rabbit, rounds(position)))
+                .collect()
         }
         _ => {
             let divisor = rabbits.iter().map(|&(_, nodes)| nodes).fold(0, gcd);
             each(&|nodes| nodes / divisor)
         }
     };
-    Layout { size: set.size(counts.iter().map(|(_, count)| count).sum()), counts, sizing: None }
+    Layout {
+        size: set.size(counts.iter().map(|(_, count)| count).sum()),
+        counts,
+        sizing: None,
+    }
 }

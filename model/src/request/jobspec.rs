@@ -79,13 +79,17 @@ struct Dependency {
 impl Task {
     fn check(&self, resources: &[Vertex]) -> Result<()> {
         if self.command.is_empty() {
-            return Err(InputError::new("the command is empty", "name the program to run").at("command"));
+            return Err(
+                InputError::new("the command is empty", "name the program to run").at("command"),
+            );
         }
         let vertices = || resources.iter().flat_map(Vertex::walk);
         // Under `across` a slot may go unlabelled, or be left out.
         let implied = vertices().any(|vertex| vertex.across.is_some())
             && vertices().all(|vertex| !vertex.is_slot() || vertex.label.is_none());
-        if !implied && !vertices().any(|vertex| vertex.is_slot() && vertex.label.as_ref() == Some(&self.slot))
+        if !implied
+            && !vertices()
+                .any(|vertex| vertex.is_slot() && vertex.label.as_ref() == Some(&self.slot))
         {
             return Err(InputError::new(
                 format!("no slot has the label {:?}", excerpt(&self.slot)),
@@ -124,8 +128,9 @@ impl Jobspec {
             })
             .transpose()?;
         let required = ["resources", "tasks", "attributes"];
-        if let Some(key) =
-            required[..if whole.is_some() { 3 } else { 1 }].iter().find(|key| value.get(key).is_none())
+        if let Some(key) = required[..if whole.is_some() { 3 } else { 1 }]
+            .iter()
+            .find(|key| value.get(key).is_none())
         {
             refuse!("the jobspec has no {key}"; "add it; a sketch, which has no `version`, needs only `resources`");
         }
@@ -135,21 +140,28 @@ impl Jobspec {
         }
         let resources = Vertex::read_list(&value["resources"]).map_err(|e| e.at("resources"))?;
         if resources.is_empty() {
-            return Err(InputError::new("the list is empty", "ask for at least one resource").at("resources"));
+            return Err(
+                InputError::new("the list is empty", "ask for at least one resource")
+                    .at("resources"),
+            );
         }
         let tasks: Vec<Task> = value
             .get("tasks")
             .map_or(Ok(Vec::new()), |tasks| typed(tasks, REMEDY))
             .map_err(|e| e.at("tasks"))?;
         for (index, task) in tasks.iter().enumerate() {
-            task.check(&resources).map_err(|e| e.at(format!("tasks[{index}]")))?;
+            task.check(&resources)
+                .map_err(|e| e.at(format!("tasks[{index}]")))?;
         }
         let attributes: Option<Attributes> =
             typed(&value["attributes"], REMEDY).map_err(|e| e.at("attributes"))?;
         let system = attributes.unwrap_or_default().system.unwrap_or_default();
         if system.duration.is_some_and(|duration| duration < 0.0) {
-            return Err(InputError::new("the duration is negative", "give seconds, or 0 for no limit")
-                .at("attributes.system.duration"));
+            return Err(InputError::new(
+                "the duration is negative",
+                "give seconds, or 0 for no limit",
+            )
+            .at("attributes.system.duration"));
         }
         let constraint = system
             .constraints

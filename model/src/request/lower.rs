@@ -27,7 +27,13 @@ struct Above {
 
 impl Above {
     fn beneath(self, count: u64, exclusive: bool) -> Self {
-        Self { slots: 1, total: self.total.saturating_mul(count), exclusive, nodes_in_slot: None, ..self }
+        Self {
+            slots: 1,
+            total: self.total.saturating_mul(count),
+            exclusive,
+            nodes_in_slot: None,
+            ..self
+        }
     }
 }
 
@@ -40,10 +46,22 @@ pub(super) struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn of(request: &'a Request, machine: &'a Machine, tree: &[Vertex]) -> Result<Self> {
-        let mut lowering = Self { request, machine, demand: Demand::default(), storage: Vec::new() };
-        let root =
-            Above { parent: None, slots: 1, total: 1, exclusive: false, slot: None, nodes_in_slot: None };
-        tree.iter().try_for_each(|vertex| lowering.outside(vertex, root))?;
+        let mut lowering = Self {
+            request,
+            machine,
+            demand: Demand::default(),
+            storage: Vec::new(),
+        };
+        let root = Above {
+            parent: None,
+            slots: 1,
+            total: 1,
+            exclusive: false,
+            slot: None,
+            nodes_in_slot: None,
+        };
+        tree.iter()
+            .try_for_each(|vertex| lowering.outside(vertex, root))?;
         lowering.mark_task_slots();
         Ok(lowering)
     }
@@ -55,7 +73,11 @@ impl<'a> Lowering<'a> {
         let any_named = slots.iter().any(named);
         for index in 0..slots.len() {
             let innermost = slots.iter().all(|slot| slot.parent != Some(index));
-            slots[index].runs_tasks = if any_named { named(&slots[index]) } else { innermost };
+            slots[index].runs_tasks = if any_named {
+                named(&slots[index])
+            } else {
+                innermost
+            };
         }
     }
 
@@ -82,12 +104,17 @@ impl<'a> Lowering<'a> {
 
     fn outside(&mut self, vertex: &Vertex, above: Above) -> Result<()> {
         let count = vertex.count.least();
-        let exclusive = vertex.exclusive.unwrap_or(above.exclusive || vertex.is_slot());
+        let exclusive = vertex
+            .exclusive
+            .unwrap_or(above.exclusive || vertex.is_slot());
         if count == 0 {
             Ok(())
         } else if vertex.is_slot()
             && (self.stands_above_nodes(vertex)
-                || vertex.with.iter().all(|child| self.is_group_pool(child) || self.is_rabbit_storage(child)))
+                || vertex
+                    .with
+                    .iter()
+                    .all(|child| self.is_group_pool(child) || self.is_rabbit_storage(child)))
         {
             self.spanning_slot(vertex, above, exclusive)
         } else if vertex.is_node() {
@@ -98,7 +125,11 @@ impl<'a> Lowering<'a> {
             self.rabbit_storage(vertex, above)
         } else if self.is_group_pool(vertex) {
             let amount = self.amount(vertex)?.saturating_mul(above.slots);
-            self.demand.pools.push(PoolNeed { parent: above.parent, kind: vertex.kind.clone(), amount });
+            self.demand.pools.push(PoolNeed {
+                parent: above.parent,
+                kind: vertex.kind.clone(),
+                amount,
+            });
             Ok(())
         } else {
             self.floating(vertex, above)
@@ -131,14 +162,21 @@ impl<'a> Lowering<'a> {
     }
 
     fn spanning_slot(&mut self, vertex: &Vertex, above: Above, exclusive: bool) -> Result<()> {
-        let nodes: u64 =
-            vertex.with.iter().filter(|child| &*child.kind == "node").map(|child| child.count.least()).sum();
+        let nodes: u64 = vertex
+            .with
+            .iter()
+            .filter(|child| &*child.kind == "node")
+            .map(|child| child.count.least())
+            .sum();
         let within = Above {
             nodes_in_slot: Some(nodes).filter(|&nodes| nodes > 0),
             ..self.add_slot(vertex, above, exclusive)
         };
         let (slot, first) = (self.demand.slots.len() - 1, self.demand.nodes.len());
-        vertex.with.iter().try_for_each(|child| self.outside(child, within))?;
+        vertex
+            .with
+            .iter()
+            .try_for_each(|child| self.outside(child, within))?;
         self.demand.slots[slot].spans = (first..self.demand.nodes.len()).collect();
         Ok(())
     }
@@ -154,15 +192,24 @@ impl<'a> Lowering<'a> {
             exclusive,
             family: vertex.index,
         });
-        let within = Above { parent: Some(self.demand.groups.len() - 1), ..above.beneath(count, exclusive) };
+        let within = Above {
+            parent: Some(self.demand.groups.len() - 1),
+            ..above.beneath(count, exclusive)
+        };
         if let Some(nodes) = empty.then(|| self.fewest_nodes_in(&vertex.kind)).flatten() {
             // A group with nothing named in it stands for its nodes.
             self.outside(
-                &Vertex { index: vertex.index, ..Vertex::new("node", Count::Fixed(nodes), Vec::new()) },
+                &Vertex {
+                    index: vertex.index,
+                    ..Vertex::new("node", Count::Fixed(nodes), Vec::new())
+                },
                 within,
             )?;
         }
-        vertex.with.iter().try_for_each(|child| self.outside(child, within))
+        vertex
+            .with
+            .iter()
+            .try_for_each(|child| self.outside(child, within))
     }
 
     fn fewest_nodes_in(&self, kind: &str) -> Option<u64> {
@@ -197,15 +244,33 @@ impl<'a> Lowering<'a> {
         if self.machine.kind(&vertex.kind).total == 0 {
             self.lacks(vertex, "the machine has no");
         }
-        let mut need = NodeNeed { exclusive, ..Self::need(vertex, above) };
-        let (first_slot, within) = (self.demand.slots.len(), above.beneath(vertex.count.least(), exclusive));
+        let mut need = NodeNeed {
+            exclusive,
+            ..Self::need(vertex, above)
+        };
+        let (first_slot, within) = (
+            self.demand.slots.len(),
+            above.beneath(vertex.count.least(), exclusive),
+        );
         for child in &vertex.with {
-            self.inside(child, Above { slot: above.slot, ..within }, within.total, &mut need.inside)?;
+            self.inside(
+                child,
+                Above {
+                    slot: above.slot,
+                    ..within
+                },
+                within.total,
+                &mut need.inside,
+            )?;
         }
         if need.inside.is_empty() {
             // A node with nothing named in it is the whole node, unless it is marked as shared.
             need.exclusive = vertex.exclusive != Some(false);
-            need.inside = if need.exclusive { Inside::default() } else { Inside::one_core() };
+            need.inside = if need.exclusive {
+                Inside::default()
+            } else {
+                Inside::one_core()
+            };
         }
         self.push(need, first_slot, within.total);
         Ok(())
@@ -214,21 +279,37 @@ impl<'a> Lowering<'a> {
     /// A slot, a socket or a core with no node above it: each instance lies within one node.
     fn floating(&mut self, vertex: &Vertex, above: Above) -> Result<()> {
         if vertex.is_slot()
-            && vertex
-                .walk()
-                .any(|inner| self.is_rabbit_storage(inner) && !self.machine.kind(&inner.kind).in_nodes)
+            && vertex.walk().any(|inner| {
+                self.is_rabbit_storage(inner) && !self.machine.kind(&inner.kind).in_nodes
+            })
         {
             refuse!("a slot with no node above or below it asks for storage on the rabbits"; "put the slot under a node, or the storage beside the slot");
         }
         let (pools, with): (Vec<_>, Vec<_>) = vertex.with.iter().cloned().partition(|child| {
-            vertex.is_slot() && self.is_group_pool(child) && !self.machine.kind(&child.kind).in_nodes
+            vertex.is_slot()
+                && self.is_group_pool(child)
+                && !self.machine.kind(&child.kind).in_nodes
         });
         let mut need = Self::need(vertex, above);
-        pools.iter().try_for_each(|pool| self.outside(pool, Above { slots: need.count, ..above }))?;
-        let (first_slot, each) =
-            (self.demand.slots.len(), above.beneath(vertex.count.least(), above.exclusive));
+        pools.iter().try_for_each(|pool| {
+            self.outside(
+                pool,
+                Above {
+                    slots: need.count,
+                    ..above
+                },
+            )
+        })?;
+        let (first_slot, each) = (
+            self.demand.slots.len(),
+            above.beneath(vertex.count.least(), above.exclusive),
+        );
         self.inside(
-            &Vertex { count: Count::Fixed(1), with, ..vertex.clone() },
+            &Vertex {
+                count: Count::Fixed(1),
+                with,
+                ..vertex.clone()
+            },
             each,
             each.total,
             &mut need.inside,
@@ -245,12 +326,23 @@ impl<'a> Lowering<'a> {
     }
 
     /// `holders` is how many nodes, or floating instances, the job has of this need.
-    fn inside(&mut self, vertex: &Vertex, above: Above, holders: u64, into: &mut Inside) -> Result<()> {
+    fn inside(
+        &mut self,
+        vertex: &Vertex,
+        above: Above,
+        holders: u64,
+        into: &mut Inside,
+    ) -> Result<()> {
         let (count, kind) = (vertex.count.least(), self.machine.kind(&vertex.kind));
-        let exclusive = vertex.exclusive.unwrap_or(above.exclusive || vertex.is_slot());
+        let exclusive = vertex
+            .exclusive
+            .unwrap_or(above.exclusive || vertex.is_slot());
         if vertex.is_slot() {
             let within = self.add_slot(vertex, above, exclusive);
-            return vertex.with.iter().try_for_each(|child| self.inside(child, within, holders, into));
+            return vertex
+                .with
+                .iter()
+                .try_for_each(|child| self.inside(child, within, holders, into));
         }
         if kind.is_domain {
             let mut inside = Inside::default();
@@ -267,14 +359,24 @@ impl<'a> Lowering<'a> {
                 inside,
             });
         } else if &*vertex.kind == "storage" {
-            let on_drive = self.request.uses_drives(vertex.label.as_deref(), self.machine);
-            let amount = if on_drive { self.amount(vertex)? } else { bytes(vertex)?.0 };
+            let on_drive = self
+                .request
+                .uses_drives(vertex.label.as_deref(), self.machine);
+            let amount = if on_drive {
+                self.amount(vertex)?
+            } else {
+                bytes(vertex)?.0
+            };
             into.takes.extend(on_drive.then(|| Take {
                 kind: vertex.kind.clone(),
                 amount: amount.saturating_mul(above.slots),
                 slot: above.slot,
             }));
-            let locality = if on_drive { Locality::Drive } else { Locality::Node };
+            let locality = if on_drive {
+                Locality::Drive
+            } else {
+                Locality::Node
+            };
             self.storage.push(StorageVertex::new(
                 vertex,
                 locality,
@@ -282,7 +384,14 @@ impl<'a> Lowering<'a> {
                 1,
             ));
         } else if !kind.in_nodes && count > 0 {
-            self.lacks(vertex, if kind.total == 0 { "the machine has no" } else { "no node contains a" });
+            self.lacks(
+                vertex,
+                if kind.total == 0 {
+                    "the machine has no"
+                } else {
+                    "no node contains a"
+                },
+            );
         } else if let Some(child) = vertex.with.first() {
             self.lacks(child, &format!("no {} contains a", vertex.kind));
         } else if count > 0 {
@@ -300,16 +409,20 @@ impl<'a> Lowering<'a> {
         let group = above.parent.map(|parent| &self.demand.groups[parent]);
         let (locality, bytes) = match (above.nodes_in_slot, group) {
             (Some(nodes), _) => (Locality::Node, each.share(nodes)),
-            (None, Some(group)) if self.machine.kind(&group.kind).is_chassis => {
-                (Locality::Chassis { family: group.family }, each * above.slots)
-            }
+            (None, Some(group)) if self.machine.kind(&group.kind).is_chassis => (
+                Locality::Chassis {
+                    family: group.family,
+                },
+                each * above.slots,
+            ),
             (None, Some(group)) if self.machine.kind(&group.kind).total > 1 => {
                 refuse!("storage on rabbits cannot be tied to a {}", group.kind; "put it under a node, under a chassis or at the top")
             }
             _ => (Locality::Anywhere, each * above.total),
         };
         let instances = self.demand.instances(above.parent);
-        self.storage.push(StorageVertex::new(vertex, locality, bytes, instances));
+        self.storage
+            .push(StorageVertex::new(vertex, locality, bytes, instances));
         Ok(())
     }
 

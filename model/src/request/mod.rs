@@ -88,12 +88,20 @@ impl Request {
         let mut choices = choices::prepare(&mut resources)?;
         // Whoever chose the nodes has settled the ranges too.
         choices.retain(|choice| self.on.is_none() || choice.aim == Aim::First);
-        Ok(Self { choices, resources, ..self.clone() })
+        Ok(Self {
+            choices,
+            resources,
+            ..self.clone()
+        })
     }
 
     /// The same job under another name, with Servers that are named after it.
     pub fn renamed(&self, name: &str) -> Self {
-        Self { name: name.into(), renamed_from: Some(self.name.clone()), ..self.clone() }
+        Self {
+            name: name.into(),
+            renamed_from: Some(self.name.clone()),
+            ..self.clone()
+        }
     }
 
     /// The same job with its first equal `across` parent balanced; `None` if it has none to balance.
@@ -116,11 +124,17 @@ impl Request {
     }
 
     pub fn least_values(&self) -> Vec<u64> {
-        self.choices.iter().map(|choice| choice.count.least()).collect()
+        self.choices
+            .iter()
+            .map(|choice| choice.count.least())
+            .collect()
     }
 
     fn settled<'a>(&'a self, values: &'a [u64]) -> Settled<'a> {
-        Settled { choices: &self.choices, values }
+        Settled {
+            choices: &self.choices,
+            values,
+        }
     }
 
     /// Whether a choice lies within the alternatives that `values` take.
@@ -134,12 +148,19 @@ impl Request {
     /// The total that these `across` parents share.
     pub fn total_for(&self, parents: &Choice, values: &[u64]) -> Option<u64> {
         let (vertex, count) = parents.total.as_ref()?;
-        Some(self.settled(values).value(*vertex, false).unwrap_or(count.least()))
+        Some(
+            self.settled(values)
+                .value(*vertex, false)
+                .unwrap_or(count.least()),
+        )
     }
 
     /// Whether some `across` shares out a total that is itself a range.
     pub fn shares_a_range(&self) -> bool {
-        let totals = self.choices.iter().filter_map(|choice| choice.total.as_ref());
+        let totals = self
+            .choices
+            .iter()
+            .filter_map(|choice| choice.total.as_ref());
         totals
             .cartesian_product(&self.choices)
             .any(|((vertex, _), range)| range.vertex == *vertex && range.aim == Aim::Largest)
@@ -158,8 +179,10 @@ impl Request {
     /// The demand at the least values, with shares rounded down where they are not whole.
     pub fn least_demand(&self, cluster: &Cluster) -> Result<Option<Demand>> {
         let least = self.least_values();
-        self.demand(cluster, &least)?
-            .map_or_else(|| self.monotone_demand(cluster, &least), |demand| Ok(Some(demand)))
+        self.demand(cluster, &least)?.map_or_else(
+            || self.monotone_demand(cluster, &least),
+            |demand| Ok(Some(demand)),
+        )
     }
 
     /// A demand that is no harder than [`Self::demand`], and that never gets easier as a range grows.
@@ -175,14 +198,22 @@ impl Request {
     pub fn with_parents(&self, choice: &Choice, parents: u64, total: u64) -> Option<Self> {
         fn find(siblings: &mut [Vertex], index: usize) -> Option<&mut Vertex> {
             siblings.iter_mut().find_map(|vertex| {
-                if vertex.index == index { Some(vertex) } else { find(&mut vertex.with, index) }
+                if vertex.index == index {
+                    Some(vertex)
+                } else {
+                    find(&mut vertex.with, index)
+                }
             })
         }
-        let (vertex, _) = choice.total.as_ref().filter(|(_, count)| count.fixed().is_some())?;
+        let (vertex, _) = choice
+            .total
+            .as_ref()
+            .filter(|(_, count)| count.fixed().is_some())?;
         let mut resources = self.resources.clone();
         let shared = find(&mut resources, *vertex)?;
         let parent = shared.across.as_mut()?;
-        (shared.count, parent.count, parent.across) = (Count::Fixed(total), Count::Fixed(parents), None);
+        (shared.count, parent.count, parent.across) =
+            (Count::Fixed(total), Count::Fixed(parents), None);
         self.with_resources(resources).ok()
     }
 
@@ -191,31 +222,55 @@ impl Request {
         let Some(tree) = across::expand(
             self.resolved(values),
             machine,
-            if monotone || self.on.is_some() { Shares::RoundedDown } else { Shares::Whole },
+            if monotone || self.on.is_some() {
+                Shares::RoundedDown
+            } else {
+                Shares::Whole
+            },
         ) else {
             return Ok(None);
         };
-        let lower::Lowering { mut demand, storage, .. } = lower::Lowering::of(self, machine, &tree)?;
+        let lower::Lowering {
+            mut demand,
+            storage,
+            ..
+        } = lower::Lowering::of(self, machine, &tree)?;
         demand.file_systems.clone_from(&self.storage);
         self.lower_storage(storage, cluster, &mut demand)?;
-        self.edits.iter().try_for_each(|edit| edit.apply(&mut demand, cluster))?;
-        self.renamed_from.iter().for_each(|original| self.name_servers(original, &mut demand));
-        demand.sets = demand.file_systems.iter().flat_map(|system| &system.sets).cloned().collect();
+        self.edits
+            .iter()
+            .try_for_each(|edit| edit.apply(&mut demand, cluster))?;
+        self.renamed_from
+            .iter()
+            .for_each(|original| self.name_servers(original, &mut demand));
+        demand.sets = demand
+            .file_systems
+            .iter()
+            .flat_map(|system| &system.sets)
+            .cloned()
+            .collect();
         (demand.filters, demand.mounts) = (self.filters.clone(), self.mounts.clone());
         self.on.iter().for_each(|chosen| chosen.impose(&mut demand));
         validate(&demand)?;
-        let exact_nodes =
-            (!monotone && demand.nodes.iter().all(|need| !need.floating)).then(|| demand.least_nodes());
+        let exact_nodes = (!monotone && demand.nodes.iter().all(|need| !need.floating))
+            .then(|| demand.least_nodes());
         flux::apply_maximums(&mut demand, &cluster.site, exact_nodes);
         if let Some(chunks) = self.as_flux {
             flux::charge(&mut demand, &tree, chunks, exact_nodes);
-            let is_uneven = !tree.iter().flat_map(Vertex::walk).map(|vertex| vertex.index).all_unique();
-            if self.choices.iter().any(|choice| choice.aim == Aim::Parents) || (is_uneven && !monotone) {
+            let is_uneven = !tree
+                .iter()
+                .flat_map(Vertex::walk)
+                .map(|vertex| vertex.index)
+                .all_unique();
+            if self.choices.iter().any(|choice| choice.aim == Aim::Parents)
+                || (is_uneven && !monotone)
+            {
                 demand.refusals.insert(
                     0,
                     Cause::new(
                         Requirement::Policy,
-                        "Flux spreads a total only evenly, and over a stated number of parents".into(),
+                        "Flux spreads a total only evenly, and over a stated number of parents"
+                            .into(),
                         1,
                         0,
                     ),
@@ -248,7 +303,11 @@ impl Request {
 
     /// The vertex that counts the job's nodes or slots: the one at the top, or under its one chassis vertex.
     fn counting(resources: &mut [Vertex]) -> Option<&mut Vertex> {
-        resources.iter_mut().filter(|top| !matches!(&*top.kind, "storage" | "ssd")).exactly_one().ok()
+        resources
+            .iter_mut()
+            .filter(|top| !matches!(&*top.kind, "storage" | "ssd"))
+            .exactly_one()
+            .ok()
     }
 
     /// The job as a total of nodes or slots, and the number of chassis that it names, if it has that form.
@@ -263,7 +322,10 @@ impl Request {
         match (
             &*top.kind,
             top.count.fixed(),
-            &top.with.iter().filter(|child| &*child.kind != "ssd").collect_vec()[..],
+            &top.with
+                .iter()
+                .filter(|child| &*child.kind != "ssd")
+                .collect_vec()[..],
         ) {
             ("chassis", Some(chassis), &[nodes])
                 if top.exclusive.is_none() && top.across.is_none() && nodes.across.is_none() =>
@@ -296,7 +358,10 @@ impl Request {
                 total = Vertex::new(
                     "chassis",
                     Count::Fixed(chassis),
-                    vec![Vertex { count: Count::Fixed(nodes / chassis), ..total }],
+                    vec![Vertex {
+                        count: Count::Fixed(nodes / chassis),
+                        ..total
+                    }],
                 );
             }
             (Some(chassis), _) => {
@@ -316,17 +381,25 @@ fn validate(demand: &Demand) -> Result<()> {
     if demand.sets.len() > limits::SETS {
         refuse!("the request has {} allocation sets, above the limit of {}", demand.sets.len(), limits::SETS; "ask for fewer file systems");
     }
-    if let Some(name) = demand.file_systems.iter().map(|system| &system.name).duplicates().next() {
+    if let Some(name) = demand
+        .file_systems
+        .iter()
+        .map(|system| &system.name)
+        .duplicates()
+        .next()
+    {
         refuse!("two file systems would have Servers named {name}"; "give each its own name or label");
     }
     let per_node = |system: &&FileSystem| {
-        system.sets.iter().any(|set| matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer))
+        system
+            .sets
+            .iter()
+            .any(|set| matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer))
     };
-    if let Some(system) = demand
-        .file_systems
-        .iter()
-        .find(per_node)
-        .filter(|_| demand.nodes.iter().all(|need| need.on_rabbit) && demand.refusals.is_empty())
+    if let Some(system) =
+        demand.file_systems.iter().find(per_node).filter(|_| {
+            demand.nodes.iter().all(|need| need.on_rabbit) && demand.refusals.is_empty()
+        })
     {
         refuse!("{} is allocated for each node, but the request has no compute nodes", system.title(); "add -N or a jobspec");
     }
@@ -336,7 +409,10 @@ fn validate(demand: &Demand) -> Result<()> {
 impl Edit {
     fn apply(self, demand: &mut Demand, cluster: &Cluster) -> Result<()> {
         let (Self::Capacity { system, set, .. } | Self::Count { system, set, .. }) = self;
-        let Some(system) = demand.file_systems.get_mut(system).filter(|system| set < system.sets.len())
+        let Some(system) = demand
+            .file_systems
+            .get_mut(system)
+            .filter(|system| set < system.sets.len())
         else {
             return Ok(());
         };
@@ -350,7 +426,11 @@ impl Edit {
             }
             (Self::Capacity { bytes, .. }, _) => system.sets[set].capacity = bytes,
             (Self::Count { count, .. }, _) => {
-                system.sets[set].strategy = Strategy::Across { count: Some(count), scale: 10, least: 1 }
+                system.sets[set].strategy = Strategy::Across {
+                    count: Some(count),
+                    scale: 10,
+                    least: 1,
+                }
             }
         }
         Ok(())

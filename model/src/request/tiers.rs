@@ -69,14 +69,26 @@ pub(super) fn read_configs(attributes: &Value, resources: &[Vertex]) -> Result<V
     let mut configs = Vec::new();
     for (place, value) in [
         ("attributes.storage", &attributes["storage"]),
-        ("attributes.system.storage", &attributes["system"]["storage"]),
+        (
+            "attributes.system.storage",
+            &attributes["system"]["storage"],
+        ),
     ] {
         for (index, entry) in listed(value).iter().enumerate() {
-            let place = if value.is_array() { format!("{place}[{index}]") } else { place.into() };
+            let place = if value.is_array() {
+                format!("{place}[{index}]")
+            } else {
+                place.into()
+            };
             configs.push(TierConfig::read(entry, resources).map_err(|e| e.at(place))?);
         }
     }
-    if let Some(label) = configs.iter().map(|config| &config.label).duplicates().next() {
+    if let Some(label) = configs
+        .iter()
+        .map(|config| &config.label)
+        .duplicates()
+        .next()
+    {
         refuse!("two tiers have the label {:?}", label.as_deref().unwrap_or_default(); "give each tier its own label");
     }
     Ok(configs)
@@ -85,15 +97,32 @@ pub(super) fn read_configs(attributes: &Value, resources: &[Vertex]) -> Result<V
 impl TierConfig {
     fn read(entry: &Value, resources: &[Vertex]) -> Result<Self> {
         let mut config: Self = typed(entry, REMEDY)?;
-        config.mode = config.mode.map(|mode| mode.to_lowercase()).filter(|mode| mode != "none");
-        if let Some(mode) = config.mode.as_deref().filter(|mode| !["scratch", "cache"].contains(mode)) {
-            return Err(
-                InputError::new(format!("the mode {:?} is unknown", excerpt(mode)), REMEDY).at("mode")
-            );
+        config.mode = config
+            .mode
+            .map(|mode| mode.to_lowercase())
+            .filter(|mode| mode != "none");
+        if let Some(mode) = config
+            .mode
+            .as_deref()
+            .filter(|mode| !["scratch", "cache"].contains(mode))
+        {
+            return Err(InputError::new(
+                format!("the mode {:?} is unknown", excerpt(mode)),
+                REMEDY,
+            )
+            .at("mode"));
         }
-        let tiers = || resources.iter().flat_map(Vertex::walk).filter(|vertex| &*vertex.kind == "storage");
+        let tiers = || {
+            resources
+                .iter()
+                .flat_map(Vertex::walk)
+                .filter(|vertex| &*vertex.kind == "storage")
+        };
         if config.label.is_none() && config.capacity.is_none() {
-            config.label = tiers().exactly_one().ok().and_then(|only| only.label.clone());
+            config.label = tiers()
+                .exactly_one()
+                .ok()
+                .and_then(|only| only.label.clone());
         }
         let has_vertex = tiers().any(|vertex| vertex.label == config.label);
         if has_vertex == config.capacity.is_some() {
@@ -106,7 +135,12 @@ impl TierConfig {
     fn bytes(&self) -> Result<Option<Bytes>> {
         // A bare number is in GiB, as a storage vertex without a unit is.
         let read = |value: &Value| {
-            format!("{}{}", text_of(value), if value.is_number() { "GiB" } else { "" }).parse()
+            format!(
+                "{}{}",
+                text_of(value),
+                if value.is_number() { "GiB" } else { "" }
+            )
+            .parse()
         };
         self.capacity.as_ref().map(read).transpose()
     }
@@ -116,8 +150,9 @@ impl TierConfig {
         let mut directives = Vec::new();
         for key in ["stage-in", "stage-out"] {
             for entry in listed(self.others.get(key).unwrap_or(&Value::Null)) {
-                let named =
-                    ["directory", "file", "list", "path"].into_iter().find_map(|kind| entry.get(kind));
+                let named = ["directory", "file", "list", "path"]
+                    .into_iter()
+                    .find_map(|kind| entry.get(kind));
                 let path = named.unwrap_or(entry).as_str().filter(|path| {
                     !path.is_empty() && !path.contains(char::is_whitespace) && !path.contains("#DW")
                 });
@@ -140,7 +175,9 @@ impl TierConfig {
 
 impl Request {
     fn tier_config(&self, label: Option<&str>) -> Option<&TierConfig> {
-        self.tiers.iter().find(|config| config.label.as_deref() == label && config.capacity.is_none())
+        self.tiers
+            .iter()
+            .find(|config| config.label.as_deref() == label && config.capacity.is_none())
     }
 
     /// Whether a node's tier goes on its own drive. What outlives the job cannot.
@@ -163,21 +200,27 @@ impl Request {
         vertices.dedup_by(|next, first| {
             let same = next.index == first.index;
             if same {
-                (first.bytes, first.chassis) =
-                    (first.bytes.max(next.bytes), first.chassis.saturating_add(next.chassis));
+                (first.bytes, first.chassis) = (
+                    first.bytes.max(next.bytes),
+                    first.chassis.saturating_add(next.chassis),
+                );
             }
             same
         });
         let unconfigured = TierConfig::default();
         for vertex in vertices {
             if vertex.is_tier {
-                let config = self.tier_config(vertex.label.as_deref()).unwrap_or(&unconfigured);
+                let config = self
+                    .tier_config(vertex.label.as_deref())
+                    .unwrap_or(&unconfigured);
                 add_tier(vertex, config, cluster, demand)?;
             } else if self.storage.is_empty() && self.directives.is_empty() {
                 let name = Some(demand.file_systems.len())
                     .filter(|&index| index > 0)
                     .map_or("ssd".into(), |index| format!("ssd-{index}"));
-                demand.file_systems.push(FileSystem::new(&name, vec![raw_set(&vertex)]));
+                demand
+                    .file_systems
+                    .push(FileSystem::new(&name, vec![raw_set(&vertex)]));
             }
         }
         for config in &self.tiers {
@@ -202,7 +245,11 @@ fn raw_set(vertex: &StorageVertex) -> AllocationSet {
     let strategy = match vertex.locality {
         Locality::Drive | Locality::Node => Strategy::PerCompute,
         Locality::Chassis { family } => Strategy::PerChassis { family },
-        Locality::Anywhere => Strategy::Across { count: None, scale: 1, least: 1 },
+        Locality::Anywhere => Strategy::Across {
+            count: None,
+            scale: 1,
+            least: 1,
+        },
     };
     AllocationSet::new("raw", strategy, vertex.bytes)
 }
@@ -215,7 +262,11 @@ fn add_tier(
 ) -> Result<()> {
     if vertex.locality == Locality::Anywhere && config.granularity == Some(Granularity::PerNode) {
         let on_drive = cluster.machine.kind("storage").in_nodes;
-        vertex.locality = if on_drive { Locality::Drive } else { Locality::Node };
+        vertex.locality = if on_drive {
+            Locality::Drive
+        } else {
+            Locality::Node
+        };
         demand.per_node.takes.extend(on_drive.then(|| Take {
             kind: "storage".into(),
             amount: vertex.bytes.0,
@@ -246,7 +297,9 @@ fn add_tier(
         others: config.others.clone(),
     };
     if location != TierLocation::NodeDrive {
-        demand.file_systems.push(on_rabbits(&vertex, config, &cluster.site, &mut tier)?);
+        demand
+            .file_systems
+            .push(on_rabbits(&vertex, config, &cluster.site, &mut tier)?);
     }
     demand.tiers.push(tier);
     Ok(())
@@ -266,9 +319,14 @@ fn on_rabbits(
         Locality::Anywhere => ("lustre", vertex.bytes),
         _ => ("xfs", vertex.bytes),
     };
-    let command = if persistent { "create_persistent" } else { "jobdw" };
+    let command = if persistent {
+        "create_persistent"
+    } else {
+        "jobdw"
+    };
     let capacity = capacity.min(Bytes(crate::limits::BYTES)).as_directive();
-    let directive: Directive = format!("{command} type={kind} capacity={capacity} name={name}").parse()?;
+    let directive: Directive =
+        format!("{command} type={kind} capacity={capacity} name={name}").parse()?;
     let mut system = break_down(&directive, site, &name)?;
     let striped = config
         .others
@@ -277,18 +335,29 @@ fn on_rabbits(
     let data = &mut system.sets[0];
     match vertex.locality {
         Locality::Chassis { family } => {
-            (data.strategy, data.capacity) =
-                (Strategy::PerChassis { family }, data.capacity.share(vertex.chassis))
+            (data.strategy, data.capacity) = (
+                Strategy::PerChassis { family },
+                data.capacity.share(vertex.chassis),
+            )
         }
         Locality::Anywhere if striped => {
-            data.strategy = Strategy::Across { count: None, scale: 10, least: 2 }
+            data.strategy = Strategy::Across {
+                count: None,
+                scale: 10,
+                least: 2,
+            }
         }
         _ => {}
     }
     tier.servers = Some(system.name.clone());
     tier.directives.push(directive.to_string());
-    tier.directives.extend(persistent.then(|| format!("#DW persistentdw name={name}")));
-    let mount = format!("DW_{}_{}", if persistent { "PERSISTENT" } else { "JOB" }, name.replace('-', "_"));
+    tier.directives
+        .extend(persistent.then(|| format!("#DW persistentdw name={name}")));
+    let mount = format!(
+        "DW_{}_{}",
+        if persistent { "PERSISTENT" } else { "JOB" },
+        name.replace('-', "_")
+    );
     tier.directives.extend(config.staging(&mount)?);
     Ok(system)
 }

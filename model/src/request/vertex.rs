@@ -39,7 +39,10 @@ const KEYS: &str =
 
 fn flag(value: &Value) -> Result<bool> {
     parse_bool(&crate::formats::text_of(value)).ok_or_else(|| {
-        InputError::new(format!("{} is not a boolean", excerpt(&value.to_string())), "write true or false")
+        InputError::new(
+            format!("{} is not a boolean", excerpt(&value.to_string())),
+            "write true or false",
+        )
     })
 }
 
@@ -71,9 +74,16 @@ impl Vertex {
     pub fn whole_nodes(count: Count) -> Self {
         let slot = Self {
             label: Some("task".into()),
-            ..Self::new("slot", Count::Fixed(1), vec![Self::new("core", Count::Fixed(1), Vec::new())])
+            ..Self::new(
+                "slot",
+                Count::Fixed(1),
+                vec![Self::new("core", Count::Fixed(1), Vec::new())],
+            )
         };
-        Self { exclusive: Some(true), ..Self::new("node", count, vec![slot]) }
+        Self {
+            exclusive: Some(true),
+            ..Self::new("node", count, vec![slot])
+        }
     }
 
     pub fn is_slot(&self) -> bool {
@@ -87,7 +97,12 @@ impl Vertex {
     /// This vertex and all that it names, in document order.
     pub fn walk(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
         Box::new(
-            [self].into_iter().chain(self.with.iter().chain(self.across.as_deref()).flat_map(Self::walk)),
+            [self].into_iter().chain(
+                self.with
+                    .iter()
+                    .chain(self.across.as_deref())
+                    .flat_map(Self::walk),
+            ),
         )
     }
 
@@ -104,8 +119,13 @@ impl Vertex {
     }
 
     fn read(value: &Value, is_parent: bool) -> Result<Self> {
-        let Value::Object(keys) = value else { refuse!("the vertex is not a mapping"; "{KEYS}") };
-        if let Some(missing) = ["type", "count"].into_iter().find(|key| !keys.contains_key(*key)) {
+        let Value::Object(keys) = value else {
+            refuse!("the vertex is not a mapping"; "{KEYS}")
+        };
+        if let Some(missing) = ["type", "count"]
+            .into_iter()
+            .find(|key| !keys.contains_key(*key))
+        {
             refuse!("the vertex has no {missing}"; "{KEYS}");
         }
         let mut vertex = Self::new("", Count::Fixed(1), Vec::new());
@@ -113,8 +133,11 @@ impl Vertex {
             vertex.set(key, value).map_err(|e| e.at(excerpt(key)))?;
         }
         if vertex.count == Count::Fixed(0) && &*vertex.kind != "gpu" {
-            return Err(InputError::new("the count is zero", "ask for at least 1, or leave the vertex out")
-                .at("count"));
+            return Err(InputError::new(
+                "the count is zero",
+                "ask for at least 1, or leave the vertex out",
+            )
+            .at("count"));
         }
         if vertex.is_slot() && !is_parent && (vertex.label.is_none() || vertex.with.is_empty()) {
             refuse!("a slot needs a label and a `with`"; "add, for example, label: task and with: [{{type: core, count: 1}}]");
@@ -152,13 +175,21 @@ impl Vertex {
 /// In the manner of an RFC 46 shape.
 impl std::fmt::Display for Vertex {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}={}{}", self.kind, self.count, self.unit.as_deref().unwrap_or_default())?;
+        write!(
+            f,
+            "{}={}{}",
+            self.kind,
+            self.count,
+            self.unit.as_deref().unwrap_or_default()
+        )?;
         match &self.with[..] {
             [] => {}
             [only] if self.across.is_none() => write!(f, "/{only}")?,
             several => write!(f, "/[{}]", several.iter().format(";"))?,
         }
-        self.across.iter().try_for_each(|parent| write!(f, " across {parent}"))
+        self.across
+            .iter()
+            .try_for_each(|parent| write!(f, " across {parent}"))
     }
 }
 

@@ -8,7 +8,17 @@ use std::{fmt, iter, ops, str::FromStr};
 
 /// A size. Sums and products saturate, and a saturated size fits nowhere.
 #[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, schemars::JsonSchema,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    schemars::JsonSchema,
 )]
 #[serde(transparent)]
 pub struct Bytes(pub u64);
@@ -36,7 +46,9 @@ impl Bytes {
     /// As a `#DW` capacity: whole units, rounded up to KiB if it must be.
     pub fn as_directive(self) -> String {
         let units = ["TiB", "TB", "GiB", "GB", "MiB", "MB", "KiB", "KB"];
-        let sized = units.into_iter().filter_map(|unit| Some((unit, unit_size(unit)?)));
+        let sized = units
+            .into_iter()
+            .filter_map(|unit| Some((unit, unit_size(unit)?)));
         let mut exact = sized.filter(|&(_, size)| self.0.is_multiple_of(size));
         let (unit, size) = exact.next().unwrap_or(("KiB", 1024));
         format!("{}{unit}", self.0.div_ceil(size))
@@ -52,7 +64,10 @@ fn decimal(bytes: u64, unit: u64) -> String {
     let hundredths = (u128::from(bytes) * 100 + u128::from(unit / 2)) / u128::from(unit);
     let fraction = format!(".{:02}", hundredths % 100);
     let whole = super::grouped((hundredths / 100) as u64);
-    format!("{whole}{}", fraction.trim_end_matches('0').trim_end_matches('.'))
+    format!(
+        "{whole}{}",
+        fraction.trim_end_matches('0').trim_end_matches('.')
+    )
 }
 
 /// The bytes in a unit such as `GB`, `GiB`, `Gi` or `terabytes`, in any letter case.
@@ -66,7 +81,10 @@ pub fn unit_size(unit: &str) -> Option<u64> {
         ["e", "exa", "exbi"],
     ];
     let unit = unit.trim().to_ascii_lowercase();
-    let prefix = ["bytes", "byte", "b"].iter().find_map(|end| unit.strip_suffix(end)).unwrap_or(&unit);
+    let prefix = ["bytes", "byte", "b"]
+        .iter()
+        .find_map(|end| unit.strip_suffix(end))
+        .unwrap_or(&unit);
     if prefix.is_empty() {
         return (!unit.is_empty()).then_some(1);
     }
@@ -74,7 +92,8 @@ pub fn unit_size(unit: &str) -> Option<u64> {
         if prefix == letter || prefix == decimal {
             Some(1000u64.pow(power))
         } else {
-            (prefix == binary || prefix.strip_suffix('i') == Some(letter)).then(|| 1024u64.pow(power))
+            (prefix == binary || prefix.strip_suffix('i') == Some(letter))
+                .then(|| 1024u64.pow(power))
         }
     })
 }
@@ -84,17 +103,27 @@ impl FromStr for Bytes {
 
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
-        let (number, unit) =
-            text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (number, unit) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit() && c != '.')
+                .unwrap_or(text.len()),
+        );
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let unit = if unit.is_empty() { Some(1) } else { unit_size(unit) };
-        let (Some(unit), Some(scaled)) = (unit, super::digits::<u64>(&format!("{whole}{fraction}"))) else {
+        let unit = if unit.is_empty() {
+            Some(1)
+        } else {
+            unit_size(unit)
+        };
+        let (Some(unit), Some(scaled)) =
+            (unit, super::digits::<u64>(&format!("{whole}{fraction}")))
+        else {
             refuse!("{:?} is not a size", excerpt(text); "write a number and a unit, such as 500GiB or 1.5TB");
         };
         let scale = 10u128.saturating_pow(fraction.len().min(64) as u32);
         match u64::try_from((u128::from(scaled) * u128::from(unit)).div_ceil(scale)) {
             Ok(bytes) if bytes <= limits::BYTES => Ok(Self(bytes)),
-            _ => refuse!("{} is above the limit of 1 EiB", excerpt(text); "check the number and its unit"),
+            _ => {
+                refuse!("{} is above the limit of 1 EiB", excerpt(text); "check the number and its unit")
+            }
         }
     }
 }

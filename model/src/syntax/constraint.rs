@@ -23,7 +23,10 @@ pub enum Constraint {
 
 impl Constraint {
     pub fn hosts(list: &str) -> Result<Self> {
-        Ok(Self::Hosts(list.to_owned(), Arc::new(hostlist::expand(list)?.into_iter().collect())))
+        Ok(Self::Hosts(
+            list.to_owned(),
+            Arc::new(hostlist::expand(list)?.into_iter().collect()),
+        ))
     }
 
     /// Reads the JSON form.
@@ -31,8 +34,9 @@ impl Constraint {
         let Value::Object(operations) = value else {
             refuse!("constraints must be a mapping"; "write, for example, {{properties: [ssd]}}");
         };
-        let terms =
-            operations.iter().map(|(name, values)| Self::operation(name, values).map_err(|e| e.at(name)));
+        let terms = operations
+            .iter()
+            .map(|(name, values)| Self::operation(name, values).map_err(|e| e.at(name)));
         Ok(terms
             .collect::<Result<Vec<_>>>()?
             .into_iter()
@@ -44,10 +48,18 @@ impl Constraint {
         let Value::Array(values) = values else {
             refuse!("the operator {:?} takes a list", excerpt(name); "put its values in brackets");
         };
-        let not_text =
-            || InputError::new(format!("the values of {name} must be strings"), "put them in quotes");
-        let texts =
-            || values.iter().map(|value| value.as_str().ok_or_else(not_text)).collect::<Result<Vec<_>>>();
+        let not_text = || {
+            InputError::new(
+                format!("the values of {name} must be strings"),
+                "put them in quotes",
+            )
+        };
+        let texts = || {
+            values
+                .iter()
+                .map(|value| value.as_str().ok_or_else(not_text))
+                .collect::<Result<Vec<_>>>()
+        };
         let nested = || {
             values
                 .iter()
@@ -56,7 +68,9 @@ impl Constraint {
                 .collect::<Result<_>>()
         };
         Ok(match name {
-            "properties" => Self::Properties(texts()?.into_iter().map(property).collect::<Result<_>>()?),
+            "properties" => {
+                Self::Properties(texts()?.into_iter().map(property).collect::<Result<_>>()?)
+            }
             "hostlist" => Self::hosts(&texts()?.join(","))?,
             "ranks" => {
                 let mut ranks = IdSet::default();
@@ -78,9 +92,10 @@ impl Constraint {
         let holds = |term: &Self| term.matches(host, rank, properties);
         let has = |name: &str| properties.iter().any(|property| **property == *name);
         match self {
-            Self::Properties(names) => {
-                names.iter().all(|name| name.strip_prefix('^').map_or_else(|| has(name), |name| !has(name)))
-            }
+            Self::Properties(names) => names.iter().all(|name| {
+                name.strip_prefix('^')
+                    .map_or_else(|| has(name), |name| !has(name))
+            }),
             Self::Hosts(_, hosts) => hosts.contains(host),
             Self::Ranks(ranks) => ranks.contains(rank),
             Self::And(terms) => terms.iter().all(holds),
@@ -94,7 +109,9 @@ impl Constraint {
         match self {
             Self::Properties(_) => false,
             Self::Hosts(..) | Self::Ranks(_) => true,
-            Self::And(terms) | Self::Or(terms) | Self::Not(terms) => terms.iter().any(Self::names_hosts),
+            Self::And(terms) | Self::Or(terms) | Self::Not(terms) => {
+                terms.iter().any(Self::names_hosts)
+            }
         }
     }
 
@@ -102,7 +119,10 @@ impl Constraint {
     pub fn conjuncts(self) -> Vec<Self> {
         match self {
             Self::And(terms) => terms.into_iter().flat_map(Self::conjuncts).collect(),
-            Self::Properties(names) => names.into_iter().map(|name| Self::Properties(vec![name])).collect(),
+            Self::Properties(names) => names
+                .into_iter()
+                .map(|name| Self::Properties(vec![name]))
+                .collect(),
             other => vec![other],
         }
     }

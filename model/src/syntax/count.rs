@@ -12,7 +12,12 @@ use std::{fmt, iter, str::FromStr};
 pub enum Count {
     Fixed(u64),
     OneOf(IdSet),
-    Range { min: u64, max: Option<u64>, operator: Operator, operand: u64 },
+    Range {
+        min: u64,
+        max: Option<u64>,
+        operator: Operator,
+        operand: u64,
+    },
 }
 
 /// How one value of a range leads to the next.
@@ -38,7 +43,13 @@ impl Count {
         if operator == Operator::Power && min < 2 {
             refuse!("a count with the operator ^ and min 1 never advances"; "use a min of at least 2");
         }
-        Self::Range { min, max, operator, operand }.within_limit()
+        Self::Range {
+            min,
+            max,
+            operator,
+            operand,
+        }
+        .within_limit()
     }
 
     fn within_limit(self) -> Result<Self> {
@@ -68,10 +79,17 @@ impl Count {
             _ if limit < self.least() => None,
             Self::Fixed(value) => Some(value),
             Self::OneOf(ref set) => {
-                let started = set.ranges().take_while(|range| u64::from(*range.start()) <= limit);
+                let started = set
+                    .ranges()
+                    .take_while(|range| u64::from(*range.start()) <= limit);
                 started.last().map(|range| limit.min((*range.end()).into()))
             }
-            Self::Range { min, max, operator, operand } => {
+            Self::Range {
+                min,
+                max,
+                operator,
+                operand,
+            } => {
                 let limit = max.map_or(limit, |max| max.min(limit));
                 let next = |value: &u64| match operator {
                     Operator::Power => value.checked_pow(operand.try_into().ok()?),
@@ -79,7 +97,9 @@ impl Count {
                 };
                 match operator {
                     Operator::Add => Some(limit - (limit - min) % operand),
-                    _ => iter::successors(Some(min), next).take_while(|&value| value <= limit).last(),
+                    _ => iter::successors(Some(min), next)
+                        .take_while(|&value| value <= limit)
+                        .last(),
                 }
             }
         }
@@ -118,7 +138,8 @@ impl FromStr for Count {
             _ => return Self::Fixed(number(body)?).within_limit(),
         };
         let operand = parts.next().map_or(Ok(1), number)?;
-        let operator = Operator::deserialize(Value::from(parts.next().unwrap_or("+"))).map_err(|_| bad())?;
+        let operator =
+            Operator::deserialize(Value::from(parts.next().unwrap_or("+"))).map_err(|_| bad())?;
         Self::range(min, max, operator, operand)
     }
 }
@@ -135,20 +156,23 @@ struct Dictionary {
 impl Count {
     fn from_value(value: Value) -> Result<Self> {
         if !value.is_object() {
-            return value
-                .as_str()
-                .map_or_else(|| value.to_string().trim_end_matches(".0").parse(), str::parse);
+            return value.as_str().map_or_else(
+                || value.to_string().trim_end_matches(".0").parse(),
+                str::parse,
+            );
         }
-        let remedy =
-            "give the count a min, and optionally a max and an operator (+, * or ^) with its operand";
-        let range =
-            Dictionary::deserialize(value).map_err(|error| InputError::new(error.to_string(), remedy))?;
+        let remedy = "give the count a min, and optionally a max and an operator (+, * or ^) with its operand";
+        let range = Dictionary::deserialize(value)
+            .map_err(|error| InputError::new(error.to_string(), remedy))?;
         match (range.operator, range.operand) {
             (Some(_), None) => refuse!("the count has an operator but no operand"; "{remedy}"),
             (None, Some(_)) => refuse!("the count has an operand but no operator"; "{remedy}"),
-            (operator, operand) => {
-                Self::range(range.min, range.max, operator.unwrap_or(Operator::Add), operand.unwrap_or(1))
-            }
+            (operator, operand) => Self::range(
+                range.min,
+                range.max,
+                operator.unwrap_or(Operator::Add),
+                operand.unwrap_or(1),
+            ),
         }
     }
 }
@@ -173,8 +197,17 @@ impl fmt::Display for Count {
         match self {
             Self::Fixed(value) => write!(f, "{value}"),
             Self::OneOf(set) => write!(f, "{set}"),
-            Self::Range { min, max, operator, operand } => {
-                write!(f, "{min}{}", max.map_or("+".into(), |max| format!("-{max}")))?;
+            Self::Range {
+                min,
+                max,
+                operator,
+                operand,
+            } => {
+                write!(
+                    f,
+                    "{min}{}",
+                    max.map_or("+".into(), |max| format!("-{max}"))
+                )?;
                 match operator {
                     Operator::Add if *operand == 1 => Ok(()),
                     Operator::Add => write!(f, ":{operand}"),

@@ -5,10 +5,18 @@ use crate::error::{excerpt, refuse};
 
 /// Seconds; infinite for `inf`.
 pub fn parse_duration(text: &str) -> Result<f64> {
-    const UNITS: [(&str, f64); 5] = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0)];
+    const UNITS: [(&str, f64); 5] = [
+        ("ms", 0.001),
+        ("s", 1.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("d", 86400.0),
+    ];
     let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) =
-        UNITS.iter().find_map(|&(end, unit)| Some((lower.strip_suffix(end)?, unit))).unwrap_or((&lower, 1.0));
+    let (number, unit) = UNITS
+        .iter()
+        .find_map(|&(end, unit)| Some((lower.strip_suffix(end)?, unit)))
+        .unwrap_or((&lower, 1.0));
     match number.parse::<f64>() {
         Ok(value) if value >= 0.0 && (value.is_finite() || number == lower) => Ok(value * unit),
         _ => {

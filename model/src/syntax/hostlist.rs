@@ -16,13 +16,22 @@ struct Run<'a> {
 /// The hosts of a hostlist, in order.
 pub fn expand(text: &str) -> Result<Vec<Arc<str>>> {
     let runs = runs(text)?;
-    let sizes = runs.iter().map(|run| run.ids.map_or(1, |(first, last)| (last - first).saturating_add(1)));
+    let sizes = runs.iter().map(|run| {
+        run.ids
+            .map_or(1, |(first, last)| (last - first).saturating_add(1))
+    });
     if sizes.fold(0, u64::saturating_add) > limits::HOSTS {
         refuse!("the hostlist {:?} has more than {} hosts", excerpt(text), super::grouped(limits::HOSTS); "check its ranges");
     }
     let mut hosts = Vec::new();
     let mut name = String::new();
-    for Run { prefix, ids, width, suffix } in runs {
+    for Run {
+        prefix,
+        ids,
+        width,
+        suffix,
+    } in runs
+    {
         let Some((first, last)) = ids else {
             hosts.push(prefix.into());
             continue;
@@ -58,33 +67,60 @@ fn runs(text: &str) -> Result<Vec<Run<'_>>> {
 
 fn push_runs<'a>(entry: &'a str, runs: &mut Vec<Run<'a>>) -> Option<()> {
     let is_name = |part: &str| {
-        part.len() <= limits::HOST_NAME && !part.contains(['[', ']']) && !part.contains(char::is_control)
+        part.len() <= limits::HOST_NAME
+            && !part.contains(['[', ']'])
+            && !part.contains(char::is_control)
     };
     let Some((prefix, rest)) = entry.split_once('[') else {
-        return is_name(entry).then(|| runs.push(Run { prefix: entry, ids: None, width: 0, suffix: "" }));
+        return is_name(entry).then(|| {
+            runs.push(Run {
+                prefix: entry,
+                ids: None,
+                width: 0,
+                suffix: "",
+            })
+        });
     };
-    let (ranges, suffix) = rest.split_once(']').filter(|(_, suffix)| is_name(prefix) && is_name(suffix))?;
+    let (ranges, suffix) = rest
+        .split_once(']')
+        .filter(|(_, suffix)| is_name(prefix) && is_name(suffix))?;
     for range in ranges.split(',').map(str::trim) {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
         let ids = Some((super::digits(low)?, super::digits(high)?))
             .filter(|(first, last)| first <= last && low.len() <= 20)?;
         // Padding is per range, as in Flux's own library.
-        runs.push(Run { prefix, ids: Some(ids), width: low.len(), suffix });
+        runs.push(Run {
+            prefix,
+            ids: Some(ids),
+            width: low.len(),
+            suffix,
+        });
     }
     Some(())
 }
 
 /// A name as its prefix and its trailing number, if it has one.
 pub fn split_number(name: &str) -> (&str, Option<u64>) {
-    let length = name.bytes().rev().take(18).take_while(u8::is_ascii_digit).count();
+    let length = name
+        .bytes()
+        .rev()
+        .take(18)
+        .take_while(u8::is_ascii_digit)
+        .count();
     let (prefix, number) = name.split_at(name.len() - length);
     (prefix, number.parse().ok())
 }
 
 /// A hostlist or an idset, cut short at a comma if it is longer than `width`.
 pub fn abridged(list: String, width: usize) -> String {
-    match list.char_indices().nth(width).and_then(|(end, _)| list[..end].rfind(',')) {
-        Some(end) if list[..end].rfind('[') > list[..end].rfind(']') => format!("{},...]", &list[..end]),
+    match list
+        .char_indices()
+        .nth(width)
+        .and_then(|(end, _)| list[..end].rfind(','))
+    {
+        Some(end) if list[..end].rfind('[') > list[..end].rfind(']') => {
+            format!("{},...]", &list[..end])
+        }
         Some(end) => format!("{},...", &list[..end]),
         None => list,
     }
@@ -103,12 +139,19 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
             text.push_str(name);
             continue;
         };
-        let width = if name[prefix.len()..].starts_with('0') { name.len() - prefix.len() } else { 1 };
+        let width = if name[prefix.len()..].starts_with('0') {
+            name.len() - prefix.len()
+        } else {
+            1
+        };
         let number_of = |next: &str| {
             let digits = next.strip_prefix(prefix)?;
-            let padded_alike = digits.len() == width || (digits.len() > width && !digits.starts_with('0'));
+            let padded_alike =
+                digits.len() == width || (digits.len() > width && !digits.starts_with('0'));
             let add = |number: u64, digit: u8| {
-                digit.is_ascii_digit().then(|| 10 * number + u64::from(digit - b'0'))
+                digit
+                    .is_ascii_digit()
+                    .then(|| 10 * number + u64::from(digit - b'0'))
             };
             (padded_alike && digits.len() <= 18).then(|| digits.bytes().try_fold(0, add))?
         };
@@ -126,7 +169,11 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         }
         text.push_str(prefix);
         for (index, (first, last)) in ranges.into_iter().enumerate() {
-            let _ = write!(text, "{}{first:0width$}", if index == 0 { '[' } else { ',' });
+            let _ = write!(
+                text,
+                "{}{first:0width$}",
+                if index == 0 { '[' } else { ',' }
+            );
             if last > first {
                 let _ = write!(text, "-{last:0width$}");
             }

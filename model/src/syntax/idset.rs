@@ -15,7 +15,12 @@ pub struct IdSet(#[schemars(with = "String")] RangeSetBlaze<u32>);
 impl IdSet {
     /// `count` ids in a row.
     pub fn span(first: u32, count: u32) -> Self {
-        Self((count > 0).then(|| first..=first + (count - 1)).into_iter().collect())
+        Self(
+            (count > 0)
+                .then(|| first..=first + (count - 1))
+                .into_iter()
+                .collect(),
+        )
     }
 
     pub fn len(&self) -> u64 {
@@ -82,7 +87,8 @@ impl FromStr for IdSet {
         let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
         for part in body.split(',').filter(|_| !body.is_empty()) {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let (Some(first), Some(last)) = (super::plain_number(first), super::plain_number(last)) else {
+            let (Some(first), Some(last)) = (super::plain_number(first), super::plain_number(last))
+            else {
                 refuse!("{:?} is not an idset", excerpt(text); "write numbers and ranges without spaces or leading zeros, such as 0-3,8");
             };
             if last < first || ranges.last().is_some_and(|before| *before.end() >= first) {

@@ -18,7 +18,8 @@ enum Token {
 
 type Tokens = Peekable<std::vec::IntoIter<Token>>;
 
-const REMEDY: &str = "join terms such as ssd, host:node[1-4] or rank:0-7 with and, or, not and parentheses";
+const REMEDY: &str =
+    "join terms such as ssd, host:node[1-4] or rank:0-7 with and, or, not and parentheses";
 
 /// The RFC 31 form of a query.
 pub fn parse_query(text: &str) -> Result<Value> {
@@ -53,7 +54,8 @@ fn tokens(text: &str) -> Result<Vec<Token>> {
 }
 
 fn word(text: &str) -> Result<(Token, usize)> {
-    let (mut operator, mut operand, mut quote, mut length) = (None, String::new(), None, text.len());
+    let (mut operator, mut operand, mut quote, mut length) =
+        (None, String::new(), None, text.len());
     for (at, c) in text.char_indices() {
         match (quote, c) {
             (Some(open), _) if open == c => quote = None,
@@ -102,7 +104,9 @@ fn expression(tokens: &mut Tokens, least: u8, mut depth: usize) -> Option<Value>
         if left.get(operator).is_none() {
             (left, depth) = (json!({ operator: [left] }), depth + 1);
         }
-        left[operator].as_array_mut()?.push(expression(tokens, inner, depth)?);
+        left[operator]
+            .as_array_mut()?
+            .push(expression(tokens, inner, depth)?);
     }
 }
 
@@ -111,9 +115,13 @@ fn operand(tokens: &mut Tokens, depth: usize) -> Option<Value> {
         Token::Minus if !matches!(tokens.peek(), Some(Token::Term(..))) => None,
         Token::Minus => Some(json!({ "not": [operand(tokens, depth + 1)?] })),
         Token::Not => Some(json!({ "not": [expression(tokens, NOT, depth + 1)?] })),
-        Token::Open => expression(tokens, TERM, depth + 1).filter(|_| tokens.next() == Some(Token::Close)),
+        Token::Open => {
+            expression(tokens, TERM, depth + 1).filter(|_| tokens.next() == Some(Token::Close))
+        }
         Token::Term(operator, operand) => Some(match operator.as_deref() {
-            None | Some("properties") => json!({ "properties": operand.split(',').collect::<Vec<_>>() }),
+            None | Some("properties") => {
+                json!({ "properties": operand.split(',').collect::<Vec<_>>() })
+            }
             Some("host" | "hosts") => json!({ "hostlist": [operand] }),
             Some("rank") => json!({ "ranks": [operand] }),
             Some(other) => json!({ other: [operand] }),

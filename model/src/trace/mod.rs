@@ -46,11 +46,16 @@ struct FluxJob {
 impl Trace {
     /// Reads SWF, CSV, `sacct` output, `flux jobs --json` or a workload file, known by its content.
     pub fn read(path: &Path, processors_per_node: Option<u64>) -> Result<Self> {
-        with_text(path, |text| Self::parse(&display(path), text, processors_per_node))
+        with_text(path, |text| {
+            Self::parse(&display(path), text, processors_per_node)
+        })
     }
 
     pub fn parse(file: &str, text: &str, processors_per_node: Option<u64>) -> Result<Self> {
-        let (mut trace, text) = (Self::default(), &text.replace("\r\n", "\n").replace('\r', "\n"));
+        let (mut trace, text) = (
+            Self::default(),
+            &text.replace("\r\n", "\n").replace('\r', "\n"),
+        );
         let rows = match table::Table::find(text) {
             Some(table) => table.records()?,
             None if swf::is_swf(text) => swf::records(text, processors_per_node, &mut trace.notes)?,
@@ -60,10 +65,17 @@ impl Trace {
                     error
                 })?;
                 let is_flux = |document: &Document| {
-                    document.value.get("t_submit").or(document.value["jobs"][0].get("t_submit")).is_some()
+                    document
+                        .value
+                        .get("t_submit")
+                        .or(document.value["jobs"][0].get("t_submit"))
+                        .is_some()
                 };
                 if !documents.iter().any(is_flux) {
-                    return Ok(Self { workload: documents, ..trace });
+                    return Ok(Self {
+                        workload: documents,
+                        ..trace
+                    });
                 }
                 flux_records(&documents)?
             }
@@ -74,7 +86,9 @@ impl Trace {
         }
         trace.records = rows.into_iter().flatten().collect();
         if let Some(record) = trace.records.iter().find(|record| {
-            !(record.submit.abs() <= 1e12 && record.runtime <= 1e12 && record.nodes <= limits::COUNT)
+            !(record.submit.abs() <= 1e12
+                && record.runtime <= 1e12
+                && record.nodes <= limits::COUNT)
         }) {
             refuse!("job {} has a time above 10^12 seconds or an absurd size", record.name; "correct or remove it");
         }
@@ -111,9 +125,14 @@ fn flux_records(documents: &[Document]) -> Result<Vec<Option<Record>>> {
         let runtime = ran
             .zip(job.t_cleanup.filter(|&end| end > 0.0))
             .map(|(start, end)| end - start)
-            .or(job.runtime.filter(|&runtime| ran.is_some() || runtime > 0.0));
+            .or(job
+                .runtime
+                .filter(|&runtime| ran.is_some() || runtime > 0.0));
         Some(Record {
-            name: job.jobid.or(job.id.map(|id| id.to_string())).unwrap_or_default(),
+            name: job
+                .jobid
+                .or(job.id.map(|id| id.to_string()))
+                .unwrap_or_default(),
             nodes: job.nnodes.filter(|&nodes| nodes > 0)?,
             submit: job.t_submit,
             runtime: runtime.filter(|&runtime| runtime >= 0.0)?,

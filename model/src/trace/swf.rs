@@ -9,9 +9,12 @@ fn is_comment(line: &str) -> bool {
 }
 
 fn numbers(line: &str) -> Option<Vec<f64>> {
-    let fields =
-        line.split_whitespace().map(|field| field.parse().ok().filter(|number: &f64| number.is_finite()));
-    fields.collect::<Option<Vec<_>>>().filter(|fields| fields.len() >= 9)
+    let fields = line
+        .split_whitespace()
+        .map(|field| field.parse().ok().filter(|number: &f64| number.is_finite()));
+    fields
+        .collect::<Option<Vec<_>>>()
+        .filter(|fields| fields.len() >= 9)
 }
 
 pub(super) fn is_swf(text: &str) -> bool {
@@ -29,7 +32,9 @@ pub(super) fn records(
     notes: &mut Vec<String>,
 ) -> Result<Vec<Option<Record>>> {
     let header = |key: &str| {
-        let fields = text.lines().filter_map(|line| line.trim().strip_prefix(';')?.split_once(':'));
+        let fields = text
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix(';')?.split_once(':'));
         fields
             .filter(|(name, _)| name.trim().eq_ignore_ascii_case(key))
             .find_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok())
@@ -41,11 +46,27 @@ pub(super) fn records(
         notes.push("the header lacks MaxNodes or MaxProcs, so processors count as nodes; if they are cores, give --processors-per-node".into());
         1
     });
-    let lines = text.lines().map(str::trim).enumerate().filter(|(_, line)| !is_comment(line));
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .enumerate()
+        .filter(|(_, line)| !is_comment(line));
     lines
         .map(|(index, line)| {
-            let Some(&[id, submit, _, runtime, allocated, _, _, requested, duration, ..]) =
-                numbers(line).as_deref()
+            let Some(
+                &[
+                    id,
+                    submit,
+                    _,
+                    runtime,
+                    allocated,
+                    _,
+                    _,
+                    requested,
+                    duration,
+                    ..,
+                ],
+            ) = numbers(line).as_deref()
             else {
                 let problem = format!("{:?} is not a job", excerpt(line));
                 return Err(InputError::new(
@@ -54,14 +75,20 @@ pub(super) fn records(
                 )
                 .at(format!("line {}", index + 1)));
             };
-            let processors = if allocated > 0.0 { allocated } else { requested };
-            Ok((processors > 0.0 && runtime >= 0.0 && submit >= 0.0).then(|| Record {
-                name: id.to_string(),
-                nodes: (processors.ceil() as u64).div_ceil(per_node.max(1)),
-                submit,
-                runtime,
-                duration: (duration > 0.0).then_some(duration),
-            }))
+            let processors = if allocated > 0.0 {
+                allocated
+            } else {
+                requested
+            };
+            Ok(
+                (processors > 0.0 && runtime >= 0.0 && submit >= 0.0).then(|| Record {
+                    name: id.to_string(),
+                    nodes: (processors.ceil() as u64).div_ceil(per_node.max(1)),
+                    submit,
+                    runtime,
+                    duration: (duration > 0.0).then_some(duration),
+                }),
+            )
         })
         .collect()
 }

@@ -17,14 +17,28 @@ pub(super) struct Table<'a> {
 }
 
 fn plain(heading: &str) -> String {
-    heading.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+    heading
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .collect::<String>()
+        .to_lowercase()
 }
 
 /// Words that Slurm writes where there is no value.
 fn is_unset(cell: &str) -> bool {
-    ["", "none", "unknown", "unlimited", "partition_limit", "invalid", "n/a", "na", "null"]
-        .iter()
-        .any(|word| cell.eq_ignore_ascii_case(word))
+    [
+        "",
+        "none",
+        "unknown",
+        "unlimited",
+        "partition_limit",
+        "invalid",
+        "n/a",
+        "na",
+        "null",
+    ]
+    .iter()
+    .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 impl<'a> Table<'a> {
@@ -58,15 +72,31 @@ impl<'a> Table<'a> {
     /// Each row with its line, the header first.
     fn rows(&self) -> Result<Vec<(u64, csv::StringRecord)>> {
         let Some(separator) = self.separator else {
-            let rule = self.text.lines().nth(1).filter(|rule| rule.starts_with('-'));
-            let widths: Vec<usize> =
-                rule.unwrap_or_default().split(' ').map(|dashes| dashes.len() + 1).collect();
+            let rule = self
+                .text
+                .lines()
+                .nth(1)
+                .filter(|rule| rule.starts_with('-'));
+            let widths: Vec<usize> = rule
+                .unwrap_or_default()
+                .split(' ')
+                .map(|dashes| dashes.len() + 1)
+                .collect();
             let cut = |line: &str| {
                 let mut characters = line.chars();
-                let cells = widths
-                    .iter()
-                    .map(|&width| characters.by_ref().take(width).collect::<String>().trim().to_owned());
-                if rule.is_some() { cells.collect() } else { line.split_whitespace().collect() }
+                let cells = widths.iter().map(|&width| {
+                    characters
+                        .by_ref()
+                        .take(width)
+                        .collect::<String>()
+                        .trim()
+                        .to_owned()
+                });
+                if rule.is_some() {
+                    cells.collect()
+                } else {
+                    line.split_whitespace().collect()
+                }
             };
             return Ok((self.header_line..)
                 .zip(self.text.lines())
@@ -82,12 +112,16 @@ impl<'a> Table<'a> {
             .quoting(separator != b'|')
             .from_reader(self.text.as_bytes());
         let numbered = |row: csv::StringRecord| {
-            (self.header_line - 1 + row.position().map_or(1, csv::Position::line), row)
+            (
+                self.header_line - 1 + row.position().map_or(1, csv::Position::line),
+                row,
+            )
         };
         reader
             .into_records()
             .map(|row| {
-                row.map(numbered).map_err(|e| InputError::new(e.to_string(), "save the table as CSV again"))
+                row.map(numbered)
+                    .map_err(|e| InputError::new(e.to_string(), "save the table as CSV again"))
             })
             .collect()
     }
@@ -97,40 +131,72 @@ impl<'a> Table<'a> {
         let header = rows.remove(0).1;
         let headings: Vec<_> = header.iter().map(plain).collect();
         let column = |names: &[&str]| {
-            names.iter().find_map(|name| headings.iter().position(|heading| heading == name))
+            names
+                .iter()
+                .find_map(|name| headings.iter().position(|heading| heading == name))
         };
-        let (id, start, end) =
-            (column(&["jobid", "jobidraw", "id", "name"]), column(&["start"]), column(&["end"]));
-        let (elapsed, limit) =
-            (column(&["elapsedraw", "elapsed", "runtime"]), column(&["timelimit", "timelimitraw"]));
-        let (Some(nodes), Some(submit), true) =
-            (column(NODES), column(SUBMIT), elapsed.is_some() || start.and(end).is_some())
-        else {
+        let (id, start, end) = (
+            column(&["jobid", "jobidraw", "id", "name"]),
+            column(&["start"]),
+            column(&["end"]),
+        );
+        let (elapsed, limit) = (
+            column(&["elapsedraw", "elapsed", "runtime"]),
+            column(&["timelimit", "timelimitraw"]),
+        );
+        let (Some(nodes), Some(submit), true) = (
+            column(NODES),
+            column(SUBMIT),
+            elapsed.is_some() || start.and(end).is_some(),
+        ) else {
             refuse!("line {}: the table lacks a column", self.header_line; "it needs Submit, NNodes, and Elapsed or Start and End; `sacct -X -P -o JobID,Submit,NNodes,Elapsed,Timelimit` writes them");
         };
         fn cell(row: &csv::StringRecord, column: Option<usize>) -> &str {
-            column.and_then(|column| row.get(column)).unwrap_or_default()
+            column
+                .and_then(|column| row.get(column))
+                .unwrap_or_default()
         }
         // sacct lists each job's steps after it, as 123.0 or 123.batch.
         let ids: FxHashSet<String> = rows.iter().map(|(_, row)| cell(row, id).into()).collect();
-        let is_step = |row: &_| cell(row, id).split_once('.').is_some_and(|(job, _)| ids.contains(job));
-        rows.retain(|(_, row)| row.iter().any(|cell| !cell.is_empty()) && *row != header && !is_step(row));
-        if let Some((line, _)) =
-            rows.iter().find(|(_, row)| row.len() <= nodes.max(submit).max(elapsed.unwrap_or(0)))
+        let is_step = |row: &_| {
+            cell(row, id)
+                .split_once('.')
+                .is_some_and(|(job, _)| ids.contains(job))
+        };
+        rows.retain(|(_, row)| {
+            row.iter().any(|cell| !cell.is_empty()) && *row != header && !is_step(row)
+        });
+        if let Some((line, _)) = rows
+            .iter()
+            .find(|(_, row)| row.len() <= nodes.max(submit).max(elapsed.unwrap_or(0)))
         {
             refuse!("line {line}: the row has too few cells"; "complete it or remove it");
         }
         let listed = rows.len();
         let needed = [Some(nodes), Some(submit), elapsed.or(end), start];
-        rows.retain(|(_, row)| needed.iter().flatten().all(|&column| !is_unset(cell(row, Some(column)))));
+        rows.retain(|(_, row)| {
+            needed
+                .iter()
+                .flatten()
+                .all(|&column| !is_unset(cell(row, Some(column))))
+        });
         let instants = |column| {
-            times::column(&rows.iter().map(|(line, row)| (*line, cell(row, column))).collect::<Vec<_>>())
+            times::column(
+                &rows
+                    .iter()
+                    .map(|(line, row)| (*line, cell(row, column)))
+                    .collect::<Vec<_>>(),
+            )
         };
         let submits = instants(Some(submit))?;
         let spans = if elapsed.is_some() {
             Vec::new()
         } else {
-            instants(end)?.into_iter().zip(instants(start)?).map(|(end, start)| end - start).collect()
+            instants(end)?
+                .into_iter()
+                .zip(instants(start)?)
+                .map(|(end, start)| end - start)
+                .collect()
         };
         let mut records = vec![None; listed - rows.len()];
         for (index, (line, row)) in rows.iter().enumerate() {
@@ -146,8 +212,12 @@ impl<'a> Table<'a> {
                 times::elapsed(cell(row, column), unit)
                     .ok_or_else(|| bad(column, "a length of time", "1-12:00:00"))
             };
-            let runtime = spans.get(index).map_or_else(|| time(elapsed, 1.0), |span| Ok(*span))?;
-            let duration = (!is_unset(cell(row, limit))).then(|| time(limit, 60.0)).transpose()?;
+            let runtime = spans
+                .get(index)
+                .map_or_else(|| time(elapsed, 1.0), |span| Ok(*span))?;
+            let duration = (!is_unset(cell(row, limit)))
+                .then(|| time(limit, 60.0))
+                .transpose()?;
             let nodes = node_count(cell(row, Some(nodes)))
                 .ok_or_else(|| bad(Some(nodes), "a number of nodes", "1024"))?;
             let name = Some(cell(row, id))
@@ -174,10 +244,15 @@ fn node_count(text: &str) -> Option<u64> {
             .filter(|number| *number >= 0.0)
             .map(|number| (number * 1024.0).round() as u64);
     }
-    let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
+    let whole = [".0", ".00", ",0", ",00"]
+        .iter()
+        .find_map(|zeros| text.strip_suffix(zeros))
+        .unwrap_or(text);
     let mut groups = whole.split([',', '.', ' ', '\u{a0}', '\'']);
     let first = groups.next()?;
     groups.try_fold(first.parse::<u64>().ok()?, |number, group| {
-        number.checked_mul(1000)?.checked_add(group.parse().ok().filter(|_| group.len() == 3)?)
+        number
+            .checked_mul(1000)?
+            .checked_add(group.parse().ok().filter(|_| group.len() == 3)?)
     })
 }

@@ -11,8 +11,10 @@ use warren_model::{Cluster, Result};
 
 /// Each text is a file, named after its place in the list.
 fn documents(prefix: &str, texts: &[&str]) -> Result<Vec<Document>> {
-    let parsed =
-        texts.iter().enumerate().map(|(index, text)| Document::parse(&format!("{prefix}{index}"), text));
+    let parsed = texts
+        .iter()
+        .enumerate()
+        .map(|(index, text)| Document::parse(&format!("{prefix}{index}"), text));
     Ok(parsed.collect::<Result<Vec<_>>>()?.concat())
 }
 

@@ -24,7 +24,11 @@ fn sets(data: &str, directive: &str) -> Result<String> {
             set.label,
             set.capacity.0,
             set.keys,
-            if set.access == Access::PreferLocal { " local" } else { "" }
+            if set.access == Access::PreferLocal {
+                " local"
+            } else {
+                ""
+            }
         )
     });
     Ok(sets.collect::<Vec<_>>().join("; ").replace("[]", ""))
@@ -33,7 +37,11 @@ fn sets(data: &str, directive: &str) -> Result<String> {
 #[test]
 fn block_storage_is_scaled_and_then_padded() {
     let xfs = |options: &str| {
-        sets(&format!("xfsStorage: {{{options}}}"), "#DW jobdw type=xfs capacity=1000KB name=data").unwrap()
+        sets(
+            &format!("xfsStorage: {{{options}}}"),
+            "#DW jobdw type=xfs capacity=1000KB name=data",
+        )
+        .unwrap()
     };
     assert_eq!(
         [
@@ -48,7 +56,10 @@ fn block_storage_is_scaled_and_then_padded() {
 #[test]
 fn lustre_has_the_targets_that_its_profile_chooses() {
     let lustre = |options: &str| {
-        sets(&format!("lustreStorage: {{{options}}}"), "jobdw type=lustre capacity=10KB name=data")
+        sets(
+            &format!("lustreStorage: {{{options}}}"),
+            "jobdw type=lustre capacity=10KB name=data",
+        )
     };
     let sized = "mdtOptions: {capacity: 2KB}, mgtMdtOptions: {capacity: 9KB}";
     assert_eq!(
@@ -61,7 +72,10 @@ fn lustre_has_the_targets_that_its_profile_chooses() {
         r#"ost 10000; mgtmdt 2000[""]"#
     );
     assert_eq!(
-        lustre(&format!("{sized}, mgtOptions: {{externalMgs: 'pool:shared'}}")).unwrap(),
+        lustre(&format!(
+            "{sized}, mgtOptions: {{externalMgs: 'pool:shared'}}"
+        ))
+        .unwrap(),
         "ost 10000; mdt 2000"
     );
     assert_eq!(
@@ -81,7 +95,10 @@ fn lustre_has_the_targets_that_its_profile_chooses() {
 fn directives_are_held_to_the_ruleset() {
     let faults = [
         ("jobdw type=xfs name=data", "needs capacity"),
-        ("jobdw type=ext4 capacity=1GB name=data", "not a file system type"),
+        (
+            "jobdw type=ext4 capacity=1GB name=data",
+            "not a file system type",
+        ),
         ("jobdw type=xfs capacity=0GB name=data", "zero"),
         ("jobdw type=xfs capacity=1GB name=Data", "as a name"),
         ("jobdw type=xfs capacity=1GB name=data name=more", "twice"),
@@ -98,6 +115,9 @@ fn directives_are_held_to_the_ruleset() {
         ("smal", "presets"),
     ];
     for (directive, told) in faults {
-        assert!(sets("", directive).unwrap_err().problem.contains(told), "{directive}");
+        assert!(
+            sets("", directive).unwrap_err().problem.contains(told),
+            "{directive}"
+        );
     }
 }

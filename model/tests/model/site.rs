@@ -6,8 +6,7 @@ use warren_model::load::Document;
 use warren_model::overview::Overview;
 use warren_model::{Bytes, Cluster, Sources};
 
-const R: &str =
-    "{version: 1, execution: {R_lite: [{rank: 0-3, children: {core: 0-7}}], nodelist: ['n[0-2]', r0]}}";
+const R: &str = "{version: 1, execution: {R_lite: [{rank: 0-3, children: {core: 0-7}}], nodelist: ['n[0-2]', r0]}}";
 const MAPPING: &str = "rabbits: {r0: {capacity: 1000GiB, hostlist: 'n[0-1,9]'}}";
 
 fn servers(name: &str, label: &str, gib: u64, more: &str) -> String {
@@ -25,17 +24,25 @@ fn storage(status: &str) -> String {
 /// The free GiB of the one rabbit: now, and once jobs have ended.
 fn free(cluster: &[&str], busy: &[&str]) -> (u64, u64) {
     let cluster = load(&[&[R, MAPPING], cluster].concat(), busy).unwrap();
-    [&cluster, &cluster.idle()].map(|cluster| cluster.usable_bytes().holds(Bytes::GIB)).into()
+    [&cluster, &cluster.idle()]
+        .map(|cluster| cluster.usable_bytes().holds(Bytes::GIB))
+        .into()
 }
 
 fn overview(cluster: &Cluster) -> serde_json::Value {
-    serde_json::to_value(Overview::of(cluster, &cluster.machine.chassis.indices().collect::<Vec<_>>()))
-        .unwrap()
+    serde_json::to_value(Overview::of(
+        cluster,
+        &cluster.machine.chassis.indices().collect::<Vec<_>>(),
+    ))
+    .unwrap()
 }
 
 #[test]
 fn a_mapping_is_net_of_all_but_flux_jobs() {
-    let (job, system) = (servers("fluxjob-1-0", "xfs", 100, ""), servers("system", "xfs", 30, ""));
+    let (job, system) = (
+        servers("fluxjob-1-0", "xfs", 100, ""),
+        servers("system", "xfs", 30, ""),
+    );
     assert_eq!(free(&[&job, &system], &[]), (900, 1000));
     assert_eq!(free(&[&job, &job], &[&job]), (900, 1000));
     assert_eq!(free(&[&job], &[&system]), (870, 1000));
@@ -43,17 +50,29 @@ fn a_mapping_is_net_of_all_but_flux_jobs() {
 
 #[test]
 fn a_storage_outranks_a_mapping_and_is_not_charged_twice() {
-    let (job, system) = (servers("fluxjob-1-0", "xfs", 100, ""), servers("system", "xfs", 30, ""));
+    let (job, system) = (
+        servers("fluxjob-1-0", "xfs", 100, ""),
+        servers("system", "xfs", 30, ""),
+    );
     let with_drives = |gib: u64| {
-        storage(&format!("capacity: {gib}GiB, devices: [{{capacity: 400GiB}}, {{capacity: 400GiB}}]"))
+        storage(&format!(
+            "capacity: {gib}GiB, devices: [{{capacity: 400GiB}}, {{capacity: 400GiB}}]"
+        ))
     };
     assert_eq!(free(&[&with_drives(670), &job, &system], &[]), (670, 770));
     assert_eq!(free(&[&with_drives(800), &job, &system], &[]), (670, 770));
     assert_eq!(free(&[&with_drives(500), &job], &[&system]), (470, 800));
     assert_eq!(free(&[&storage("capacity: 500GiB"), &job], &[]), (400, 500));
-    assert_eq!(free(&[&storage("capacity: 0").replace("Ready", "Degraded")], &[]), (0, 1000));
     assert_eq!(
-        free(&[&storage("capacity: 500GiB").replace("status: {", "spec: {state: Disabled}, status: {")], &[]),
+        free(&[&storage("capacity: 0").replace("Ready", "Degraded")], &[]),
+        (0, 1000)
+    );
+    assert_eq!(
+        free(
+            &[&storage("capacity: 500GiB")
+                .replace("status: {", "spec: {state: Disabled}, status: {")],
+            &[]
+        ),
         (0, 500)
     );
 }
@@ -61,7 +80,8 @@ fn a_storage_outranks_a_mapping_and_is_not_charged_twice() {
 #[test]
 fn keys_come_from_the_owning_breakdown() {
     let keys = |files: &[&str]| {
-        overview(&load(&[&[R, MAPPING], files].concat(), &[]).unwrap())["rabbits"][0]["keys"].clone()
+        overview(&load(&[&[R, MAPPING], files].concat(), &[]).unwrap())["rabbits"][0]["keys"]
+            .clone()
     };
     let breakdown = "{kind: DirectiveBreakdown, metadata: {name: owner}, status: {storage: {allocationSets: [{allocationStrategy: AllocateAcrossServers, label: mgtmdt, minimumCapacity: 5, constraints: {colocation: [{type: exclusive, key: ''}]}}]}}}";
     let labelled = servers(
@@ -70,10 +90,18 @@ fn keys_come_from_the_owning_breakdown() {
         5,
         ", labels: {dws.cray.hpe.com/owner.kind: DirectiveBreakdown, dws.cray.hpe.com/owner.name: owner}",
     );
-    let referenced =
-        servers("a", "mgtmdt", 5, ", ownerReferences: [{kind: DirectiveBreakdown, name: owner}]");
+    let referenced = servers(
+        "a",
+        "mgtmdt",
+        5,
+        ", ownerReferences: [{kind: DirectiveBreakdown, name: owner}]",
+    );
     assert_eq!(
-        [keys(&[&labelled, breakdown]), keys(&[&referenced, breakdown]), keys(&[&referenced])],
+        [
+            keys(&[&labelled, breakdown]),
+            keys(&[&referenced, breakdown]),
+            keys(&[&referenced])
+        ],
         [json!([""]), json!([""]), json!(["lustre-mgt"])]
     );
 }
@@ -108,7 +136,12 @@ fn real_conflicts_name_both_files() {
         [&storage("capacity: 1"), &storage("capacity: 2")],
     ]
     .map(|files| load(&files, &[]).unwrap_err().file);
-    assert!(conflicts.iter().all(|files| files == "cluster0 and cluster1"), "{conflicts:?}");
+    assert!(
+        conflicts
+            .iter()
+            .all(|files| files == "cluster0 and cluster1"),
+        "{conflicts:?}"
+    );
 }
 
 #[test]
@@ -129,7 +162,10 @@ fn topology_and_graphs_give_the_inside_of_nodes() {
         ("memory", "/c/n0/socket0/memory1"),
     ];
     assert_eq!(
-        inside(&json!({ "graph": { "nodes": nodes.map(|(kind, path)| vertex(kind, path)) } }).to_string()),
+        inside(
+            &json!({ "graph": { "nodes": nodes.map(|(kind, path)| vertex(kind, path)) } })
+                .to_string()
+        ),
         "1 socket, 1 core, 3.73 GiB of memory"
     );
 }
@@ -139,14 +175,27 @@ fn a_dump_reads_the_same_however_it_was_saved() {
     let original = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/site");
     let expected = overview(&Sources::of(original).load().unwrap().cluster);
     let as_json = |name: &str, text: &str| {
-        Document::parse(name, text).unwrap().into_iter().map(|document| document.value).collect::<Vec<_>>()
+        Document::parse(name, text)
+            .unwrap()
+            .into_iter()
+            .map(|document| document.value)
+            .collect::<Vec<_>>()
     };
     type Spelling<'a> = &'a dyn Fn(&str, &str) -> Vec<u8>;
     let spellings: [Spelling; 5] = [
         &|_, text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         // What `>` writes in Windows PowerShell.
-        &|_, text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        &|name, text| json!({ "kind": "List", "items": as_json(name, text) }).to_string().into(),
+        &|_, text| {
+            format!("\u{feff}{text}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect()
+        },
+        &|name, text| {
+            json!({ "kind": "List", "items": as_json(name, text) })
+                .to_string()
+                .into()
+        },
         &|name, text| {
             as_json(name, text)
                 .iter()
@@ -166,11 +215,18 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         for name in ["R.json", "flux.toml", "servers.yaml", "storages.yaml"] {
             std::fs::write(
                 folder.path().join(name),
-                spell(name, &std::fs::read_to_string(format!("{original}/{name}")).unwrap()),
+                spell(
+                    name,
+                    &std::fs::read_to_string(format!("{original}/{name}")).unwrap(),
+                ),
             )
             .unwrap();
         }
         let loaded = Sources::of(folder.path().to_str().unwrap()).load();
-        assert_eq!(overview(&loaded.unwrap().cluster), expected, "spelling {index}");
+        assert_eq!(
+            overview(&loaded.unwrap().cluster),
+            expected,
+            "spelling {index}"
+        );
     }
 }

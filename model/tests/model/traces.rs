@@ -7,7 +7,14 @@ fn jobs(text: &str) -> warren_model::Result<Vec<Job>> {
     let records = Trace::parse("trace", text, None)?.records;
     Ok(records
         .iter()
-        .map(|record| (record.nodes, record.submit - records[0].submit, record.runtime, record.duration))
+        .map(|record| {
+            (
+                record.nodes,
+                record.submit - records[0].submit,
+                record.runtime,
+                record.duration,
+            )
+        })
         .collect())
 }
 
@@ -27,7 +34,10 @@ fn every_format_gives_the_same_jobs() {
     for trace in traces {
         assert_eq!(
             jobs(trace).unwrap(),
-            [(2048, 0.0, 90.0, Some(129_600.0)), (2, 86_400.0, 3600.0, None)],
+            [
+                (2048, 0.0, 90.0, Some(129_600.0)),
+                (2, 86_400.0, 3600.0, None)
+            ],
             "{trace}"
         );
     }
@@ -36,12 +46,28 @@ fn every_format_gives_the_same_jobs() {
 #[test]
 fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
     let faults = [
-        ("Submit,NNodes,Elapsed\n01/02/2024 10:00,1,60\n", "line 2", "day or the month"),
-        ("title\nSubmit,NNodes,Elapsed\n0,1,60\n5,many,60\n", "line 4", "number of nodes"),
-        ("Submit,NNodes,Elapsed\n45365.375,1,60\n", "line 2", "count of days"),
+        (
+            "Submit,NNodes,Elapsed\n01/02/2024 10:00,1,60\n",
+            "line 2",
+            "day or the month",
+        ),
+        (
+            "title\nSubmit,NNodes,Elapsed\n0,1,60\n5,many,60\n",
+            "line 4",
+            "number of nodes",
+        ),
+        (
+            "Submit,NNodes,Elapsed\n45365.375,1,60\n",
+            "line 2",
+            "count of days",
+        ),
         ("Submit,NNodes,Elapsed\n", "", "no job"),
         ("Submit,NCPUS,Elapsed\n0,1,60\n", "line 1", "lacks a column"),
-        ("; header\n1 0 0 5 1 -1 -1 1 5\n2 0 0 five 1 -1 -1 1 5\n", "line 3", "not a job"),
+        (
+            "; header\n1 0 0 5 1 -1 -1 1 5\n2 0 0 five 1 -1 -1 1 5\n",
+            "line 3",
+            "not a job",
+        ),
     ];
     for (trace, line, told) in faults {
         let error = jobs(trace).unwrap_err().to_string();

@@ -29,17 +29,36 @@ pub fn causes(against: &Cluster, request: &Request, deadline: Deadline) -> Why {
 
 fn blame(cluster: &Cluster, request: &Request, deadline: Deadline) -> (Why, Vec<Atom>) {
     let Ok(Some(demand)) = request.least_demand(cluster) else {
-        return (Why { causes: vec![indivisible()], ..Why::default() }, Vec::new());
+        return (
+            Why {
+                causes: vec![indivisible()],
+                ..Why::default()
+            },
+            Vec::new(),
+        );
     };
     if let Some(refusal) = demand.refusals.first() {
-        return (Why { causes: vec![refusal.clone()], ..Why::default() }, Vec::new());
+        return (
+            Why {
+                causes: vec![refusal.clone()],
+                ..Why::default()
+            },
+            Vec::new(),
+        );
     }
     let trial = Trial::new(cluster, request, &demand, deadline);
     let (blamed, complete) = trial.irreducible();
     let mut causes: Vec<Cause> = causes::describe(&trial, &blamed);
     causes.extend(causes.is_empty().then(indivisible));
     causes.sort_by_key(|cause| cause.constraint);
-    (Why { causes, fixes: Vec::new(), incomplete: !complete }, blamed)
+    (
+        Why {
+            causes,
+            fixes: Vec::new(),
+            incomplete: !complete,
+        },
+        blamed,
+    )
 }
 
 /// How many combinations of allocation counts one probe may try. Right at the limit, proving that

@@ -12,13 +12,27 @@ use warren_model::request::{Aim, CHUNKS};
 use warren_model::syntax::{counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
 
-pub fn notes(cluster: &Cluster, request: &Request, found: &Found, deadline: Deadline) -> Vec<String> {
+pub fn notes(
+    cluster: &Cluster,
+    request: &Request,
+    found: &Found,
+    deadline: Deadline,
+) -> Vec<String> {
     let mut notes = profiles(&found.demand.file_systems);
     if request.as_flux.is_none() {
         let mut hosts: BTreeMap<ChassisId, u64> = BTreeMap::new();
-        let nodes = found.placement.nodes.iter().flatten().map(|seat| seat.node).sorted().dedup();
+        let nodes = found
+            .placement
+            .nodes
+            .iter()
+            .flatten()
+            .map(|seat| seat.node)
+            .sorted()
+            .dedup();
         nodes.for_each(|node| {
-            *hosts.entry(cluster.machine.nodes[node].chassis).or_default() += u64::from(cluster.is_idle(node))
+            *hosts
+                .entry(cluster.machine.nodes[node].chassis)
+                .or_default() += u64::from(cluster.is_idle(node))
         });
         (0..found.demand.sets.len()).for_each(|set| notes.extend(on_set(found, set, &hosts)));
         notes.extend(stranded(cluster, found, &hosts));
@@ -30,7 +44,10 @@ pub fn notes(cluster: &Cluster, request: &Request, found: &Found, deadline: Dead
 
 /// Which profile each directive was broken down with.
 pub fn profiles(systems: &[FileSystem]) -> Vec<String> {
-    let used = systems.iter().filter_map(|system| system.profile.as_ref()).unique();
+    let used = systems
+        .iter()
+        .filter_map(|system| system.profile.as_ref())
+        .unique();
     let users = |profile| {
         systems
             .iter()
@@ -38,15 +55,21 @@ pub fn profiles(systems: &[FileSystem]) -> Vec<String> {
             .map(FileSystem::title)
             .join(", ")
     };
-    used.map(|profile| format!("{}: broken down with {profile}", users(profile))).collect()
+    used.map(|profile| format!("{}: broken down with {profile}", users(profile)))
+        .collect()
 }
 
 fn on_set(found: &Found, index: usize, hosts: &BTreeMap<ChassisId, u64>) -> Vec<String> {
-    let (set, layout, title) =
-        (&found.demand.sets[index], &found.placement.sets[index], set_title(&found.demand, index));
+    let (set, layout, title) = (
+        &found.demand.sets[index],
+        &found.placement.sets[index],
+        set_title(&found.demand, index),
+    );
     let count: u64 = layout.counts.iter().map(|(_, count)| count).sum();
     let mut notes = Vec::new();
-    if let (Some(Sizing { lo, hi, wanted }), Strategy::Across { scale, .. }) = (layout.sizing, set.strategy) {
+    if let (Some(Sizing { lo, hi, wanted }), Strategy::Across { scale, .. }) =
+        (layout.sizing, set.strategy)
+    {
         let outcome = if count == wanted {
             String::new()
         } else {
@@ -73,10 +96,17 @@ fn on_set(found: &Found, index: usize, hosts: &BTreeMap<ChassisId, u64>) -> Vec<
             Access::PreferLocal => "no more fit on the job's own rabbits".into(),
             _ => "the set may lie on any rabbit".into(),
         };
-        notes.push(format!("{title}: {} of {} remote, since {reason}", grouped(remote), grouped(count)));
+        notes.push(format!(
+            "{title}: {} of {} remote, since {reason}",
+            grouped(remote),
+            grouped(count)
+        ));
     }
-    let asked =
-        if matches!(set.strategy, Strategy::Across { .. }) { set.capacity } else { set.capacity * count };
+    let asked = if matches!(set.strategy, Strategy::Across { .. }) {
+        set.capacity
+    } else {
+        set.capacity * count
+    };
     if layout.size == set.floor && layout.size * count > asked {
         notes.push(format!(
             "{title}: {} more than asked for, since no allocation is below {}",
@@ -114,15 +144,29 @@ fn stranded(cluster: &Cluster, found: &Found, hosts: &BTreeMap<ChassisId, u64>) 
 }
 
 /// Equal shares can force many more parents than shares that differ by one.
-fn balanced(cluster: &Cluster, request: &Request, found: &Found, deadline: Deadline) -> Option<String> {
+fn balanced(
+    cluster: &Cluster,
+    request: &Request,
+    found: &Found,
+    deadline: Deadline,
+) -> Option<String> {
     let at = request
         .choices()
         .iter()
         .position(|choice| choice.aim == Aim::Parents && !choice.balanced)
         .filter(|_| !request.spread)?;
-    let other =
-        Search::new(cluster, &request.balanced()?, Terms::new(Effort::Any, deadline)).run().found()?;
-    let (equal, fewer, kind) = (found.values[at], *other.values.get(at)?, &request.choices()[at].kind);
+    let other = Search::new(
+        cluster,
+        &request.balanced()?,
+        Terms::new(Effort::Any, deadline),
+    )
+    .run()
+    .found()?;
+    let (equal, fewer, kind) = (
+        found.values[at],
+        *other.values.get(at)?,
+        &request.choices()[at].kind,
+    );
     (2 * fewer <= equal).then(|| {
         format!(
             "equal shares take {}; with balanced: true on that parent, {} would do",
@@ -132,19 +176,26 @@ fn balanced(cluster: &Cluster, request: &Request, found: &Found, deadline: Deadl
     })
 }
 
-fn under_flux(cluster: &Cluster, request: &Request, found: &Found, deadline: Deadline) -> Option<String> {
+fn under_flux(
+    cluster: &Cluster,
+    request: &Request,
+    found: &Found,
+    deadline: Deadline,
+) -> Option<String> {
     let mut request = request.clone();
     request.as_flux = Some(CHUNKS);
-    let attempt = |cluster: &Cluster| Search::new(cluster, &request, Terms::new(Effort::Any, deadline)).run();
+    let attempt =
+        |cluster: &Cluster| Search::new(cluster, &request, Terms::new(Effort::Any, deadline)).run();
     // Flux has no way to ask for storage alone, so there is nothing to compare.
     if found.demand.nodes.is_empty() || !attempt(cluster).is_no() {
         return None;
     }
     match attempt(&cluster.idle()) {
         Attempt::No => Some("today's Flux would refuse this job; --as-flux says why".into()),
-        Attempt::Fits(..) => {
-            Some("today's Flux would refuse to start this job now, and queue it; --as-flux says why".into())
-        }
+        Attempt::Fits(..) => Some(
+            "today's Flux would refuse to start this job now, and queue it; --as-flux says why"
+                .into(),
+        ),
         Attempt::Unknown => None,
     }
 }

@@ -50,8 +50,20 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request, demand: &'a Demand, deadline: Deadline) -> Self {
-        Self { cluster, request, demand, balanced: request.balanced(), states: Default::default(), deadline }
+    pub fn new(
+        cluster: &'a Cluster,
+        request: &'a Request,
+        demand: &'a Demand,
+        deadline: Deadline,
+    ) -> Self {
+        Self {
+            cluster,
+            request,
+            demand,
+            balanced: request.balanced(),
+            states: Default::default(),
+            deadline,
+        }
     }
 
     /// Every requirement, in the order that they are dropped: what remains is then the plainest cause.
@@ -60,59 +72,97 @@ impl<'a> Trial<'a> {
         let mut atoms = vec![Atom::Health];
         atoms.extend(self.cluster.site.max_allocations.map(|_| Atom::Cap));
         atoms.extend(
-            (!demand.sets.iter().filter_map(|set| set.target).all_unique()).then_some(Atom::OneTarget),
+            (!demand.sets.iter().filter_map(|set| set.target).all_unique())
+                .then_some(Atom::OneTarget),
         );
         for (index, set) in demand.sets.iter().enumerate().rev() {
             let facets = [
                 (Facet::Labels, !set.labels.is_empty()),
                 (Facet::Keys, !set.keys.is_empty()),
-                (Facet::Location, set.access == Access::Physical && is_counted(set)),
-                (Facet::Count, matches!(set.strategy, Strategy::Across { count: Some(_), .. })),
+                (
+                    Facet::Location,
+                    set.access == Access::Physical && is_counted(set),
+                ),
+                (
+                    Facet::Count,
+                    matches!(set.strategy, Strategy::Across { count: Some(_), .. }),
+                ),
                 (Facet::Capacity, true),
                 // It remains only where the set is in the way at any size.
-                (Facet::Location, matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer)),
+                (
+                    Facet::Location,
+                    matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer),
+                ),
             ];
-            atoms
-                .extend(facets.into_iter().filter(|(_, has)| *has).map(|(facet, _)| Atom::Set(index, facet)));
+            atoms.extend(
+                facets
+                    .into_iter()
+                    .filter(|(_, has)| *has)
+                    .map(|(facet, _)| Atom::Set(index, facet)),
+            );
         }
         atoms.extend(
-            (0..demand.mounts.len()).map(Atom::Mount).chain((0..demand.filters.len()).map(Atom::Filter)),
+            (0..demand.mounts.len())
+                .map(Atom::Mount)
+                .chain((0..demand.filters.len()).map(Atom::Filter)),
         );
-        atoms.extend((!demand.groups.is_empty() || self.balanced.is_some()).then_some(Atom::Uniformity));
+        atoms.extend(
+            (!demand.groups.is_empty() || self.balanced.is_some()).then_some(Atom::Uniformity),
+        );
         atoms.extend([Atom::Shape, Atom::Nodes]);
         atoms
     }
 
     /// The machine as the kept requirements see it.
     pub fn state(&self, kept: &[Atom]) -> &Cluster {
-        let [health, nodes, cap] = [Atom::Health, Atom::Nodes, Atom::Cap].map(|atom| kept.contains(&atom));
-        self.states[usize::from(health) | usize::from(nodes) << 1 | usize::from(cap) << 2].get_or_init(|| {
-            let cluster = if health { self.cluster.clone() } else { self.cluster.repaired() };
-            let mut cluster = if nodes { cluster } else { cluster.vacated() };
-            if !cap && cluster.site.max_allocations.is_some() {
-                Arc::make_mut(&mut cluster.site).max_allocations = None;
-            }
-            cluster
-        })
+        let [health, nodes, cap] =
+            [Atom::Health, Atom::Nodes, Atom::Cap].map(|atom| kept.contains(&atom));
+        self.states[usize::from(health) | usize::from(nodes) << 1 | usize::from(cap) << 2]
+            .get_or_init(|| {
+                let cluster = if health {
+                    self.cluster.clone()
+                } else {
+                    self.cluster.repaired()
+                };
+                let mut cluster = if nodes { cluster } else { cluster.vacated() };
+                if !cap && cluster.site.max_allocations.is_some() {
+                    Arc::make_mut(&mut cluster.site).max_allocations = None;
+                }
+                cluster
+            })
     }
 
     pub fn attempt(&self, kept: &[Atom]) -> Attempt<()> {
-        let request =
-            self.balanced.as_ref().filter(|_| !kept.contains(&Atom::Uniformity)).unwrap_or(self.request);
+        let request = self
+            .balanced
+            .as_ref()
+            .filter(|_| !kept.contains(&Atom::Uniformity))
+            .unwrap_or(self.request);
         let relax = |demand: &mut Demand| keep_only(demand, kept);
         // A requirement is kept if these do not settle whether it is needed.
         let tries = 10 * super::tries(self.state(kept));
-        Search::new(self.state(kept), request, Terms { tries, ..Terms::new(Effort::Any, self.deadline) })
-            .relaxed(&relax)
-            .run()
-            .map(drop)
+        Search::new(
+            self.state(kept),
+            request,
+            Terms {
+                tries,
+                ..Terms::new(Effort::Any, self.deadline)
+            },
+        )
+        .relaxed(&relax)
+        .run()
+        .map(drop)
     }
 
     /// Requirements that cannot hold together, and whether each is proven to be needed.
     pub fn irreducible(&self) -> (Vec<Atom>, bool) {
         let (mut kept, mut complete) = (self.atoms(), true);
         let mut drop_all = |kept: &mut Vec<Atom>, test: &dyn Fn(&Atom) -> bool| {
-            let rest = kept.iter().copied().filter(|atom| !test(atom)).collect_vec();
+            let rest = kept
+                .iter()
+                .copied()
+                .filter(|atom| !test(atom))
+                .collect_vec();
             match (rest.len() < kept.len()).then(|| self.attempt(&rest)) {
                 Some(Attempt::No) => *kept = rest,
                 Some(Attempt::Unknown) => complete = false,
@@ -122,11 +172,16 @@ impl<'a> Trial<'a> {
         // Most refusals have nothing to do with most sets.
         drop_all(&mut kept, &|atom| matches!(atom, Atom::Set(..)));
         for set in (0..self.demand.sets.len()).rev() {
-            drop_all(&mut kept, &|atom| matches!(atom, Atom::Set(of, _) if *of == set));
+            drop_all(
+                &mut kept,
+                &|atom| matches!(atom, Atom::Set(of, _) if *of == set),
+            );
         }
         loop {
             let before = kept.clone();
-            before.iter().for_each(|&dropped| drop_all(&mut kept, &|atom| *atom == dropped));
+            before
+                .iter()
+                .for_each(|&dropped| drop_all(&mut kept, &|atom| *atom == dropped));
             if kept == before {
                 break;
             }
@@ -147,12 +202,20 @@ pub(super) fn keep_only(demand: &mut Demand, kept: &[Atom]) {
     demand.mounts.retain(|_| mount());
     keep_sets(demand, kept);
     if !keeps(Atom::Uniformity) {
-        let instances = (0..demand.groups.len()).map(|need| demand.instances(Some(need))).collect_vec();
+        let instances = (0..demand.groups.len())
+            .map(|need| demand.instances(Some(need)))
+            .collect_vec();
         let lift = |parent: &mut Option<usize>, count: &mut u64| {
             *count = count.saturating_mul(parent.take().map_or(1, |parent| instances[parent]))
         };
-        demand.nodes.iter_mut().for_each(|need| lift(&mut need.parent, &mut need.count));
-        demand.pools.iter_mut().for_each(|need| lift(&mut need.parent, &mut need.amount));
+        demand
+            .nodes
+            .iter_mut()
+            .for_each(|need| lift(&mut need.parent, &mut need.count));
+        demand
+            .pools
+            .iter_mut()
+            .for_each(|need| lift(&mut need.parent, &mut need.amount));
         demand.groups.clear();
         demand
             .sets
@@ -179,9 +242,10 @@ pub(super) fn keep_only(demand: &mut Demand, kept: &[Atom]) {
 
 fn keep_sets(demand: &mut Demand, kept: &[Atom]) {
     let sets = std::mem::take(&mut demand.sets).into_iter().enumerate();
-    for (index, mut set) in
-        sets.filter(|(index, _)| kept.iter().any(|atom| matches!(atom, Atom::Set(of, _) if of == index)))
-    {
+    for (index, mut set) in sets.filter(|(index, _)| {
+        kept.iter()
+            .any(|atom| matches!(atom, Atom::Set(of, _) if of == index))
+    }) {
         let drops = |facet| !kept.contains(&Atom::Set(index, facet));
         if drops(Facet::Labels) {
             set.labels = Arc::default();

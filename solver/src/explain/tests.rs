@@ -13,7 +13,13 @@ use warren_model::plan::{Change, Fix};
 use warren_model::{Cluster, Status};
 
 fn fits(cluster: &Cluster, job: &Job) -> bool {
-    Search::new(cluster, &job.request(cluster), Terms::new(Effort::Any, Deadline::NEVER)).run().fits()
+    Search::new(
+        cluster,
+        &job.request(cluster),
+        Terms::new(Effort::Any, Deadline::NEVER),
+    )
+    .run()
+    .fits()
 }
 
 #[test]
@@ -23,7 +29,11 @@ fn the_causes_cannot_hold_together_but_all_but_one_can() {
         let (cluster, job) = (draw.site(4).cluster(), draw.job(seed % 2 == 0, 3));
         let request = job.request(&cluster);
         let plan = solve(&cluster, &request, &Options::default()).unwrap();
-        let against = if plan.status == Status::Never { cluster.idle() } else { cluster };
+        let against = if plan.status == Status::Never {
+            cluster.idle()
+        } else {
+            cluster
+        };
         let (why, demand) = (plan.why?, request.least_demand(&against).unwrap()?);
         let trial = Trial::new(&against, &request, &demand, Deadline::NEVER);
         let (blamed, complete) = trial.irreducible();
@@ -40,10 +50,23 @@ fn the_causes_cannot_hold_together_but_all_but_one_can() {
                 .all(|rest| trial.attempt(&rest).fits()),
             "seed {seed}"
         );
-        Some(why.causes.iter().map(|cause| cause.constraint).collect_vec())
+        Some(
+            why.causes
+                .iter()
+                .map(|cause| cause.constraint)
+                .collect_vec(),
+        )
     };
-    let kinds: Vec<_> = (0..1500).into_par_iter().filter_map(case).flatten().collect();
-    assert_eq!(kinds.into_iter().unique().count(), 11, "some kind of cause never came up");
+    let kinds: Vec<_> = (0..1500)
+        .into_par_iter()
+        .filter_map(case)
+        .flatten()
+        .collect();
+    assert_eq!(
+        kinds.into_iter().unique().count(),
+        11,
+        "some kind of cause never came up"
+    );
 }
 
 /// The job as the user would write it with `value` in place of what the fix changes.
@@ -54,8 +77,13 @@ fn rewritten(job: &Job, fix: &Fix, value: u64) -> Option<Job> {
         .file_systems
         .iter_mut()
         .enumerate()
-        .flat_map(|(system, sets)| sets.iter_mut().map(move |set| (title(system, set.label), set)));
-    let named = sets.find(|(title, _)| fix.message.contains(title)).map(|(_, set)| set);
+        .flat_map(|(system, sets)| {
+            sets.iter_mut()
+                .map(move |set| (title(system, set.label), set))
+        });
+    let named = sets
+        .find(|(title, _)| fix.message.contains(title))
+        .map(|(_, set)| set);
     match (fix.change, &mut job.trees[0]) {
         (Change::Capacity, _) => named?.bytes = value,
         (Change::Count, _) => named?.strategy = Strategy::Count(value),
@@ -73,11 +101,16 @@ fn each_fix_fits_and_one_step_beyond_it_does_not() {
     let case = |seed| {
         let mut draw = Draw::new(seed);
         let (cluster, job) = (draw.site(4).cluster(), draw.job(false, 2));
-        let why =
-            solve(&cluster, &job.request(&cluster), &Options::default()).unwrap().why.unwrap_or_default();
+        let why = solve(&cluster, &job.request(&cluster), &Options::default())
+            .unwrap()
+            .why
+            .unwrap_or_default();
         let verified = why.fixes.iter().filter_map(|fix| {
             let value = fix.value.as_u64().unwrap_or(0);
-            assert!(fits(&cluster, &rewritten(&job, fix, value)?), "seed {seed}: {fix:?}");
+            assert!(
+                fits(&cluster, &rewritten(&job, fix, value)?),
+                "seed {seed}: {fix:?}"
+            );
             let beyond = match fix.change {
                 Change::Capacity => value + GIB,
                 Change::Nodes | Change::Total => value + 1,
@@ -92,7 +125,13 @@ fn each_fix_fits_and_one_step_beyond_it_does_not() {
         verified.collect_vec()
     };
     let changes: Vec<_> = (0..1500).into_par_iter().flat_map_iter(case).collect();
-    for change in [Change::Capacity, Change::Nodes, Change::Total, Change::Count, Change::Constraints] {
+    for change in [
+        Change::Capacity,
+        Change::Nodes,
+        Change::Total,
+        Change::Count,
+        Change::Constraints,
+    ] {
         assert!(changes.contains(&change), "no fix changed the {change:?}");
     }
 }

@@ -24,9 +24,16 @@ pub(super) struct Available {
 }
 
 /// Orders rabbits for allocations that may go anywhere: first those whose space free nodes need least.
-pub(super) fn by_need(survey: &Survey<'_>, job: usize, chassis: ChassisId) -> (Reverse<u64>, ChassisId) {
+pub(super) fn by_need(
+    survey: &Survey<'_>,
+    job: usize,
+    chassis: ChassisId,
+) -> (Reverse<u64>, ChassisId) {
     (
-        Reverse(survey.stocks[job][chassis].free.0 / (2 * u64::from(survey.cluster.state(chassis).idle) + 1)),
+        Reverse(
+            survey.stocks[job][chassis].free.0
+                / (2 * u64::from(survey.cluster.state(chassis).idle) + 1),
+        ),
         chassis,
     )
 }
@@ -44,8 +51,16 @@ impl Formulation<'_> {
         };
         let mut available = Available {
             nodes: vec![Vec::new(); self.survey.leaves.len()],
-            groups: self.supplies.iter().map(|supply| supply.groups.iter().map(chosen).collect()).collect(),
-            allocations: self.tasks.iter().map(|task| vec![Vec::new(); task.allots.len()]).collect(),
+            groups: self
+                .supplies
+                .iter()
+                .map(|supply| supply.groups.iter().map(chosen).collect())
+                .collect(),
+            allocations: self
+                .tasks
+                .iter()
+                .map(|task| vec![Vec::new(); task.allots.len()])
+                .collect(),
         };
         match &self.chassis {
             Chassis::Pooled(blocks) => self.name_blocks(blocks, &value, &mut available),
@@ -64,7 +79,9 @@ impl Formulation<'_> {
     fn nodes_by_fit(&self, chassis: ChassisId) -> Vec<(NodeId, usize)> {
         let (cluster, mut nodes) = (self.survey.cluster, self.survey.nodes(chassis));
         if cluster.state(chassis).irregular > 0 {
-            nodes.sort_by_key(|&(node, _)| Reverse(cluster.held_share(node).map(|held| held.cores.len())));
+            nodes.sort_by_key(|&(node, _)| {
+                Reverse(cluster.held_share(node).map(|held| held.cores.len()))
+            });
         }
         nodes
     }
@@ -73,8 +90,10 @@ impl Formulation<'_> {
         let survey = self.survey;
         let mut named: Vec<(ChassisId, &Block)> = Vec::new();
         let mut open: BTreeMap<(Scope, usize), Vec<NodeId>> = BTreeMap::new();
-        for class in
-            blocks.classes.iter().filter(|class| class.blocks.iter().any(|block| value(block.column) > 0))
+        for class in blocks
+            .classes
+            .iter()
+            .filter(|class| class.blocks.iter().any(|block| value(block.column) > 0))
         {
             let mut members = class.members.clone();
             for hosting in [true, false] {
@@ -86,7 +105,9 @@ impl Formulation<'_> {
                 match (used.is_empty(), hosting) {
                     (true, _) => continue,
                     (_, true) => members.sort_by_cached_key(|&chassis| survey.looseness(chassis)),
-                    (_, false) => members.sort_by_cached_key(|&chassis| by_need(survey, 0, chassis)),
+                    (_, false) => {
+                        members.sort_by_cached_key(|&chassis| by_need(survey, 0, chassis))
+                    }
                 }
                 for block in used {
                     let taken = members.drain(..value(block.column) as usize).collect_vec();
@@ -103,7 +124,15 @@ impl Formulation<'_> {
                 .zip(&mut available.allocations[0])
                 .filter(|(count, _)| **count > 0)
                 .for_each(|(&count, on)| on.push((chassis, count)));
-            let Some(Offer::Fixed { item, instances, leaf, nodes }) = block.offer else { continue };
+            let Some(Offer::Fixed {
+                item,
+                instances,
+                leaf,
+                nodes,
+            }) = block.offer
+            else {
+                continue;
+            };
             let mut left = instances;
             if let (super::Item::Group(need), Some(group)) =
                 (item, survey.cluster.machine.chassis[chassis].group)
@@ -123,7 +152,13 @@ impl Formulation<'_> {
             }
         }
         for ((scope, class), nodes) in open {
-            self.apply_patterns(class, &blocks.patterns[&(scope, class)], nodes, value, available);
+            self.apply_patterns(
+                class,
+                &blocks.patterns[&(scope, class)],
+                nodes,
+                value,
+                available,
+            );
         }
     }
 
@@ -136,15 +171,21 @@ impl Formulation<'_> {
         open: &mut BTreeMap<(Scope, usize), Vec<NodeId>>,
     ) {
         let (survey, mut dealt) = (self.survey, 0);
-        for &((scope, class), column) in
-            block.nodes.iter().sorted_by_key(|((_, class), _)| survey.classes[*class].is_rabbit)
+        for &((scope, class), column) in block
+            .nodes
+            .iter()
+            .sorted_by_key(|((_, class), _)| survey.classes[*class].is_rabbit)
         {
             let (count, size) = (value(column), chassis.len() as u64);
             for (position, &chassis) in (0..).zip(chassis) {
-                let share = count / size + u64::from((position + size - dealt % size) % size < count % size);
-                let alike = self.nodes_by_fit(chassis).into_iter().filter(|&(node, of)| {
-                    of == class && self.scope(survey.cluster.machine.nodes[node].group) == scope
-                });
+                let share = count / size
+                    + u64::from((position + size - dealt % size) % size < count % size);
+                let alike = self
+                    .nodes_by_fit(chassis)
+                    .into_iter()
+                    .filter(|&(node, of)| {
+                        of == class && self.scope(survey.cluster.machine.nodes[node].group) == scope
+                    });
                 open.entry((scope, class))
                     .or_default()
                     .extend(alike.take(share as usize).map(|(node, _)| node));
@@ -185,9 +226,12 @@ impl Formulation<'_> {
                 .zip(&cell.patterns)
                 .filter(|(_, columns)| columns.iter().any(|&column| value(column) > 0))
             {
-                let alike = self.nodes_by_fit(cell.chassis).into_iter().filter(|&(node, class)| {
-                    class == entry.class && machine.nodes[node].group == entry.group
-                });
+                let alike = self
+                    .nodes_by_fit(cell.chassis)
+                    .into_iter()
+                    .filter(|&(node, class)| {
+                        class == entry.class && machine.nodes[node].group == entry.group
+                    });
                 self.apply_patterns(
                     entry.class,
                     columns,
@@ -196,8 +240,11 @@ impl Formulation<'_> {
                     available,
                 );
             }
-            for (here, on) in
-                cell.allocations.iter().flatten().zip(available.allocations.iter_mut().flatten())
+            for (here, on) in cell
+                .allocations
+                .iter()
+                .flatten()
+                .zip(available.allocations.iter_mut().flatten())
             {
                 on.extend(
                     here.iter()

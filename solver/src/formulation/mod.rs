@@ -97,13 +97,19 @@ pub struct Formulation<'a> {
 pub fn nodes_vary(demand: &Demand) -> bool {
     let needs = &demand.nodes;
     !needs.iter().all(|need| need.exclusive)
-        && !needs.iter().all(|need| !need.floating && need.family == needs[0].family)
+        && !needs
+            .iter()
+            .all(|need| !need.floating && need.family == needs[0].family)
 }
 
 impl<'a> Formulation<'a> {
     pub fn new(survey: &'a Survey<'a>, tasks: &'a [Task<'a>], settings: Settings) -> Self {
         let mut formulation = Self {
-            program: if settings.named { Program::named() } else { Program::default() },
+            program: if settings.named {
+                Program::named()
+            } else {
+                Program::default()
+            },
             scopes: IndexVec::new(),
             supplies: Vec::new(),
             chassis: Chassis::Unpooled(Vec::new()),
@@ -111,8 +117,13 @@ impl<'a> Formulation<'a> {
             tasks,
             settings,
         };
-        let pooling = pooled::Pooling::of(survey, tasks).filter(|_| settings.pooling && !settings.optional);
-        formulation.add_jobs(pooling.as_ref().is_some_and(pooled::Pooling::covers_chassis_needs));
+        let pooling =
+            pooled::Pooling::of(survey, tasks).filter(|_| settings.pooling && !settings.optional);
+        formulation.add_jobs(
+            pooling
+                .as_ref()
+                .is_some_and(pooled::Pooling::covers_chassis_needs),
+        );
         formulation.program.lead();
         formulation.chassis = match pooling {
             Some(pooling) => Chassis::Pooled(formulation.add_pooled(pooling)),
@@ -139,27 +150,37 @@ impl<'a> Formulation<'a> {
     }
 
     fn rabbit_name(&self, chassis: ChassisId) -> String {
-        self.survey.cluster.machine.chassis_name(chassis).to_string()
+        self.survey
+            .cluster
+            .machine
+            .chassis_name(chassis)
+            .to_string()
     }
 
     /// `terms >= count`, or no bound if the job does not run.
     fn require(&mut self, job: usize, terms: &Terms, count: u64, name: impl FnOnce() -> String) {
         match self.supplies[job].runs {
-            Some(runs) => self.program.bound_by(&[(runs, signed(count))], 1, terms, name),
+            Some(runs) => self
+                .program
+                .bound_by(&[(runs, signed(count))], 1, terms, name),
             None => self.program.at_least(terms, signed(count), name),
         }
     }
 
     fn add_goals(&mut self) {
-        let ([task], [supply]) = (self.tasks, &self.supplies[..]) else { return };
+        let ([task], [supply]) = (self.tasks, &self.supplies[..]) else {
+            return;
+        };
         let hosts: Terms = supply.hosts.values().flatten().copied().collect();
         let nodes = supply.nodes.clone();
         if self.settings.aim == Aim::Best && nodes_vary(task.demand) {
-            self.program.minimise(nodes, signed(task.outlook.least_nodes));
+            self.program
+                .minimise(nodes, signed(task.outlook.least_nodes));
         } else if self.settings.aim == Aim::Nothing {
             return;
         }
-        self.program.minimise(hosts, signed(task.outlook.least_chassis));
+        self.program
+            .minimise(hosts, signed(task.outlook.least_chassis));
         if self.settings.aim == Aim::Best {
             self.best_effort_location();
         }

@@ -7,7 +7,12 @@ use warren_model::machine::ChassisId;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Offer {
     /// `instances` of an item, as instances of `leaf` on the chassis's `nodes` roomiest nodes.
-    Fixed { item: Item, instances: u64, leaf: usize, nodes: u64 },
+    Fixed {
+        item: Item,
+        instances: u64,
+        leaf: usize,
+        nodes: u64,
+    },
     /// Any of its nodes, up to `room` compute nodes. Further columns say which.
     Open { room: u64 },
 }
@@ -26,9 +31,14 @@ pub(super) enum Form {
 /// What choosing a chassis's `nodes` roomiest nodes loses against the roomiest of the whole machine.
 fn loss(capacities: &[u64], nodes: usize, threshold: Threshold) -> u64 {
     let (taken, left) = capacities.split_at(nodes);
-    let short = taken.iter().map(|capacity| threshold.capacity.saturating_sub(*capacity));
+    let short = taken
+        .iter()
+        .map(|capacity| threshold.capacity.saturating_sub(*capacity));
     short
-        .chain(left.iter().map(|capacity| capacity.saturating_sub(threshold.capacity)))
+        .chain(
+            left.iter()
+                .map(|capacity| capacity.saturating_sub(threshold.capacity)),
+        )
         .fold(0, u64::saturating_add)
 }
 
@@ -53,7 +63,10 @@ pub(super) fn offers(
                 .sum::<u64>()
         };
         let room = room.min(nodes(false));
-        return (room + nodes(true) > 0).then_some(Offer::Open { room }).into_iter().collect();
+        return (room + nodes(true) > 0)
+            .then_some(Offer::Open { room })
+            .into_iter()
+            .collect();
     }
     let mut offers = Vec::new();
     for (leaf, need) in demand.nodes.iter().enumerate() {
@@ -67,13 +80,18 @@ pub(super) fn offers(
         match need.parent.filter(|_| form == Form::NamedChassis) {
             _ if held == 0 => {}
             Some(parent) => {
-                let instances =
-                    (held / need.count).min(if demand.groups[parent].exclusive { 1 } else { copies });
-                offers.extend((instances > 0 && eligible.contains(&parent)).then(|| Offer::Fixed {
-                    item: Item::Group(parent),
-                    instances,
-                    leaf,
-                    nodes: enough(instances * need.count),
+                let instances = (held / need.count).min(if demand.groups[parent].exclusive {
+                    1
+                } else {
+                    copies
+                });
+                offers.extend((instances > 0 && eligible.contains(&parent)).then(|| {
+                    Offer::Fixed {
+                        item: Item::Group(parent),
+                        instances,
+                        leaf,
+                        nodes: enough(instances * need.count),
+                    }
                 }));
             }
             // The number of nodes is then fixed, or of no concern, so fewer are never better.
@@ -90,8 +108,9 @@ pub(super) fn offers(
                     .flat_map(|(capacity, count)| std::iter::repeat_n(capacity, count as usize));
                 let served: Vec<u64> = each.take(room.try_into().unwrap_or(usize::MAX)).collect();
                 let useful = (1..=enough(held.min(total))).filter(|&nodes| {
-                    threshold
-                        .is_none_or(|threshold| loss(&served, nodes as usize, threshold) <= threshold.spare)
+                    threshold.is_none_or(|threshold| {
+                        loss(&served, nodes as usize, threshold) <= threshold.spare
+                    })
                 });
                 offers.extend(useful.map(|nodes| Offer::Fixed {
                     item: Item::Leaf(leaf),

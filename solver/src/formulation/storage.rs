@@ -10,15 +10,30 @@ impl Formulation<'_> {
     /// Under mandatory physical location each of the job's chassis holds one, so also `chassis <= k(s)`.
     pub(super) fn allocation_counts(&mut self, job: usize) {
         let task = &self.tasks[job];
-        for (index, (set, allot)) in
-            task.demand.sets.iter().zip(&task.allots).enumerate().filter(|(_, (_, allot))| allot.count > 0)
+        for (index, (set, allot)) in task
+            .demand
+            .sets
+            .iter()
+            .zip(&task.allots)
+            .enumerate()
+            .filter(|(_, (_, allot))| allot.count > 0)
         {
-            self.require(job, &self.supplies[job].allocations[index].clone(), allot.count, || {
-                format!("count_of_{}{index}", set.label)
-            });
+            self.require(
+                job,
+                &self.supplies[job].allocations[index].clone(),
+                allot.count,
+                || format!("count_of_{}{index}", set.label),
+            );
             if allot.physical {
-                let hosts = self.supplies[job].hosts.values().flatten().copied().collect();
-                self.program.at_most(hosts, signed(allot.count), || format!("physical_{}{index}", set.label));
+                let hosts = self.supplies[job]
+                    .hosts
+                    .values()
+                    .flatten()
+                    .copied()
+                    .collect();
+                self.program.at_most(hosts, signed(allot.count), || {
+                    format!("physical_{}{index}", set.label)
+                });
             }
         }
     }
@@ -29,10 +44,13 @@ impl Formulation<'_> {
         let (mut remote, mut least) = (Terms::new(), vec![0; task.allots.len()]);
         for (index, (set, allot)) in task.demand.sets.iter().zip(&task.allots).enumerate() {
             if set.access == Access::PreferLocal && allot.count > 0 {
-                let column = self.program.var(allot.count, 0, || format!("remote_{}{index}", set.label));
+                let column = self
+                    .program
+                    .var(allot.count, 0, || format!("remote_{}{index}", set.label));
                 let covered = [&self.supplies[0].local[index][..], &[(column, 1)]].concat();
-                self.program
-                    .at_least(&covered, signed(allot.count), || format!("location_of_{}{index}", set.label));
+                self.program.at_least(&covered, signed(allot.count), || {
+                    format!("location_of_{}{index}", set.label)
+                });
                 remote.push((column, 1));
                 least[index] = allot.count;
             }
@@ -45,9 +63,14 @@ impl Formulation<'_> {
                 .map(|(count, allot)| count.saturating_sub(chassis.saturating_mul(allot.limit)))
                 .sum();
             let together = task.exclusions.iter().map(|rule| {
-                rule.sets.iter().map(|&set| least[set]).sum::<u64>().saturating_sub(chassis * rule.most)
+                rule.sets
+                    .iter()
+                    .map(|&set| least[set])
+                    .sum::<u64>()
+                    .saturating_sub(chassis * rule.most)
             });
-            self.program.minimise_given_least(remote, signed(together.fold(alone, u64::max)));
+            self.program
+                .minimise_given_least(remote, signed(together.fold(alone, u64::max)));
         }
     }
 }

@@ -48,10 +48,18 @@ impl Combinations {
                 matches!(strategy, Strategy::PerServer | Strategy::PerChassis { .. })
             })
         };
-        let (host_sets, per_compute) =
-            (mask(at_hosts()), mask(sets_where(demand, |strategy| strategy == Strategy::PerCompute)));
+        let (host_sets, per_compute) = (
+            mask(at_hosts()),
+            mask(sets_where(demand, |strategy| {
+                strategy == Strategy::PerCompute
+            })),
+        );
         let bytes = |counts: &[u64]| {
-            counts.iter().zip(&task.allots).map(|(&count, allot)| allot.size * count).sum::<Bytes>()
+            counts
+                .iter()
+                .zip(&task.allots)
+                .map(|(&count, allot)| allot.size * count)
+                .sum::<Bytes>()
         };
         let colocates = |counts: &[u64]| {
             task.exclusions
@@ -72,8 +80,11 @@ impl Combinations {
                 }
             }
         }
-        let positions: FxHashMap<&[u64], usize> =
-            found.iter().enumerate().map(|(index, counts)| (&counts[..], index)).collect();
+        let positions: FxHashMap<&[u64], usize> = found
+            .iter()
+            .enumerate()
+            .map(|(index, counts)| (&counts[..], index))
+            .collect();
         let describe = |counts: &Vec<u64>| {
             let reaches_all = task
                 .allots
@@ -82,11 +93,18 @@ impl Combinations {
                 .all(|(allot, &count)| !allot.physical || allot.count == 0 || count > 0);
             let most_nodes = task.exclusions.iter().try_fold(u64::MAX, |most, rule| {
                 let left = rule.most.checked_sub(
-                    rule.sets.iter().map(|&set| counts[set] + (host_sets >> set & 1) as u64).sum(),
+                    rule.sets
+                        .iter()
+                        .map(|&set| counts[set] + (host_sets >> set & 1) as u64)
+                        .sum(),
                 )?;
                 Some(
-                    left.checked_div((mask(rule.sets.iter().copied()) & per_compute).count_ones().into())
-                        .map_or(most, |nodes| most.min(nodes)),
+                    left.checked_div(
+                        (mask(rule.sets.iter().copied()) & per_compute)
+                            .count_ones()
+                            .into(),
+                    )
+                    .map_or(most, |nodes| most.min(nodes)),
                 )
             });
             let grown = (0..counts.len()).filter_map(|set| {
@@ -126,7 +144,9 @@ impl Combinations {
             self.per_node,
         );
         match (room, targets.most_nodes) {
-            (Some(room), Some(most)) if self.host_sets & !stock.allowed == 0 => Beside::Room(room.min(most)),
+            (Some(room), Some(most)) if self.host_sets & !stock.allowed == 0 => {
+                Beside::Room(room.min(most))
+            }
             _ => Beside::NoNodes,
         }
     }

@@ -55,21 +55,34 @@ impl Allot {
         let stack = set
             .fixed_count()
             .filter(|&count| count > 1)
-            .map_or(1, |count| count.div_ceil(machine.labelled(&[&set.labels]).0.max(1)));
+            .map_or(1, |count| {
+                count.div_ceil(machine.labelled(&[&set.labels]).0.max(1))
+            });
         let count = if is_counted(set) { count } else { 0 };
         Self {
             count: count.saturating_mul(copies),
             size: set.size(count),
-            limit: if set.keys.is_empty() { stack.saturating_mul(copies) } else { 1 },
+            limit: if set.keys.is_empty() {
+                stack.saturating_mul(copies)
+            } else {
+                1
+            },
             physical: set.access == Access::Physical && is_counted(set),
         }
     }
 }
 
 /// The demand's keys, and the rule of one target to a rabbit where these wanted counts allow it.
-pub fn exclusions(demand: &Demand, wanted: &[u64], copies: u64, machine: &Machine) -> Vec<Exclusion> {
+pub fn exclusions(
+    demand: &Demand,
+    wanted: &[u64],
+    copies: u64,
+    machine: &Machine,
+) -> Vec<Exclusion> {
     let having = |test: &dyn Fn(&AllocationSet) -> bool| {
-        (0..demand.sets.len()).filter(|&set| test(&demand.sets[set])).collect_vec()
+        (0..demand.sets.len())
+            .filter(|&set| test(&demand.sets[set]))
+            .collect_vec()
     };
     let keys = demand.sets.iter().flat_map(|set| &set.keys).unique();
     let mut exclusions = keys
@@ -81,9 +94,28 @@ pub fn exclusions(demand: &Demand, wanted: &[u64], copies: u64, machine: &Machin
         .collect_vec();
     for target in [Target::Ost, Target::Mdt] {
         let sets = having(&|set| set.target == Some(target));
-        let rabbits = || machine.labelled(&sets.iter().map(|&set| &*demand.sets[set].labels).collect_vec()).0;
-        if sets.len() > 1 && sets.iter().map(|&set| wanted[set]).fold(0, u64::saturating_add) <= rabbits() {
-            exclusions.push(Exclusion { sets, most: copies, reason: Reason::OneTarget });
+        let rabbits = || {
+            machine
+                .labelled(
+                    &sets
+                        .iter()
+                        .map(|&set| &*demand.sets[set].labels)
+                        .collect_vec(),
+                )
+                .0
+        };
+        if sets.len() > 1
+            && sets
+                .iter()
+                .map(|&set| wanted[set])
+                .fold(0, u64::saturating_add)
+                <= rabbits()
+        {
+            exclusions.push(Exclusion {
+                sets,
+                most: copies,
+                reason: Reason::OneTarget,
+            });
         }
     }
     exclusions

@@ -32,7 +32,11 @@ impl Formulation<'_> {
             .map(|need| &need.kind)
             .filter(|kind| has_columns(kind))
             .collect_vec();
-        for (id, group) in machine.groups.iter_enumerated().take_while(|_| !named.is_empty()) {
+        for (id, group) in machine
+            .groups
+            .iter_enumerated()
+            .take_while(|_| !named.is_empty())
+        {
             let scope = if named.contains(&&group.kind) {
                 Some(id)
             } else {
@@ -42,19 +46,39 @@ impl Formulation<'_> {
         }
         for (job, task) in self.tasks.iter().enumerate() {
             let sets = vec![Terms::new(); task.demand.sets.len()];
-            let mut supply = Supply { allocations: sets.clone(), local: sets, ..Supply::default() };
-            supply.runs = self.settings.optional.then(|| self.program.var(1, 0, || format!("runs_job{job}")));
-            for (index, (need, candidates)) in
-                task.demand.groups.iter().zip(&task.outlook.candidates).enumerate()
+            let mut supply = Supply {
+                allocations: sets.clone(),
+                local: sets,
+                ..Supply::default()
+            };
+            supply.runs = self
+                .settings
+                .optional
+                .then(|| self.program.var(1, 0, || format!("runs_job{job}")));
+            for (index, (need, candidates)) in task
+                .demand
+                .groups
+                .iter()
+                .zip(&task.outlook.candidates)
+                .enumerate()
             {
                 let mut columns = Vec::new();
                 for &group in candidates.iter().filter(|_| has_columns(&need.kind)) {
                     let most = if need.exclusive { 1 } else { survey.copies };
                     let column = self.program.var(most, 0, || {
-                        format!("take_{}_for_{}{index}", machine.groups[group].name, need.kind)
+                        format!(
+                            "take_{}_for_{}{index}",
+                            machine.groups[group].name, need.kind
+                        )
                     });
-                    let around = machine.groups[group].parent.and_then(|parent| self.scope(parent));
-                    supply.instances.entry((Item::Group(index), around)).or_default().push((column, 1));
+                    let around = machine.groups[group]
+                        .parent
+                        .and_then(|parent| self.scope(parent));
+                    supply
+                        .instances
+                        .entry((Item::Group(index), around))
+                        .or_default()
+                        .push((column, 1));
                     columns.push((group, column));
                 }
                 supply.groups.push(columns);
@@ -66,7 +90,11 @@ impl Formulation<'_> {
                     .flat_map(|task| &task.demand.pools)
                     .filter(|other| other.kind == need.kind)
                     .map(|other| other.amount);
-                let unit = survey.pools(&need.kind).map(|(.., free)| free).chain(amounts).fold(0, gcd);
+                let unit = survey
+                    .pools(&need.kind)
+                    .map(|(.., free)| free)
+                    .chain(amounts)
+                    .fold(0, gcd);
                 let mut columns = Vec::new();
                 for (group, pool, free) in survey.pools(&need.kind) {
                     let column = self.program.var(free / unit, 0, || {
@@ -86,7 +114,10 @@ impl Formulation<'_> {
     }
 
     /// Sums what lies in each scope into every group with columns around it.
-    fn beneath<'t>(&self, sums: impl Iterator<Item = (Scope, &'t Terms)>) -> BTreeMap<GroupId, Terms> {
+    fn beneath<'t>(
+        &self,
+        sums: impl Iterator<Item = (Scope, &'t Terms)>,
+    ) -> BTreeMap<GroupId, Terms> {
         let machine = &self.survey.cluster.machine;
         let mut beneath: BTreeMap<GroupId, Terms> = BTreeMap::new();
         for (scope, terms) in sums {
@@ -146,9 +177,12 @@ impl Formulation<'_> {
             for group in columns.into_iter().filter_map(|(scope, _)| scope) {
                 let name = &machine.groups[group].name;
                 let needed = scaled(&asked[&group], signed(count)).collect_vec();
-                self.program.bound_by(&needed, 1, have.get(&group).unwrap_or(&Terms::new()), || {
-                    format!("uniform_{item:?}_in_{name}")
-                });
+                self.program.bound_by(
+                    &needed,
+                    1,
+                    have.get(&group).unwrap_or(&Terms::new()),
+                    || format!("uniform_{item:?}_in_{name}"),
+                );
                 // It only tightens the relaxation.
                 if let (Item::Leaf(_), Some(&least), Some(hosts)) =
                     (item, task.outlook.chassis_in.get(&group), hosts.get(&group))
@@ -166,13 +200,26 @@ impl Formulation<'_> {
 
     /// Distinctness: `sum of x[u, m] over the needs u of one vertex <= 1`.
     pub(super) fn distinctness(&mut self, job: usize) {
-        let needs = self.tasks[job].demand.groups.iter().zip(&self.supplies[job].groups);
+        let needs = self.tasks[job]
+            .demand
+            .groups
+            .iter()
+            .zip(&self.supplies[job].groups);
         let columns = needs.flat_map(|(need, columns)| {
-            columns.iter().map(|&(group, column)| ((need.family, group), (column, 1)))
+            columns
+                .iter()
+                .map(|&(group, column)| ((need.family, group), (column, 1)))
         });
-        for ((_, group), terms) in columns.into_group_map().into_iter().sorted_by_key(|(key, _)| *key) {
+        for ((_, group), terms) in columns
+            .into_group_map()
+            .into_iter()
+            .sorted_by_key(|(key, _)| *key)
+        {
             self.program.at_most(terms, signed(self.survey.copies), || {
-                format!("distinct_{}", self.survey.cluster.machine.groups[group].name)
+                format!(
+                    "distinct_{}",
+                    self.survey.cluster.machine.groups[group].name
+                )
             });
         }
     }
@@ -186,7 +233,8 @@ impl Formulation<'_> {
                 .map(move |need| (job, need))
         });
         for (owner, need) in exclusive {
-            let fences: BTreeMap<GroupId, _> = self.supplies[owner].groups[need].iter().copied().collect();
+            let fences: BTreeMap<GroupId, _> =
+                self.supplies[owner].groups[need].iter().copied().collect();
             let around = |scope: Scope| {
                 scope
                     .into_iter()
@@ -211,12 +259,15 @@ impl Formulation<'_> {
                     // Patterns are maximal, so the row binds what is used, not what is supplied.
                     let most = count.saturating_mul(task.demand.instances(parent));
                     let used = self.program.var(most, 0, || format!("used_{item:?}"));
-                    self.program.bound_by(&[(used, 1)], 1, terms, || format!("supplied_{item:?}"));
+                    self.program
+                        .bound_by(&[(used, 1)], 1, terms, || format!("supplied_{item:?}"));
                     *terms = vec![(used, 1)];
                     around(scope).into_iter().for_each(|fence| {
-                        self.program.at_most(vec![(used, 1), (fence, signed(most))], signed(most), || {
-                            "exclusive_group".into()
-                        })
+                        self.program.at_most(
+                            vec![(used, 1), (fence, signed(most))],
+                            signed(most),
+                            || "exclusive_group".into(),
+                        )
                     });
                 }
                 for &(group, column) in supply
@@ -227,7 +278,9 @@ impl Formulation<'_> {
                     .flat_map(|(_, columns)| columns)
                 {
                     around(Some(group)).into_iter().for_each(|fence| {
-                        self.program.at_most(vec![(column, 1), (fence, 1)], 1, || "exclusive_group".into())
+                        self.program.at_most(vec![(column, 1), (fence, 1)], 1, || {
+                            "exclusive_group".into()
+                        })
                     });
                 }
             }
@@ -242,12 +295,15 @@ impl Formulation<'_> {
             .iter()
             .flat_map(|supply| supply.pools.iter().flatten())
             .map(|&(group, pool, column, unit)| ((group, pool, unit), (column, 1)));
-        for ((group, pool, unit), terms) in
-            columns.into_group_map().into_iter().sorted_by_key(|(key, _)| *key)
+        for ((group, pool, unit), terms) in columns
+            .into_group_map()
+            .into_iter()
+            .sorted_by_key(|(key, _)| *key)
         {
-            self.program.at_most(terms, signed(cluster.free_pool(group, pool) / unit), || {
-                format!("pool_of_{}", cluster.machine.groups[group].name)
-            });
+            self.program
+                .at_most(terms, signed(cluster.free_pool(group, pool) / unit), || {
+                    format!("pool_of_{}", cluster.machine.groups[group].name)
+                });
         }
     }
 }

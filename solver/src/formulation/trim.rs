@@ -18,10 +18,13 @@ fn pick(
     copies: u64,
     candidates: impl Iterator<Item = (GroupId, u64)>,
 ) -> Vec<(usize, usize, u64)> {
-    let positions: FxHashMap<GroupId, usize> =
-        parents.iter().flat_map(|parents| parents.iter().map(|(group, _)| *group).zip(0..)).collect();
-    let mut short = parents
-        .map_or(vec![count * copies], |parents| parents.iter().map(|(_, times)| count * times).collect());
+    let positions: FxHashMap<GroupId, usize> = parents
+        .iter()
+        .flat_map(|parents| parents.iter().map(|(group, _)| *group).zip(0..))
+        .collect();
+    let mut short = parents.map_or(vec![count * copies], |parents| {
+        parents.iter().map(|(_, times)| count * times).collect()
+    });
     let mut picks = Vec::new();
     for (candidate, (group, mut amount)) in candidates.enumerate() {
         let around = machine
@@ -36,7 +39,13 @@ fn pick(
     }
     picks
         .into_iter()
-        .coalesce(|a, b| if a.1 == b.1 { Ok((a.0, a.1, a.2 + b.2)) } else { Err((a, b)) })
+        .coalesce(|a, b| {
+            if a.1 == b.1 {
+                Ok((a.0, a.1, a.2 + b.2))
+            } else {
+                Err((a, b))
+            }
+        })
         .collect()
 }
 
@@ -49,35 +58,57 @@ impl Formulation<'_> {
         value: &impl Fn(Var) -> u64,
         seats: &mut [Vec<(NodeId, u64)>],
     ) -> Placement {
-        let (survey, demand, machine) = (self.survey, self.tasks[job].demand, &self.survey.cluster.machine);
+        let (survey, demand, machine) = (
+            self.survey,
+            self.tasks[job].demand,
+            &self.survey.cluster.machine,
+        );
         // Every exclusive group that the solution marks is avoided, which its rows have allowed for.
         let fences = |parent: Option<usize>| -> FxHashSet<GroupId> {
-            let all =
-                self.tasks.iter().zip(&available.groups).enumerate().flat_map(|(owner, (task, groups))| {
-                    task.demand.groups.iter().zip(groups).enumerate().map(move |each| (owner, each))
+            let all = self
+                .tasks
+                .iter()
+                .zip(&available.groups)
+                .enumerate()
+                .flat_map(|(owner, (task, groups))| {
+                    task.demand
+                        .groups
+                        .iter()
+                        .zip(groups)
+                        .enumerate()
+                        .map(move |each| (owner, each))
                 });
             let foreign = all.filter(|&(owner, (index, (need, _)))| {
-                need.exclusive && (owner != job || demand.lineage(parent).all(|above| above != index))
+                need.exclusive
+                    && (owner != job || demand.lineage(parent).all(|above| above != index))
             });
-            foreign.flat_map(|(_, (_, (_, groups)))| groups.iter().map(|(group, _)| *group)).collect()
+            foreign
+                .flat_map(|(_, (_, (_, groups)))| groups.iter().map(|(group, _)| *group))
+                .collect()
         };
         let mut groups: Vec<Vec<(GroupId, u64)>> = Vec::new();
-        let pick_from = |groups: &[Vec<(GroupId, u64)>],
-                         parent: Option<usize>,
-                         count,
-                         fences: FxHashSet<GroupId>,
-                         candidates: &mut dyn Iterator<Item = (GroupId, u64)>| {
-            let is_open =
-                |group| fences.is_empty() || machine.lineage(group).all(|above| !fences.contains(&above));
-            pick(
-                machine,
-                parent.map(|parent| &groups[parent][..]),
-                count,
-                survey.copies,
-                candidates.map(|(group, amount)| (group, if is_open(group) { amount } else { 0 })),
-            )
-        };
-        for (index, (need, candidates)) in demand.groups.iter().zip(&available.groups[job]).enumerate() {
+        let pick_from =
+            |groups: &[Vec<(GroupId, u64)>],
+             parent: Option<usize>,
+             count,
+             fences: FxHashSet<GroupId>,
+             candidates: &mut dyn Iterator<Item = (GroupId, u64)>| {
+                let is_open = |group| {
+                    fences.is_empty()
+                        || machine.lineage(group).all(|above| !fences.contains(&above))
+                };
+                pick(
+                    machine,
+                    parent.map(|parent| &groups[parent][..]),
+                    count,
+                    survey.copies,
+                    candidates
+                        .map(|(group, amount)| (group, if is_open(group) { amount } else { 0 })),
+                )
+            };
+        for (index, (need, candidates)) in
+            demand.groups.iter().zip(&available.groups[job]).enumerate()
+        {
             let mut above = candidates
                 .iter()
                 .map(|&(group, times)| (machine.groups[group].parent.unwrap_or(group), times));
@@ -86,7 +117,11 @@ impl Formulation<'_> {
                 &groups,
                 need.parent,
                 need.count,
-                if in_patterns { fences(Some(index)) } else { FxHashSet::default() },
+                if in_patterns {
+                    fences(Some(index))
+                } else {
+                    FxHashSet::default()
+                },
                 &mut above,
             );
             groups.push(
@@ -114,7 +149,9 @@ impl Formulation<'_> {
                 need.parent,
                 need.count,
                 fences(need.parent),
-                &mut candidates.iter().map(|&(node, instances)| (machine.nodes[node].group, instances)),
+                &mut candidates
+                    .iter()
+                    .map(|&(node, instances)| (machine.nodes[node].group, instances)),
             );
             seats[leaf] = picks
                 .into_iter()
@@ -129,34 +166,68 @@ impl Formulation<'_> {
                     .map(|&(node, instances)| (node, if need.floating { 1 } else { instances })),
             );
         }
-        let paying = paying.into_iter().sorted().dedup_by(|a, b| a.0 == b.0).map(|(node, paid)| {
-            (machine.nodes[node].chassis, if machine.nodes[node].is_rabbit { 0 } else { paid })
-        });
-        for (chassis, paid) in
-            paying.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) })
-        {
+        let paying = paying
+            .into_iter()
+            .sorted()
+            .dedup_by(|a, b| a.0 == b.0)
+            .map(|(node, paid)| {
+                (
+                    machine.nodes[node].chassis,
+                    if machine.nodes[node].is_rabbit {
+                        0
+                    } else {
+                        paid
+                    },
+                )
+            });
+        for (chassis, paid) in paying.coalesce(|a, b| {
+            if a.0 == b.0 {
+                Ok((a.0, a.1 + b.1))
+            } else {
+                Err((a, b))
+            }
+        }) {
             *hosts.entry(chassis).or_default() += paid;
         }
-        let pools = demand.pools.iter().zip(&self.supplies[job].pools).map(|(need, columns)| {
-            let foreign = fences(need.parent)
-                .into_iter()
-                .filter(|group| !available.groups[job].iter().flatten().any(|(own, _)| own == group))
-                .collect();
-            let picks = pick_from(
-                &groups,
-                need.parent,
-                need.amount,
-                foreign,
-                &mut columns.iter().map(|&(group, _, column, unit)| (group, value(column) * unit)),
-            );
-            picks.into_iter().map(|(_, at, amount)| (columns[at].0, columns[at].1, amount)).collect()
-        });
+        let pools = demand
+            .pools
+            .iter()
+            .zip(&self.supplies[job].pools)
+            .map(|(need, columns)| {
+                let foreign = fences(need.parent)
+                    .into_iter()
+                    .filter(|group| {
+                        !available.groups[job]
+                            .iter()
+                            .flatten()
+                            .any(|(own, _)| own == group)
+                    })
+                    .collect();
+                let picks = pick_from(
+                    &groups,
+                    need.parent,
+                    need.amount,
+                    foreign,
+                    &mut columns
+                        .iter()
+                        .map(|&(group, _, column, unit)| (group, value(column) * unit)),
+                );
+                picks
+                    .into_iter()
+                    .map(|(_, at, amount)| (columns[at].0, columns[at].1, amount))
+                    .collect()
+            });
         Placement {
             pools: pools.collect(),
             sets: (0..demand.sets.len())
-                .map(|set| self.lay_out(job, set, &hosts, &groups, &available.allocations[job][set]))
+                .map(|set| {
+                    self.lay_out(job, set, &hosts, &groups, &available.allocations[job][set])
+                })
                 .collect(),
-            groups: groups.iter().map(|groups| groups.iter().map(|(group, _)| *group).collect()).collect(),
+            groups: groups
+                .iter()
+                .map(|groups| groups.iter().map(|(group, _)| *group).collect())
+                .collect(),
             nodes: Vec::new(),
         }
     }
@@ -173,8 +244,12 @@ impl Formulation<'_> {
         let mut counts: BTreeMap<ChassisId, u64> = match task.demand.sets[set].strategy {
             Strategy::PerCompute => hosts.clone(),
             Strategy::PerChassis { family } => {
-                let of_family =
-                    task.demand.groups.iter().zip(groups).filter(|(need, _)| need.family == family);
+                let of_family = task
+                    .demand
+                    .groups
+                    .iter()
+                    .zip(groups)
+                    .filter(|(need, _)| need.family == family);
                 let named: FxHashMap<GroupId, u64> =
                     of_family.flat_map(|(_, groups)| groups).copied().collect();
                 machine
@@ -188,13 +263,18 @@ impl Formulation<'_> {
         };
         if is_counted(&task.demand.sets[set]) {
             // One on each of the job's rabbits comes first, then their stacks, then other rabbits.
-            let (local, remote): (Vec<_>, Vec<_>) =
-                offered.iter().sorted().partition(|(chassis, _)| hosts.contains_key(chassis));
+            let (local, remote): (Vec<_>, Vec<_>) = offered
+                .iter()
+                .sorted()
+                .partition(|(chassis, _)| hosts.contains_key(chassis));
             let firsts = local.iter().map(|&&(chassis, _)| (chassis, 1));
             let stacks = local.iter().map(|&&(chassis, count)| (chassis, count - 1));
             let mut left = task.allots[set].count;
             for (chassis, count) in firsts.chain(stacks).chain(
-                remote.into_iter().copied().sorted_by_key(|&(chassis, _)| by_need(self.survey, job, chassis)),
+                remote
+                    .into_iter()
+                    .copied()
+                    .sorted_by_key(|&(chassis, _)| by_need(self.survey, job, chassis)),
             ) {
                 *counts.entry(chassis).or_default() += count.min(left);
                 left -= count.min(left);

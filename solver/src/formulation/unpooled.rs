@@ -22,14 +22,19 @@ pub(super) struct Cell {
 impl Formulation<'_> {
     pub(super) fn add_unpooled(&mut self) -> Vec<Cell> {
         let chassis = self.chassis_that_matter();
-        chassis.into_iter().map(|chassis| self.add_cell(chassis)).collect()
+        chassis
+            .into_iter()
+            .map(|chassis| self.add_cell(chassis))
+            .collect()
     }
 
     /// One job touches only so many chassis. Among those that differ in free bytes alone, the fullest can go.
     fn chassis_that_matter(&self) -> Vec<ChassisId> {
         let (survey, machine) = (self.survey, &self.survey.cluster.machine);
-        let ([task], true) = (self.tasks, self.settings.pooling && self.tasks[0].demand.pools.is_empty())
-        else {
+        let ([task], true) = (
+            self.tasks,
+            self.settings.pooling && self.tasks[0].demand.pools.is_empty(),
+        ) else {
             return machine.chassis.indices().collect();
         };
         let demand = task.demand;
@@ -39,18 +44,26 @@ impl Formulation<'_> {
         let loose = demand
             .nodes
             .iter()
-            .filter(|need| demand.lineage(need.parent).all(|above| !named.contains(&above)))
+            .filter(|need| {
+                demand
+                    .lineage(need.parent)
+                    .all(|above| !named.contains(&above))
+            })
             .map(|need| demand.total(need));
         let touched = named
             .iter()
             .map(|&need| demand.instances(Some(need)))
             .chain(loose)
             .map(|count| count.saturating_mul(survey.copies));
-        let touched = touched.chain(task.allots.iter().map(|allot| allot.count)).fold(0, u64::saturating_add);
+        let touched = touched
+            .chain(task.allots.iter().map(|allot| allot.count))
+            .fold(0, u64::saturating_add);
         let mut alike: FxHashMap<_, Vec<ChassisId>> = FxHashMap::default();
         for (chassis, stock) in survey.stocks[0].iter_enumerated() {
             let own = machine.chassis[chassis].group;
-            let around = own.and_then(|own| machine.groups[own].parent).and_then(|parent| self.scope(parent));
+            let around = own
+                .and_then(|own| machine.groups[own].parent)
+                .and_then(|parent| self.scope(parent));
             let nodes = self
                 .scoped(chassis)
                 .into_iter()
@@ -86,10 +99,18 @@ impl Formulation<'_> {
 
     fn add_cell(&mut self, chassis: ChassisId) -> Cell {
         let (survey, name) = (self.survey, self.rabbit_name(chassis));
-        let mut cell = Cell { chassis, patterns: Vec::new(), allocations: Vec::new() };
+        let mut cell = Cell {
+            chassis,
+            patterns: Vec::new(),
+            allocations: Vec::new(),
+        };
         for entry in survey.entries(chassis) {
-            let columns =
-                self.add_patterns(self.scope(entry.group), entry.class, entry.count, &format!("_on_{name}"));
+            let columns = self.add_patterns(
+                self.scope(entry.group),
+                entry.class,
+                entry.count,
+                &format!("_on_{name}"),
+            );
             self.program.at_most(
                 columns.iter().map(|&column| (column, 1)).collect(),
                 signed(entry.count),
@@ -109,16 +130,29 @@ impl Formulation<'_> {
     /// A job's nodes in a chassis, by what each pays its rabbit; with `rabbits`, storage nodes count too.
     fn nodes_of(&self, job: usize, cell: &Cell, rabbits: bool) -> Terms {
         let survey = self.survey;
-        let classes =
-            survey.entries(cell.chassis).iter().map(|entry| &survey.classes[entry.class]).zip(&cell.patterns);
+        let classes = survey
+            .entries(cell.chassis)
+            .iter()
+            .map(|entry| &survey.classes[entry.class])
+            .zip(&cell.patterns);
         let columns = classes
             .filter(|(class, _)| rabbits || !class.is_rabbit)
             .flat_map(|(class, columns)| class.patterns.iter().zip(columns));
         let paid = |pattern: &[u64]| {
-            let own = survey.leaves.iter().zip(pattern).filter(|(leaf, _)| leaf.job == job);
-            own.map(|(leaf, &instances)| if leaf.need.floating { instances.min(1) } else { instances })
-                .max()
-                .unwrap_or(0)
+            let own = survey
+                .leaves
+                .iter()
+                .zip(pattern)
+                .filter(|(leaf, _)| leaf.job == job);
+            own.map(|(leaf, &instances)| {
+                if leaf.need.floating {
+                    instances.min(1)
+                } else {
+                    instances
+                }
+            })
+            .max()
+            .unwrap_or(0)
         };
         columns
             .map(|(pattern, &column)| (column, signed(paid(pattern))))
@@ -129,10 +163,20 @@ impl Formulation<'_> {
     /// The groups of a job that stand for this chassis, for the needs that pass a test.
     fn standing_for(&self, job: usize, chassis: ChassisId, test: impl Fn(usize) -> bool) -> Terms {
         let group = self.survey.cluster.machine.chassis[chassis].group;
-        let columns = self.supplies[job].groups.iter().enumerate().filter(|(need, _)| test(*need));
+        let columns = self.supplies[job]
+            .groups
+            .iter()
+            .enumerate()
+            .filter(|(need, _)| test(*need));
         columns
             .filter_map(|(_, columns)| {
-                Some((columns[columns.binary_search_by_key(&group?, |(group, _)| *group).ok()?].1, 1))
+                Some((
+                    columns[columns
+                        .binary_search_by_key(&group?, |(group, _)| *group)
+                        .ok()?]
+                    .1,
+                    1,
+                ))
             })
             .collect()
     }
@@ -140,27 +184,51 @@ impl Formulation<'_> {
     /// `h[j, m]`, whether a job has nodes in a chassis: `nodes <= members * h`.
     fn add_host(&mut self, job: usize, cell: &Cell, name: &str) -> Terms {
         let (survey, demand) = (self.survey, self.tasks[job].demand);
-        let (nodes, stock) = (self.nodes_of(job, cell, true), &survey.stocks[job][cell.chassis]);
-        let follows_hosts =
-            demand.sets.iter().any(|set| set.is_local() && set.strategy != Strategy::PerCompute);
+        let (nodes, stock) = (
+            self.nodes_of(job, cell, true),
+            &survey.stocks[job][cell.chassis],
+        );
+        let follows_hosts = demand
+            .sets
+            .iter()
+            .any(|set| set.is_local() && set.strategy != Strategy::PerCompute);
         let most = stock.most_nodes.map_or(0, signed);
-        self.program.at_most(self.nodes_of(job, cell, stock.most_nodes.is_none()), most, || {
-            format!("nodes_allowed_on_{name}")
-        });
+        self.program.at_most(
+            self.nodes_of(job, cell, stock.most_nodes.is_none()),
+            most,
+            || format!("nodes_allowed_on_{name}"),
+        );
         if nodes.is_empty() || (self.settings.aim == Aim::Nothing && !follows_hosts) {
             return Terms::new();
         }
         let host = vec![(
-            self.program.var(1, host_cost(survey.looseness(cell.chassis)), || format!("has_nodes_on_{name}")),
+            self.program
+                .var(1, host_cost(survey.looseness(cell.chassis)), || {
+                    format!("has_nodes_on_{name}")
+                }),
             1,
         )];
-        let members: u64 = survey.entries(cell.chassis).iter().map(|entry| entry.count).sum();
-        let needed = demand.nodes.iter().map(|need| demand.total(need)).fold(0, u64::saturating_add);
-        self.program.bound_by(&nodes, members.min(needed).saturating_mul(survey.copies), &host, || {
-            format!("hosting_on_{name}")
-        });
+        let members: u64 = survey
+            .entries(cell.chassis)
+            .iter()
+            .map(|entry| entry.count)
+            .sum();
+        let needed = demand
+            .nodes
+            .iter()
+            .map(|need| demand.total(need))
+            .fold(0, u64::saturating_add);
+        self.program.bound_by(
+            &nodes,
+            members.min(needed).saturating_mul(survey.copies),
+            &host,
+            || format!("hosting_on_{name}"),
+        );
         for need in (0..demand.groups.len()).filter(|&need| {
-            demand.nodes.iter().any(|leaf| demand.lineage(leaf.parent).any(|above| above == need))
+            demand
+                .nodes
+                .iter()
+                .any(|leaf| demand.lineage(leaf.parent).any(|above| above == need))
         }) {
             self.program.bound_by(
                 &self.standing_for(job, cell.chassis, |other| other == need),
@@ -169,8 +237,15 @@ impl Formulation<'_> {
                 || format!("named_{name}_hosts"),
             );
         }
-        let scope = survey.entries(cell.chassis).first().and_then(|entry| self.scope(entry.group));
-        self.supplies[job].hosts.entry(scope).or_default().extend(&host);
+        let scope = survey
+            .entries(cell.chassis)
+            .first()
+            .and_then(|entry| self.scope(entry.group));
+        self.supplies[job]
+            .hosts
+            .entry(scope)
+            .or_default()
+            .extend(&host);
         host
     }
 
@@ -180,14 +255,18 @@ impl Formulation<'_> {
         let host = self.add_host(job, cell, name);
         let mut allocations = Vec::new();
         for (index, (set, allot)) in task.demand.sets.iter().zip(&task.allots).enumerate() {
-            let most = if stock.allowed >> index & 1 == 1 { stock.free.holds(allot.size) } else { 0 };
+            let most = if stock.allowed >> index & 1 == 1 {
+                stock.free.holds(allot.size)
+            } else {
+                0
+            };
             let label = || format!("{}{index}_on_{name}", set.label);
             let here = match set.strategy {
                 Strategy::PerCompute => self.nodes_of(job, cell, false),
                 Strategy::PerServer => host.clone(),
-                Strategy::PerChassis { family } => {
-                    self.standing_for(job, cell.chassis, |need| task.demand.groups[need].family == family)
-                }
+                Strategy::PerChassis { family } => self.standing_for(job, cell.chassis, |need| {
+                    task.demand.groups[need].family == family
+                }),
                 _ if most == 0 || allot.count == 0 => Terms::new(),
                 _ => vec![(
                     self.program.var(
@@ -204,17 +283,27 @@ impl Formulation<'_> {
                 } else {
                     most
                 };
-                self.program.at_most(here.clone(), signed(most), || format!("allowed_{}", label()));
+                self.program.at_most(here.clone(), signed(most), || {
+                    format!("allowed_{}", label())
+                });
             } else if allot.physical && allot.count > 0 {
-                self.program.bound_by(&host, 1, &here, || format!("physical_{}", label()));
+                self.program
+                    .bound_by(&host, 1, &here, || format!("physical_{}", label()));
             } else if set.access == Access::PreferLocal
                 && self.settings.aim == Aim::Best
                 && !here.is_empty()
                 && !host.is_empty()
             {
-                let local = vec![(self.program.var(allot.limit, 0, || format!("local_{}", label())), 1)];
-                self.program.bound_by(&local, 1, &here, || format!("held_{}", label()));
-                self.program.bound_by(&local, allot.limit, &host, || format!("beside_nodes_{}", label()));
+                let local = vec![(
+                    self.program
+                        .var(allot.limit, 0, || format!("local_{}", label())),
+                    1,
+                )];
+                self.program
+                    .bound_by(&local, 1, &here, || format!("held_{}", label()));
+                self.program.bound_by(&local, allot.limit, &host, || {
+                    format!("beside_nodes_{}", label())
+                });
                 self.supplies[job].local[index].extend(local);
             }
             self.supplies[job].allocations[index].extend(&here);
@@ -241,13 +330,18 @@ impl Formulation<'_> {
                     .filter(|(_, size)| *size > 0),
             );
             for ((set, allot), here) in task.demand.sets.iter().zip(&task.allots).zip(allocations) {
-                bytes.extend(scaled(here, size(allot.size)).filter(|_| set.strategy != Strategy::PerCompute));
+                bytes.extend(
+                    scaled(here, size(allot.size)).filter(|_| set.strategy != Strategy::PerCompute),
+                );
                 count.extend(here);
             }
         }
         if let Some(stock) = last {
-            self.program.fit_in(bytes, stock.free, || format!("capacity_of_{name}"));
-            self.program.at_most(count, signed(stock.slots), || format!("allocations_on_{name}"));
+            self.program
+                .fit_in(bytes, stock.free, || format!("capacity_of_{name}"));
+            self.program.at_most(count, signed(stock.slots), || {
+                format!("allocations_on_{name}")
+            });
         }
     }
 
@@ -262,15 +356,24 @@ impl Formulation<'_> {
                 let held = rule.sets.iter().flat_map(|&set| &allocations[set]).copied();
                 match &rule.reason {
                     Reason::Key(key) => keys.entry(key).or_default().extend(held),
-                    Reason::OneTarget => self
-                        .program
-                        .at_most(held.collect(), signed(rule.most), || format!("one_target_on_{name}")),
+                    Reason::OneTarget => {
+                        self.program.at_most(held.collect(), signed(rule.most), || {
+                            format!("one_target_on_{name}")
+                        })
+                    }
                 }
             }
         }
-        keys.into_iter()
-            .for_each(|(key, terms)| self.program.at_most(terms, 1, || format!("key_{key}_on_{name}")));
-        let Some(own) = machine.chassis[cell.chassis].group.filter(|_| self.tasks.len() > 1) else { return };
+        keys.into_iter().for_each(|(key, terms)| {
+            self.program
+                .at_most(terms, 1, || format!("key_{key}_on_{name}"))
+        });
+        let Some(own) = machine.chassis[cell.chassis]
+            .group
+            .filter(|_| self.tasks.len() > 1)
+        else {
+            return;
+        };
         for (owner, task) in self.tasks.iter().enumerate() {
             let exclusive = task
                 .demand

@@ -63,18 +63,32 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
     };
     let item = match Item::alone(
         0,
-        &Job { copies: limits::JOBS, weight: Some(1000), ..Job::new(request.clone()) },
+        &Job {
+            copies: limits::JOBS,
+            weight: Some(1000),
+            ..Job::new(request.clone())
+        },
         cluster,
         run.deadline,
     ) {
         Attempt::Fits(item, _) => item,
         Attempt::Unknown => return Ok(none(Status::Unknown, limits::JOBS, None)),
         Attempt::No => {
-            let plan = refuse(cluster, request, &Options { deadline: run.deadline, ..Options::default() });
+            let plan = refuse(
+                cluster,
+                request,
+                &Options {
+                    deadline: run.deadline,
+                    ..Options::default()
+                },
+            );
             return Ok(none(plan.status, 0, plan.why));
         }
     };
-    let searching = Run { deadline: run.deadline.share(0.85), ..*run };
+    let searching = Run {
+        deadline: run.deadline.share(0.85),
+        ..*run
+    };
     let (worst, lost) = if run.lose == 0 {
         (count(cluster, &item, &searching)?, Vec::new())
     } else {
@@ -96,13 +110,20 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
             }
         }
     };
-    let lost = lost.iter().map(|&rabbit| cluster.machine.chassis_name(rabbit)).collect();
+    let lost = lost
+        .iter()
+        .map(|&rabbit| cluster.machine.chassis_name(rabbit))
+        .collect();
     Ok(Fit {
         copies: worst.copies,
         lost,
         binding,
         holdings: worst.holdings,
-        ..none(status, worst.bound, why_no_more(&after, &item, run.deadline))
+        ..none(
+            status,
+            worst.bound,
+            why_no_more(&after, &item, run.deadline),
+        )
     })
 }
 
@@ -114,9 +135,15 @@ fn why_no_more(full: &Cluster, item: &Item, deadline: Deadline) -> Option<Why> {
     }
     // Where another count would fit, the count that the copies keep is among the causes.
     if fits(Terms::new(Effort::Any, deadline)) {
-        let open =
-            item.demand.owners().zip(&item.counts).zip(&item.sizings).filter(|(_, sizing)| sizing.is_some());
-        request.edits.extend(open.map(|(((system, set), &count), _)| Edit::Count { system, set, count }));
+        let open = item
+            .demand
+            .owners()
+            .zip(&item.counts)
+            .zip(&item.sizings)
+            .filter(|(_, sizing)| sizing.is_some());
+        request
+            .edits
+            .extend(open.map(|(((system, set), &count), _)| Edit::Count { system, set, count }));
     }
     Some(explain::why(full, full, &request, deadline))
 }
@@ -132,15 +159,29 @@ fn count(cluster: &Cluster, item: &Item, run: &Run<'_>) -> Result<Count, Error> 
     let mut start = empty.clone();
     start.fill([0]);
     let (best, bound) = search::best(&empty, &limits, vec![start], run);
-    let holdings =
-        best.plans(cluster)?.into_iter().map(|(_, plan)| plan.holding(&cluster.machine)).try_collect()?;
-    Ok(Count { copies: best.copies[0], bound: bound / item.weight, holdings })
+    let holdings = best
+        .plans(cluster)?
+        .into_iter()
+        .map(|(_, plan)| plan.holding(&cluster.machine))
+        .try_collect()?;
+    Ok(Count {
+        copies: best.copies[0],
+        bound: bound / item.weight,
+        holdings,
+    })
 }
 
 /// Bisects on the number of copies, each probe being one program however many they are.
 fn count_as_one(cluster: &Cluster, item: &Item, most: u64, run: &Run<'_>) -> Result<Count, Error> {
     let attempt = |copies, effort| {
-        Placer::place(cluster, &item.demand, Terms { copies, ..item.terms(effort, run.deadline.share(0.4)) })
+        Placer::place(
+            cluster,
+            &item.demand,
+            Terms {
+                copies,
+                ..item.terms(effort, run.deadline.share(0.4))
+            },
+        )
     };
     let mut bound = largest(0, most, |copies| !attempt(copies, Effort::Screen).is_no());
     let (mut best, mut top, mut step) = ((0, Placement::default()), bound, 0);
@@ -158,21 +199,50 @@ fn count_as_one(cluster: &Cluster, item: &Item, most: u64, run: &Run<'_>) -> Res
     let (copies, placement) = best;
     let mut together = item.demand.clone();
     together.slots.clear();
-    together.nodes.iter_mut().for_each(|need| need.slots.clear());
+    together
+        .nodes
+        .iter_mut()
+        .for_each(|need| need.slots.clear());
     let plan = Plan {
         name: format!("copies of {}", item.request.name),
-        ..Plan::placed(cluster, &item.request, &item.values, &together, &placement, Status::Feasible)
+        ..Plan::placed(
+            cluster,
+            &item.request,
+            &item.values,
+            &together,
+            &placement,
+            Status::Feasible,
+        )
     };
-    let (verdict, holding) = if copies == 0 { Default::default() } else { check(cluster, None, &plan)? };
+    let (verdict, holding) = if copies == 0 {
+        Default::default()
+    } else {
+        check(cluster, None, &plan)?
+    };
     match verdict.violations.first() {
-        Some(finding) => Err(Error::Unsound(format!("{}: {}", finding.rule, finding.message))),
-        None => Ok(Count { copies, bound, holdings: vec![holding] }),
+        Some(finding) => Err(Error::Unsound(format!(
+            "{}: {}",
+            finding.rule, finding.message
+        ))),
+        None => Ok(Count {
+            copies,
+            bound,
+            holdings: vec![holding],
+        }),
     }
 }
 
-fn worst_failure(cluster: &Cluster, item: &Item, run: &Run<'_>) -> Result<(Count, Vec<ChassisId>), Error> {
+fn worst_failure(
+    cluster: &Cluster,
+    item: &Item,
+    run: &Run<'_>,
+) -> Result<(Count, Vec<ChassisId>), Error> {
     let failures = Failures::of(cluster, std::slice::from_ref(item), run.lose);
-    let quiet = |share: f64| Run { deadline: run.deadline.share(share), lose: 0, progress: &drop };
+    let quiet = |share: f64| Run {
+        deadline: run.deadline.share(share),
+        lose: 0,
+        progress: &drop,
+    };
     let intact = count(cluster, item, &quiet(0.2))?;
     let cautious = if failures.scenarios.len() > 1 {
         count(&without(cluster, &failures.all_at_risk), item, &quiet(0.2))?.copies
@@ -181,28 +251,57 @@ fn worst_failure(cluster: &Cluster, item: &Item, run: &Run<'_>) -> Result<(Count
     };
     let each = 1.0 / failures.scenarios.len().clamp(1, 8) as f64;
     let try_one = |(index, lost): (usize, &Vec<ChassisId>)| {
-        (run.progress)(format!("failure {} of {}", index + 1, failures.scenarios.len()));
-        let count = (!run.deadline.has_passed()).then(|| count(&without(cluster, lost), item, &quiet(each)));
+        (run.progress)(format!(
+            "failure {} of {}",
+            index + 1,
+            failures.scenarios.len()
+        ));
+        let count = (!run.deadline.has_passed())
+            .then(|| count(&without(cluster, lost), item, &quiet(each)));
         // Only the worst one's placement is wanted, and it is found again below.
-        count.transpose().map(|count| count.map(|count| (count.copies, count.bound, index)))
+        count
+            .transpose()
+            .map(|count| count.map(|count| (count.copies, count.bound, index)))
     };
-    let tried: Vec<_> =
-        failures.scenarios.par_iter().enumerate().map(try_one).collect::<Result<_, Error>>()?;
+    let tried: Vec<_> = failures
+        .scenarios
+        .par_iter()
+        .enumerate()
+        .map(try_one)
+        .collect::<Result<_, Error>>()?;
     let surveyed = tried
         .iter()
         .map(|tried| tried.map_or(0, |(copies, ..)| copies))
         .min()
         .filter(|_| failures.complete)
         .unwrap_or(0);
-    let copies = surveyed.max(cautious).max(survivors(cluster, &intact, run.lose));
-    let Some(&(_, bound, index)) =
-        tried.iter().flatten().min_by_key(|&&(copies, bound, index)| (bound, copies, index))
+    let copies = surveyed
+        .max(cautious)
+        .max(survivors(cluster, &intact, run.lose));
+    let Some(&(_, bound, index)) = tried
+        .iter()
+        .flatten()
+        .min_by_key(|&&(copies, bound, index)| (bound, copies, index))
     else {
-        return Ok((Count { copies, bound: intact.bound, holdings: Vec::new() }, Vec::new()));
+        return Ok((
+            Count {
+                copies,
+                bound: intact.bound,
+                holdings: Vec::new(),
+            },
+            Vec::new(),
+        ));
     };
     let lost = failures.scenarios[index].clone();
     let holdings = count(&without(cluster, &lost), item, &quiet(1.0))?.holdings;
-    Ok((Count { copies, bound: bound.min(intact.bound), holdings }, lost))
+    Ok((
+        Count {
+            copies,
+            bound: bound.min(intact.bound),
+            holdings,
+        },
+        lost,
+    ))
 }
 
 /// Copies that touch no lost rabbit keep running, and each allocation or node on one costs one copy at most.
@@ -214,12 +313,18 @@ fn survivors(cluster: &Cluster, intact: &Count, lose: u64) -> u64 {
             .iter()
             .flat_map(|set| &set.counts)
             .for_each(|&(chassis, count)| touching[chassis.index()] += count);
-        holding.nodes().for_each(|node| touching[cluster.machine.nodes[node].chassis.index()] += 1);
+        holding
+            .nodes()
+            .for_each(|node| touching[cluster.machine.nodes[node].chassis.index()] += 1);
     }
     intact.copies.saturating_sub(
         touching
             .into_iter()
-            .k_largest(lose.try_into().unwrap_or(usize::MAX).min(cluster.machine.chassis.len()))
+            .k_largest(
+                lose.try_into()
+                    .unwrap_or(usize::MAX)
+                    .min(cluster.machine.chassis.len()),
+            )
             .sum(),
     )
 }

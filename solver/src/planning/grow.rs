@@ -15,8 +15,9 @@ pub(super) struct Template<'a> {
 
 /// An idle machine of `count` chassis like this one's most common; `None` if that would be too many nodes.
 pub fn with_chassis(cluster: &Cluster, count: u64) -> Option<Cluster> {
-    let template = Template::of(cluster)
-        .filter(|template| count.saturating_mul(template.nodes().max(1)) <= warren_model::limits::HOSTS)?;
+    let template = Template::of(cluster).filter(|template| {
+        count.saturating_mul(template.nodes().max(1)) <= warren_model::limits::HOSTS
+    })?;
     Some(template.build(count))
 }
 
@@ -29,17 +30,36 @@ impl<'a> Template<'a> {
                 .iter()
                 .map(|&node| (machine.nodes[node].hardware, machine.nodes[node].is_rabbit))
                 .collect_vec();
-            (nodes, chassis.rabbit.as_ref().map(|rabbit| (rabbit.capacity, &rabbit.labels)))
+            (
+                nodes,
+                chassis
+                    .rabbit
+                    .as_ref()
+                    .map(|rabbit| (rabbit.capacity, &rabbit.labels)),
+            )
         };
         let alike = machine.chassis.iter().map(build).counts();
-        let (id, chassis) = machine.chassis.iter_enumerated().rev().max_by_key(|(_, chassis)| {
-            (!chassis.nodes.is_empty(), chassis.rabbit.is_some(), alike[&build(chassis)])
-        })?;
+        let (id, chassis) =
+            machine
+                .chassis
+                .iter_enumerated()
+                .rev()
+                .max_by_key(|(_, chassis)| {
+                    (
+                        !chassis.nodes.is_empty(),
+                        chassis.rabbit.is_some(),
+                        alike[&build(chassis)],
+                    )
+                })?;
         let holds = |group: GroupId| {
             machine
                 .chassis
                 .indices()
-                .filter(|&other| machine.group_of(other).is_some_and(|inner| machine.contains(group, inner)))
+                .filter(|&other| {
+                    machine
+                        .group_of(other)
+                        .is_some_and(|inner| machine.contains(group, inner))
+                })
                 .count()
         };
         let above = machine
@@ -47,11 +67,20 @@ impl<'a> Template<'a> {
             .into_iter()
             .flat_map(|group| machine.lineage(group))
             .filter(|&group| Some(group) != chassis.group);
-        let mut levels = above.map(|group| (&machine.groups[group], holds(group).max(1))).collect_vec();
+        let mut levels = above
+            .map(|group| (&machine.groups[group], holds(group).max(1)))
+            .collect_vec();
         levels.reverse();
         // The root grows with the machine.
-        levels.iter_mut().take(1).for_each(|root| root.1 = usize::MAX);
-        Some(Self { cluster, chassis, levels })
+        levels
+            .iter_mut()
+            .take(1)
+            .for_each(|root| root.1 = usize::MAX);
+        Some(Self {
+            cluster,
+            chassis,
+            levels,
+        })
     }
 
     pub fn nodes(&self) -> u64 {
@@ -61,11 +90,19 @@ impl<'a> Template<'a> {
     /// An idle machine of `count` such chassis.
     pub fn build(&self, count: u64) -> Cluster {
         let model = &self.cluster.machine;
-        let (mut nodes, mut groups, mut chassis) =
-            (IndexVec::new(), IndexVec::<GroupId, Group>::new(), IndexVec::<ChassisId, Chassis>::new());
+        let (mut nodes, mut groups, mut chassis) = (
+            IndexVec::new(),
+            IndexVec::<GroupId, Group>::new(),
+            IndexVec::<ChassisId, Chassis>::new(),
+        );
         let mut open: Vec<GroupId> = Vec::new();
         for index in 0..count as usize {
-            open.truncate(self.levels.iter().take_while(|(_, size)| !index.is_multiple_of(*size)).count());
+            open.truncate(
+                self.levels
+                    .iter()
+                    .take_while(|(_, size)| !index.is_multiple_of(*size))
+                    .count(),
+            );
             for (level, size) in &self.levels[open.len()..] {
                 open.push(groups.push(Group {
                     name: format!("{}{}", level.kind, index / size).into(),
@@ -74,19 +111,38 @@ impl<'a> Template<'a> {
                 }));
             }
             let name: Arc<str> = format!("rabbit{index}").into();
-            let pools = self.chassis.group.map_or(Vec::new(), |group| model.groups[group].pools.clone());
+            let pools = self
+                .chassis
+                .group
+                .map_or(Vec::new(), |group| model.groups[group].pools.clone());
             let group = groups.push(Group {
                 kind: "chassis".into(),
                 name: name.clone(),
                 parent: open.last().copied(),
                 pools,
             });
-            let rabbit =
-                self.chassis.rabbit.as_ref().map(|rabbit| Rabbit { name: name.clone(), ..rabbit.clone() });
-            let id = chassis.push(Chassis { group: Some(group), rabbit, ..Chassis::default() });
+            let rabbit = self.chassis.rabbit.as_ref().map(|rabbit| Rabbit {
+                name: name.clone(),
+                ..rabbit.clone()
+            });
+            let id = chassis.push(Chassis {
+                group: Some(group),
+                rabbit,
+                ..Chassis::default()
+            });
             for node in self.chassis.nodes.iter().map(|&node| &model.nodes[node]) {
-                let name = if node.is_rabbit { name.clone() } else { format!("node{}", nodes.len()).into() };
-                nodes.push(Node { name, rank: nodes.len() as u32, group, chassis: id, ..node.clone() });
+                let name = if node.is_rabbit {
+                    name.clone()
+                } else {
+                    format!("node{}", nodes.len()).into()
+                };
+                nodes.push(Node {
+                    name,
+                    rank: nodes.len() as u32,
+                    group,
+                    chassis: id,
+                    ..node.clone()
+                });
             }
         }
         Cluster::new(

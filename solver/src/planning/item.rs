@@ -28,28 +28,44 @@ pub(super) struct Item {
 impl Item {
     /// Places a job by itself, at its least range values.
     pub fn alone(index: usize, job: &Job, cluster: &Cluster, deadline: Deadline) -> Attempt<Self> {
-        Search::new(cluster, &job.request, Terms::new(Effort::Best, deadline)).with_least(true).run().map(
-            |found: Found| {
-                let nodes =
-                    found.placement.nodes.iter().flatten().map(|seat| seat.node).unique().collect_vec();
+        Search::new(cluster, &job.request, Terms::new(Effort::Best, deadline))
+            .with_least(true)
+            .run()
+            .map(|found: Found| {
+                let nodes = found
+                    .placement
+                    .nodes
+                    .iter()
+                    .flatten()
+                    .map(|seat| seat.node)
+                    .unique()
+                    .collect_vec();
                 Self {
                     job: index,
                     request: job.request.clone(),
                     counts: found.placement.counts(),
-                    sizings: found.placement.sets.iter().map(|layout| layout.sizing).collect(),
+                    sizings: found
+                        .placement
+                        .sets
+                        .iter()
+                        .map(|layout| layout.sizing)
+                        .collect(),
                     chassis: found.placement.hosts(&cluster.machine).len() as u64,
                     copies: job.copies,
                     weight: job.weight.unwrap_or(1000 * nodes.len().max(1) as u64),
                     values: found.values,
                     demand: found.demand,
                 }
-            },
-        )
+            })
     }
 
     /// The terms that keep the counts that it has alone.
     pub fn terms(&self, effort: Effort, deadline: Deadline) -> Terms<'_> {
-        Terms { counts: Some(&self.counts), sizings: Some(&self.sizings), ..Terms::new(effort, deadline) }
+        Terms {
+            counts: Some(&self.counts),
+            sizings: Some(&self.sizings),
+            ..Terms::new(effort, deadline)
+        }
     }
 
     pub fn nodes(&self) -> u64 {
@@ -62,13 +78,18 @@ impl Item {
 
     /// The size and number of its allocations that are not per node.
     pub fn targets(&self) -> impl Iterator<Item = (Bytes, u64)> + '_ {
-        let sets =
-            self.demand.sets.iter().zip(&self.counts).filter(|(set, _)| set.strategy != Strategy::PerCompute);
+        let sets = self
+            .demand
+            .sets
+            .iter()
+            .zip(&self.counts)
+            .filter(|(set, _)| set.strategy != Strategy::PerCompute);
         sets.map(|(set, &count)| (set.size(count), count))
     }
 
     pub fn bytes(&self) -> Bytes {
-        self.demand.bytes_per_node() * self.nodes() + self.targets().map(|(size, count)| size * count).sum()
+        self.demand.bytes_per_node() * self.nodes()
+            + self.targets().map(|(size, count)| size * count).sum()
     }
 
     /// Whether any placement of n times its counts, as one job, can be dealt out to n copies.
@@ -95,10 +116,13 @@ impl Item {
             }
             _ => false,
         };
-        let sets = demand
-            .sets
-            .iter()
-            .all(|set| set.strategy == Strategy::PerCompute || (is_counted(set) && !set.is_local()));
-        compute && sets && demand.pools.is_empty() && demand.mounts.is_empty() && demand.on.is_none()
+        let sets = demand.sets.iter().all(|set| {
+            set.strategy == Strategy::PerCompute || (is_counted(set) && !set.is_local())
+        });
+        compute
+            && sets
+            && demand.pools.is_empty()
+            && demand.mounts.is_empty()
+            && demand.on.is_none()
     }
 }

@@ -28,13 +28,30 @@ fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
     let mut variants = Vec::new();
     for (index, item) in empty.items.iter().enumerate() {
         let options = |(set, (sizing, &count)): (_, (&Option<_>, &u64))| {
-            if empty.departs && sizing.is_some() { count_options(set, count, machine) } else { vec![count] }
+            if empty.departs && sizing.is_some() {
+                count_options(set, count, machine)
+            } else {
+                vec![count]
+            }
         };
-        let options =
-            item.demand.sets.iter().zip(item.sizings.iter().zip(&item.counts)).map(options).collect_vec();
+        let options = item
+            .demand
+            .sets
+            .iter()
+            .zip(item.sizings.iter().zip(&item.counts))
+            .map(options)
+            .collect_vec();
         for copy in 0..most[index] {
-            for counts in options.iter().map(|options| options.iter().copied()).multi_cartesian_product() {
-                variants.push(Variant { item: index, copy, counts });
+            for counts in options
+                .iter()
+                .map(|options| options.iter().copied())
+                .multi_cartesian_product()
+            {
+                variants.push(Variant {
+                    item: index,
+                    copy,
+                    counts,
+                });
                 (variants.len() * machine.chassis.len().max(8) <= MOST_CELLS).then_some(())?;
             }
         }
@@ -45,15 +62,26 @@ fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
 /// The best packing worth at least `least`, if one is found, and a bound on the value of any.
 ///
 /// `most` limits each item's copies. `None` if the case is too large to try.
-pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option<(Option<Packing<'a>>, u64)> {
+pub(super) fn solve<'a>(
+    empty: &Packing<'a>,
+    most: &[u64],
+    least: u64,
+) -> Option<(Option<Packing<'a>>, u64)> {
     let (items, cluster) = (empty.items, &empty.cluster);
     let variants = variants(empty, most)?;
     let item = |variant: &Variant| -> &Item { &items[variant.item] };
-    let demands = variants.iter().map(|variant| &items[variant.item].demand).collect_vec();
+    let demands = variants
+        .iter()
+        .map(|variant| &items[variant.item].demand)
+        .collect_vec();
     let rounds_by_chassis = demands
         .iter()
         .any(|demand| demand.flux.is_some_and(|flux| !flux.per_node) && !demand.sets.is_empty());
-    let sharing = demands.iter().flat_map(|demand| &demand.nodes).filter(|need| !need.exclusive).count();
+    let sharing = demands
+        .iter()
+        .flat_map(|demand| &demand.nodes)
+        .filter(|need| !need.exclusive)
+        .count();
     (!variants.is_empty()
         && !rounds_by_chassis
         && sharing <= MOST_SHARING
@@ -61,10 +89,17 @@ pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option
     .then_some(())?;
     let survey = Survey::new(cluster, &demands, 1, Bytes::ZERO, empty.deadline)?;
     let outlooks = (0..demands.len())
-        .map(|job| Outlook::new(&survey, job).unwrap_or_else(|| Outlook::without_bounds(&survey, job)))
+        .map(|job| {
+            Outlook::new(&survey, job).unwrap_or_else(|| Outlook::without_bounds(&survey, job))
+        })
         .collect_vec();
     let task = |(variant, outlook): (&Variant, _)| {
-        let Item { demand, sizings, chassis, .. } = &items[variant.item];
+        let Item {
+            demand,
+            sizings,
+            chassis,
+            ..
+        } = &items[variant.item];
         let allots = demand
             .sets
             .iter()
@@ -75,20 +110,35 @@ pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option
             demand,
             outlook,
             allots,
-            exclusions: exclusions(demand, &wanted_counts(demand, sizings, *chassis), 1, &cluster.machine),
+            exclusions: exclusions(
+                demand,
+                &wanted_counts(demand, sizings, *chassis),
+                1,
+                &cluster.machine,
+            ),
         }
     };
     let tasks = variants.iter().zip(&outlooks).map(task).collect_vec();
     let mut formulation = Formulation::new(
         &survey,
         &tasks,
-        Settings { aim: Aim::Nothing, pooling: false, hopeful: false, optional: true, named: false },
+        Settings {
+            aim: Aim::Nothing,
+            pooling: false,
+            hopeful: false,
+            optional: true,
+            named: false,
+        },
     );
-    let runs = (0..tasks.len()).map(|job| formulation.runs(job)).collect::<Option<Vec<_>>>()?;
+    let runs = (0..tasks.len())
+        .map(|job| formulation.runs(job))
+        .collect::<Option<Vec<_>>>()?;
     let program = &mut formulation.program;
     let mut previous: Option<(usize, Terms)> = None;
-    for ((index, _), alike) in
-        &variants.iter().zip(&runs).chunk_by(|(variant, _)| (variant.item, variant.copy))
+    for ((index, _), alike) in &variants
+        .iter()
+        .zip(&runs)
+        .chunk_by(|(variant, _)| (variant.item, variant.copy))
     {
         let one_of: Terms = alike.map(|(_, &runs)| (runs, 1)).collect();
         // Copies are interchangeable, so each runs only if the one before it does.
@@ -104,7 +154,11 @@ pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option
         .zip(&runs)
         .map(|(variant, &runs)| (runs, -signed(item(variant).weight / unit)))
         .collect();
-    let all = items.iter().zip(most).map(|(item, most)| item.weight / unit * most).sum::<u64>();
+    let all = items
+        .iter()
+        .zip(most)
+        .map(|(item, most)| item.weight / unit * most)
+        .sum::<u64>();
     program.at_most(value.clone(), -signed(least.div_ceil(unit)), String::new);
     program.minimise(value, -signed(all));
     let (outcome, bound) = bounded(program, BRANCH_NODES, empty.deadline);

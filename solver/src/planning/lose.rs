@@ -29,16 +29,23 @@ struct Class {
 
 pub(super) fn without(cluster: &Cluster, rabbits: &[ChassisId]) -> Cluster {
     let mut cluster = cluster.clone();
-    rabbits.iter().for_each(|&rabbit| cluster.set_rabbit_down(rabbit, true));
+    rabbits
+        .iter()
+        .for_each(|&rabbit| cluster.set_rabbit_down(rabbit, true));
     cluster
 }
 
 fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
     let machine = &cluster.machine;
     let demands = || items.iter().map(|item| &item.demand);
-    let names_groups = demands().any(|demand| !demand.groups.is_empty() || !demand.pools.is_empty());
-    let filtered = demands().filter(|demand| !demand.filters.is_empty() || demand.on.is_some()).collect_vec();
-    let chunks = demands().find_map(|demand| demand.flux).map(|flux| cluster.free_chunks(flux.chunks));
+    let names_groups =
+        demands().any(|demand| !demand.groups.is_empty() || !demand.pools.is_empty());
+    let filtered = demands()
+        .filter(|demand| !demand.filters.is_empty() || demand.on.is_some())
+        .collect_vec();
+    let chunks = demands()
+        .find_map(|demand| demand.flux)
+        .map(|flux| cluster.free_chunks(flux.chunks));
     let kinship = |&id: &ChassisId| {
         let (chassis, state) = (&machine.chassis[id], cluster.state(id));
         // Where all idle nodes are alike to every job, having more of them only helps.
@@ -46,18 +53,25 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
             .uniform
             .filter(|_| !names_groups && filtered.is_empty() && state.irregular == 0)
             .map(|(build, _)| build);
-        let usable = chassis.nodes.iter().filter(|&&node| plain.is_none() && cluster.has_room(node));
+        let usable = chassis
+            .nodes
+            .iter()
+            .filter(|&&node| plain.is_none() && cluster.has_room(node));
         let nodes = usable.map(|&node| {
             let admitted = filtered
                 .iter()
                 .map(|demand| {
                     demand.admits(machine, node)
-                        && demand.on.as_ref().is_none_or(|on| on.shares.contains_key(&node))
+                        && demand
+                            .on
+                            .as_ref()
+                            .is_none_or(|on| on.shares.contains_key(&node))
                 })
                 .collect_vec();
             let (built, inner) = (
                 &machine.nodes[node],
-                Some(machine.nodes[node].group).filter(|&group| names_groups && Some(group) != chassis.group),
+                Some(machine.nodes[node].group)
+                    .filter(|&group| names_groups && Some(group) != chassis.group),
             );
             (
                 built.hardware,
@@ -76,8 +90,10 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
                 chassis.nodes.iter().any(|&node| cluster.is_held(node)),
             )
         });
-        let mounted =
-            demands().flat_map(|demand| &demand.mounts).map(|mount| mount.counts.get(&id)).collect_vec();
+        let mounted = demands()
+            .flat_map(|demand| &demand.mounts)
+            .map(|mount| mount.counts.get(&id))
+            .collect_vec();
         let rabbit = (
             chassis.rabbit.as_ref().map(|rabbit| &rabbit.labels),
             state.keys.iter().sorted().dedup().collect_vec(),
@@ -97,9 +113,15 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
     {
         let mut by_worth: BTreeMap<Reverse<(Bytes, u32)>, Vec<ChassisId>> = BTreeMap::new();
         kin.into_iter().for_each(|id| {
-            by_worth.entry(Reverse((cluster.free_bytes(id), cluster.state(id).idle))).or_default().push(id)
+            by_worth
+                .entry(Reverse((cluster.free_bytes(id), cluster.state(id).idle)))
+                .or_default()
+                .push(id)
         });
-        let (first, idle) = (classes.len(), by_worth.keys().map(|worth| worth.0.1).collect_vec());
+        let (first, idle) = (
+            classes.len(),
+            by_worth.keys().map(|worth| worth.0.1).collect_vec(),
+        );
         for (index, members) in by_worth.into_values().enumerate() {
             classes.push(Class {
                 members,
@@ -115,14 +137,23 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
 
 impl Failures {
     pub fn of(cluster: &Cluster, items: &[Item], lose: u64) -> Self {
-        let classes = if lose == 0 { Vec::new() } else { classes(cluster, items) };
+        let classes = if lose == 0 {
+            Vec::new()
+        } else {
+            classes(cluster, items)
+        };
         let lose = classes
             .iter()
             .map(|class| class.members.len())
             .sum::<usize>()
             .min(lose.try_into().unwrap_or(usize::MAX));
-        let ahead =
-            |class: &Class| class.worse.iter().map(|&other| classes[other].members.len()).sum::<usize>();
+        let ahead = |class: &Class| {
+            class
+                .worse
+                .iter()
+                .map(|&other| classes[other].members.len())
+                .sum::<usize>()
+        };
         let at_risk = classes
             .iter()
             .map(|class| class.members.len().min(lose.saturating_sub(ahead(class))))
@@ -134,9 +165,20 @@ impl Failures {
             .copied()
             .sorted()
             .collect();
-        let mut failures = Self { scenarios: Vec::new(), complete: true, all_at_risk };
+        let mut failures = Self {
+            scenarios: Vec::new(),
+            complete: true,
+            all_at_risk,
+        };
         let mut steps = 64 * MOST_SCENARIOS;
-        failures.extend(&classes, &at_risk, &mut vec![0; classes.len()], 0, lose, &mut steps);
+        failures.extend(
+            &classes,
+            &at_risk,
+            &mut vec![0; classes.len()],
+            0,
+            lose,
+            &mut steps,
+        );
         failures
     }
 
@@ -163,7 +205,10 @@ impl Failures {
         }
         for index in first..classes.len() {
             if at_risk[index] == 0
-                || classes[index].worse.iter().any(|&other| taken[other] < classes[other].members.len())
+                || classes[index]
+                    .worse
+                    .iter()
+                    .any(|&other| taken[other] < classes[other].members.len())
             {
                 continue;
             }

@@ -34,6 +34,10 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn until(deadline: Deadline) -> Self {
-        Self { deadline, lose: 0, progress: &drop }
+        Self {
+            deadline,
+            lose: 0,
+            progress: &drop,
+        }
     }
 }

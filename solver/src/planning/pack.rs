@@ -92,11 +92,20 @@ impl std::fmt::Display for Value {
 
 /// Each job by itself.
 pub(super) fn alone(cluster: &Cluster, jobs: &[Job], deadline: Deadline) -> Vec<Attempt<Item>> {
-    jobs.par_iter().enumerate().map(|(index, job)| Item::alone(index, job, cluster, deadline)).collect()
+    jobs.par_iter()
+        .enumerate()
+        .map(|(index, job)| Item::alone(index, job, cluster, deadline))
+        .collect()
 }
 
 pub(super) fn named(jobs: &[Job], plans: Vec<(usize, Plan)>) -> Vec<Placed> {
-    plans.into_iter().map(|(job, plan)| Placed { name: jobs[job].request.name.clone(), plan }).collect()
+    plans
+        .into_iter()
+        .map(|(job, plan)| Placed {
+            name: jobs[job].request.name.clone(),
+            plan,
+        })
+        .collect()
 }
 
 /// Chooses and places the most valuable jobs that run together.
@@ -104,18 +113,27 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
     // The rest of the time is for compacting and explaining.
     let searching = run.deadline.share(0.8);
     let attempts = alone(cluster, jobs, searching);
-    let undecided = attempts.iter().zip(jobs).filter(|(attempt, _)| matches!(attempt, Attempt::Unknown));
+    let undecided = attempts
+        .iter()
+        .zip(jobs)
+        .filter(|(attempt, _)| matches!(attempt, Attempt::Unknown));
     let unknown_value = undecided
         .map(|(_, job)| {
-            job.weight.unwrap_or(1000 * cluster.machine.nodes.len().max(1) as u64).saturating_mul(job.copies)
+            job.weight
+                .unwrap_or(1000 * cluster.machine.nodes.len().max(1) as u64)
+                .saturating_mul(job.copies)
         })
         .fold(0, u64::saturating_add);
     let misfits: Vec<bool> = attempts.iter().map(Attempt::is_no).collect();
     let items: Vec<Item> = attempts.into_iter().filter_map(Attempt::found).collect();
-    let (empty, limits) =
-        (Packing::new(&items, cluster, true, searching), Limits::new(cluster, &items, true));
-    let (starts, as_flux) =
-        rayon::join(|| search::one_at_a_time(&empty), || as_flux(cluster, &items, searching));
+    let (empty, limits) = (
+        Packing::new(&items, cluster, true, searching),
+        Limits::new(cluster, &items, true),
+    );
+    let (starts, as_flux) = rayon::join(
+        || search::one_at_a_time(&empty),
+        || as_flux(cluster, &items, searching),
+    );
     let value = |start: usize| (!searching.has_passed()).then(|| Value(starts[start].value()));
     let one_at_a_time = Baselines {
         in_order: value(0),
@@ -128,24 +146,53 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
     best.regroup(cluster);
     best.compact();
     best.fill(search::by_density(&items, cluster));
-    let (value, bound) = (best.value(), bound.max(best.value()).saturating_add(unknown_value));
+    let (value, bound) = (
+        best.value(),
+        bound.max(best.value()).saturating_add(unknown_value),
+    );
     let mut placed_copies = vec![0; jobs.len()];
-    items.iter().zip(&best.copies).for_each(|(item, &copies)| placed_copies[item.job] = copies);
+    items
+        .iter()
+        .zip(&best.copies)
+        .for_each(|(item, &copies)| placed_copies[item.job] = copies);
     let reject = |(index, job): (usize, &Job)| {
         let left = job.copies - placed_copies[index];
         let why = (left > 0).then(|| match misfits[index] {
-            true => refuse(cluster, &job.request, &Options { deadline: run.deadline, ..Options::default() })
-                .why
-                .unwrap_or(Why { incomplete: true, ..Why::default() }),
+            true => refuse(
+                cluster,
+                &job.request,
+                &Options {
+                    deadline: run.deadline,
+                    ..Options::default()
+                },
+            )
+            .why
+            .unwrap_or(Why {
+                incomplete: true,
+                ..Why::default()
+            }),
             false => explain::causes(&best.cluster, &job.request, run.deadline),
         });
-        let (entries, copies) = if left > LISTED_COPIES { (1, left) } else { (left, 1) };
+        let (entries, copies) = if left > LISTED_COPIES {
+            (1, left)
+        } else {
+            (left, 1)
+        };
         why.map_or(Vec::new(), |why| {
-            vec![Rejected { name: job.request.name.clone(), copies, why }; entries as usize]
+            vec![
+                Rejected {
+                    name: job.request.name.clone(),
+                    copies,
+                    why
+                };
+                entries as usize
+            ]
         })
     };
-    let (plans, rejected) =
-        rayon::join(|| best.plans(cluster), || jobs.par_iter().enumerate().flat_map_iter(reject).collect());
+    let (plans, rejected) = rayon::join(
+        || best.plans(cluster),
+        || jobs.par_iter().enumerate().flat_map_iter(reject).collect(),
+    );
     Ok(Pack {
         kind: "Pack",
         version: 1,
@@ -158,7 +205,11 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
         bound: Value(bound),
         gap: (bound - value) as f64 / bound.max(1) as f64,
         chassis_used: best.chassis_used(),
-        chassis_fewest: best.placed.iter().map(|copy| items[copy.item].chassis).sum(),
+        chassis_fewest: best
+            .placed
+            .iter()
+            .map(|copy| items[copy.item].chassis)
+            .sum(),
         binding: limits.binding(&best.copies),
         placed: named(jobs, plans?),
         one_at_a_time,
@@ -168,8 +219,11 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
 
 fn as_flux(cluster: &Cluster, items: &[Item], deadline: Deadline) -> Option<Value> {
     let lower = |item: &Item| {
-        let mut job =
-            Job { copies: item.copies, weight: Some(item.weight), ..Job::new(item.request.clone()) };
+        let mut job = Job {
+            copies: item.copies,
+            weight: Some(item.weight),
+            ..Job::new(item.request.clone())
+        };
         job.request.as_flux.get_or_insert(CHUNKS);
         Item::alone(item.job, &job, cluster, deadline).found()
     };

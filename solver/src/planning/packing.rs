@@ -55,7 +55,10 @@ impl<'a> Packing<'a> {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.items.iter().zip(&self.copies).all(|(item, &copies)| copies == item.copies)
+        self.items
+            .iter()
+            .zip(&self.copies)
+            .all(|(item, &copies)| copies == item.copies)
     }
 
     pub fn add(&mut self, index: usize, placement: Arc<Placement>) -> bool {
@@ -68,8 +71,14 @@ impl<'a> Packing<'a> {
             &placement,
             Status::Feasible,
         );
-        let Ok(holding) = plan.holding(&self.cluster.machine) else { return false };
-        self.placed.push(Copy { item: index, placement, receipt: self.cluster.take(holding) });
+        let Ok(holding) = plan.holding(&self.cluster.machine) else {
+            return false;
+        };
+        self.placed.push(Copy {
+            item: index,
+            placement,
+            receipt: self.cluster.take(holding),
+        });
         self.copies[index] += 1;
         true
     }
@@ -97,12 +106,20 @@ impl<'a> Packing<'a> {
     pub fn place(&mut self, index: usize) -> bool {
         let (terms, item) = (self.terms(index, Effort::Best), &self.items[index]);
         let may_depart = self.departs && item.sizings.iter().any(Option::is_some);
-        let has_nodes =
-            !item.is_whole_nodes() || item.nodes() <= self.cluster.idle_nodes() || item.demand.on.is_some();
+        let has_nodes = !item.is_whole_nodes()
+            || item.nodes() <= self.cluster.idle_nodes()
+            || item.demand.on.is_some();
         has_nodes
             && !self.deadline.has_passed()
             && (self.place_on(index, terms)
-                || (may_depart && self.place_on(index, Terms { counts: None, ..terms })))
+                || (may_depart
+                    && self.place_on(
+                        index,
+                        Terms {
+                            counts: None,
+                            ..terms
+                        },
+                    )))
     }
 
     /// Places as many further copies of each of these items as fit, in turn.
@@ -126,19 +143,28 @@ impl<'a> Packing<'a> {
             Reverse((
                 is_confined,
                 item.is_whole_nodes(),
-                item.targets().map(|(size, _)| size).fold(item.demand.bytes_per_node(), Bytes::max),
+                item.targets()
+                    .map(|(size, _)| size)
+                    .fold(item.demand.bytes_per_node(), Bytes::max),
                 item.nodes(),
             ))
         };
         let per_compute = |item: &Item| item.demand.bytes_per_node() * item.nodes();
-        let mut later: Bytes =
-            items.iter().zip(copies).map(|(item, &copies)| per_compute(item) * copies).sum();
+        let mut later: Bytes = items
+            .iter()
+            .zip(copies)
+            .map(|(item, &copies)| per_compute(item) * copies)
+            .sum();
         for index in (0..items.len()).sorted_by_key(hardness) {
             let item = &items[index];
             for _ in 0..copies[index] {
                 later = later - per_compute(item);
                 let each = later.0 as f64
-                    / self.cluster.idle_nodes().saturating_sub(item.nodes()).max(1) as f64
+                    / self
+                        .cluster
+                        .idle_nodes()
+                        .saturating_sub(item.nodes())
+                        .max(1) as f64
                     * balance;
                 let mut reserves = [1.0, 0.97, 0.9, 0.75, 0.5, 0.25]
                     .into_iter()
@@ -147,7 +173,13 @@ impl<'a> Packing<'a> {
                 let balanced = item.is_whole_nodes()
                     && !item.demand.sets.is_empty()
                     && reserves.any(|reserve| {
-                        self.place_on(index, Terms { reserve, ..self.terms(index, Effort::Best) })
+                        self.place_on(
+                            index,
+                            Terms {
+                                reserve,
+                                ..self.terms(index, Effort::Best)
+                            },
+                        )
                     });
                 if !balanced && !self.place(index) {
                     break;
@@ -161,12 +193,19 @@ impl<'a> Packing<'a> {
     }
 
     pub fn chassis_used(&self) -> u64 {
-        self.placed.iter().map(|copy| self.chassis(&copy.placement)).sum()
+        self.placed
+            .iter()
+            .map(|copy| self.chassis(&copy.placement))
+            .sum()
     }
 
     /// Places the same jobs afresh with less balancing, and keeps that if they all fit on fewer chassis.
     pub fn regroup(&mut self, cluster: &Cluster) {
-        if self.placed.iter().all(|copy| self.chassis(&copy.placement) <= self.items[copy.item].chassis) {
+        if self
+            .placed
+            .iter()
+            .all(|copy| self.chassis(&copy.placement) <= self.items[copy.item].chassis)
+        {
             return;
         }
         let afresh = |balance: f64| {
@@ -174,7 +213,10 @@ impl<'a> Packing<'a> {
             packing.spread(&self.copies, balance);
             (packing.copies == self.copies).then_some(packing)
         };
-        let others: Vec<_> = [0.0, 0.3, 0.6, 0.85].into_par_iter().filter_map(afresh).collect();
+        let others: Vec<_> = [0.0, 0.3, 0.6, 0.85]
+            .into_par_iter()
+            .filter_map(afresh)
+            .collect();
         if let Some(better) = others
             .into_iter()
             .min_by_key(Self::chassis_used)
@@ -197,7 +239,11 @@ impl<'a> Packing<'a> {
                 else {
                     return;
                 };
-                let Copy { item: index, placement, .. } = &self.placed[position];
+                let Copy {
+                    item: index,
+                    placement,
+                    ..
+                } = &self.placed[position];
                 let (index, counts) = (*index, placement.counts());
                 let departed = self.items[index]
                     .sizings
@@ -208,7 +254,13 @@ impl<'a> Packing<'a> {
                 if departed || self.chassis(placement) > self.items[index].chassis {
                     let (old, terms) = (self.remove(position), self.terms(index, Effort::Best));
                     let _ = self.place_on(index, terms)
-                        || self.place_on(index, Terms { counts: Some(&counts), ..terms })
+                        || self.place_on(
+                            index,
+                            Terms {
+                                counts: Some(&counts),
+                                ..terms
+                            },
+                        )
                         || self.add(index, old.placement);
                 }
             }
@@ -221,14 +273,24 @@ impl<'a> Packing<'a> {
     /// A checked plan for each copy, in workload order, on `cluster` as it was before any of them.
     pub fn plans(&self, cluster: &Cluster) -> Result<Vec<(usize, Plan)>, Error> {
         let mut cluster = cluster.clone();
-        let mut names: FxHashSet<String> =
-            self.items.iter().map(|item| object_name(&item.request.name)).collect();
+        let mut names: FxHashSet<String> = self
+            .items
+            .iter()
+            .map(|item| object_name(&item.request.name))
+            .collect();
         let mut plans = Vec::new();
-        for (index, copies) in &self.placed.iter().sorted_by_key(|copy| copy.item).chunk_by(|copy| copy.item)
+        for (index, copies) in &self
+            .placed
+            .iter()
+            .sorted_by_key(|copy| copy.item)
+            .chunk_by(|copy| copy.item)
         {
             let item = &self.items[index];
             let mut numbered = (1..).map(|number| {
-                format!("{}-{number}", item.request.name.chars().take(150).collect::<String>())
+                format!(
+                    "{}-{number}",
+                    item.request.name.chars().take(150).collect::<String>()
+                )
             });
             for copy in copies {
                 let name = if item.copies == 1 {
@@ -238,8 +300,11 @@ impl<'a> Packing<'a> {
                 };
                 let request = item.request.renamed(&name.unwrap_or_default());
                 let demand = request.demand(&cluster, &item.values)?.unwrap_or_default();
-                let found =
-                    Found { values: item.values.clone(), demand, placement: (*copy.placement).clone() };
+                let found = Found {
+                    values: item.values.clone(),
+                    demand,
+                    placement: (*copy.placement).clone(),
+                };
                 let (plan, holding) = checked_plan(&cluster, &request, &found, false)?;
                 cluster.take(holding);
                 plans.push((item.job, plan));

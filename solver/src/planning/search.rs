@@ -27,11 +27,19 @@ const PATIENCE: u64 = 25;
 
 /// The items by value for their share of the scarcest resource.
 pub(super) fn by_density(items: &[Item], cluster: &Cluster) -> Vec<usize> {
-    let (nodes, bytes) = (cluster.idle_nodes().max(1) as f64, cluster.usable_bytes().0.max(1) as f64);
+    let (nodes, bytes) = (
+        cluster.idle_nodes().max(1) as f64,
+        cluster.usable_bytes().0.max(1) as f64,
+    );
     let density = |item: &Item| {
-        item.weight as f64 / (item.nodes() as f64 / nodes).max(item.bytes().0 as f64 / bytes).max(1e-12)
+        item.weight as f64
+            / (item.nodes() as f64 / nodes)
+                .max(item.bytes().0 as f64 / bytes)
+                .max(1e-12)
     };
-    (0..items.len()).sorted_by(|&a, &b| density(&items[b]).total_cmp(&density(&items[a]))).collect()
+    (0..items.len())
+        .sorted_by(|&a, &b| density(&items[b]).total_cmp(&density(&items[a])))
+        .collect()
 }
 
 /// Places the jobs one at a time: in the given order, largest first, and by two measures of density.
@@ -41,8 +49,13 @@ pub(super) fn one_at_a_time<'a>(empty: &Packing<'a>) -> Vec<Packing<'a>> {
     let given = 0..items.len();
     let orders = [
         given.clone().collect_vec(),
-        given.clone().sorted_by_key(|&index| Reverse(items[index].nodes())).collect(),
-        given.sorted_by(|&a, &b| per_node(b).total_cmp(&per_node(a))).collect(),
+        given
+            .clone()
+            .sorted_by_key(|&index| Reverse(items[index].nodes()))
+            .collect(),
+        given
+            .sorted_by(|&a, &b| per_node(b).total_cmp(&per_node(a)))
+            .collect(),
         by_density(items, &empty.cluster),
     ];
     let place = |order: Vec<usize>| {
@@ -77,7 +90,11 @@ pub(super) fn best<'a>(
     let mut best = empty.clone();
     keep_best(&mut best, starts);
     let goes_on = |best: &Packing<'_>, bound: u64| {
-        (run.progress)(format!("value {} of at most {}", best.value() / 1000, bound / 1000));
+        (run.progress)(format!(
+            "value {} of at most {}",
+            best.value() / 1000,
+            bound / 1000
+        ));
         best.value() < bound && !deadline.has_passed()
     };
     let rounds = deadline.share(0.6);
@@ -96,14 +113,29 @@ pub(super) fn best<'a>(
             packing.fill(order.iter().copied());
             packing
         };
-        keep_best(&mut best, round.into_par_iter().map(spread).collect::<Vec<_>>());
+        keep_best(
+            &mut best,
+            round.into_par_iter().map(spread).collect::<Vec<_>>(),
+        );
     }
-    let most = (0..items.len()).map(|index| items[index].copies.min(limits.most_copies(index))).collect_vec();
-    let within = |share: f64| Packing { deadline: deadline.share(share), ..empty.clone() };
-    if let Some((better, proven)) =
-        goes_on(&best, bound).then(|| joint::solve(&within(0.6), &most, best.value() + 1)).flatten()
+    let most = (0..items.len())
+        .map(|index| items[index].copies.min(limits.most_copies(index)))
+        .collect_vec();
+    let within = |share: f64| Packing {
+        deadline: deadline.share(share),
+        ..empty.clone()
+    };
+    if let Some((better, proven)) = goes_on(&best, bound)
+        .then(|| joint::solve(&within(0.6), &most, best.value() + 1))
+        .flatten()
     {
-        keep_best(&mut best, better.map(|packing| Packing { deadline, ..packing }));
+        keep_best(
+            &mut best,
+            better.map(|packing| Packing {
+                deadline,
+                ..packing
+            }),
+        );
         bound = bound.min(proven);
     }
     let (mut batch, mut last_gain) = (0, 0);
@@ -139,16 +171,26 @@ fn walk<'a>(mut packing: Packing<'a>, order: &[usize], seed: u64) -> Packing<'a>
             break;
         }
         // Squaring favours the densest of the rejected jobs.
-        let favourite = waiting.remove((random.random::<f64>().powi(2) * waiting.len() as f64) as usize);
+        let favourite =
+            waiting.remove((random.random::<f64>().powi(2) * waiting.len() as f64) as usize);
         let mut removed = Vec::new();
         let least = random.random_range(1..=3);
         while !trial.placed.is_empty()
             && removed.len() < 12
             && !(removed.len() >= least && trial.place(favourite))
         {
-            removed.push(trial.remove(random.random_range(0..trial.placed.len())).item);
+            removed.push(
+                trial
+                    .remove(random.random_range(0..trial.placed.len()))
+                    .item,
+            );
         }
-        trial.fill(order.iter().copied().filter(|index| removed.contains(index) || *index == favourite));
+        trial.fill(
+            order
+                .iter()
+                .copied()
+                .filter(|index| removed.contains(index) || *index == favourite),
+        );
         trial.fill(waiting.into_iter().take(24));
         if trial.value() >= packing.value() {
             packing = trial;

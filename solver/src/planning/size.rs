@@ -83,21 +83,32 @@ impl Ladder<'_> {
         match self.find {
             Find::Chassis | Find::Capacity => step,
             Find::Headroom => self.top - step,
-            Find::PerNode => Some(self.top - step).filter(|&bytes| bytes >= MIN_ALLOCATION.0).unwrap_or(0),
+            Find::PerNode => Some(self.top - step)
+                .filter(|&bytes| bytes >= MIN_ALLOCATION.0)
+                .unwrap_or(0),
         }
     }
 
     fn at(&self, step: u64) -> (Cluster, Vec<Item>) {
-        let (value, mut cluster, mut items) = (self.value(step), self.cluster.clone(), self.items.clone());
+        let (value, mut cluster, mut items) =
+            (self.value(step), self.cluster.clone(), self.items.clone());
         match self.find {
             Find::Chassis => cluster = self.template.build(value),
             Find::Capacity => cluster = cluster.with_capacity(Bytes(value)),
             Find::Headroom => {
-                let working = cluster.machine.chassis.indices().filter(|&id| cluster.rabbit_serves(id));
+                let working = cluster
+                    .machine
+                    .chassis
+                    .indices()
+                    .filter(|&id| cluster.rabbit_serves(id));
                 let allocations = working
                     .map(|id| Allocation::unnamed("headroom", id, Bytes(value), Lifetime::System))
                     .collect();
-                cluster.take(Holding { name: "headroom".into(), allocations, ..Holding::default() });
+                cluster.take(Holding {
+                    name: "headroom".into(),
+                    allocations,
+                    ..Holding::default()
+                });
             }
             Find::PerNode if value > 0 => {
                 // The site's maximum is the thing being chosen.
@@ -129,31 +140,58 @@ impl Ladder<'_> {
         let under = |lost: &Vec<ChassisId>| {
             let cluster = without(&cluster, lost);
             place_all(&cluster, &items, self.run.deadline).map(|packing| Proof {
-                placed: packing.placed.into_iter().map(|copy| (copy.item, copy.placement)).collect(),
+                placed: packing
+                    .placed
+                    .into_iter()
+                    .map(|copy| (copy.item, copy.placement))
+                    .collect(),
                 lost: lost.clone(),
                 cluster: cluster.clone(),
             })
         };
-        let cautious =
-            (failures.scenarios.len() > 1).then(|| under(&failures.all_at_risk)).filter(Attempt::fits);
+        let cautious = (failures.scenarios.len() > 1)
+            .then(|| under(&failures.all_at_risk))
+            .filter(Attempt::fits);
         if let Some(proof) = cautious {
-            return Some(under(&failures.scenarios[0])).filter(Attempt::fits).unwrap_or(proof);
+            return Some(under(&failures.scenarios[0]))
+                .filter(Attempt::fits)
+                .unwrap_or(proof);
         }
         let first = under(&failures.scenarios[0]);
         let failed = first
             .fits()
-            .then(|| failures.scenarios[1..].par_iter().map(under).find_first(|attempt| !attempt.fits()))
+            .then(|| {
+                failures.scenarios[1..]
+                    .par_iter()
+                    .map(under)
+                    .find_first(|attempt| !attempt.fits())
+            })
             .flatten();
-        failed.unwrap_or(if failures.complete || !first.fits() { first } else { Attempt::Unknown })
+        failed.unwrap_or(if failures.complete || !first.fits() {
+            first
+        } else {
+            Attempt::Unknown
+        })
     }
 }
 
 fn add_xfs(item: &mut Item, size: Bytes, cluster: &Cluster) {
-    let at = item.request.storage.iter().map(|system| system.sets.len()).sum::<usize>();
-    item.request
+    let at = item
+        .request
         .storage
-        .push(FileSystem::new("added-xfs", vec![AllocationSet::new("xfs", Strategy::PerCompute, size)]));
-    item.demand = item.request.demand(cluster, &item.values).ok().flatten().unwrap_or_default();
+        .iter()
+        .map(|system| system.sets.len())
+        .sum::<usize>();
+    item.request.storage.push(FileSystem::new(
+        "added-xfs",
+        vec![AllocationSet::new("xfs", Strategy::PerCompute, size)],
+    ));
+    item.demand = item
+        .request
+        .demand(cluster, &item.values)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     while item.counts.len() < item.demand.sets.len() {
         item.counts.insert(at.min(item.counts.len()), item.nodes());
         item.sizings.insert(at.min(item.sizings.len()), None);
@@ -170,7 +208,10 @@ fn within_limits(cluster: &Cluster, items: &[Item], deadline: Deadline) -> bool 
         !Placer::place(
             cluster,
             &item.demand,
-            crate::search::Terms { copies, ..item.terms(Effort::Screen, deadline) },
+            crate::search::Terms {
+                copies,
+                ..item.terms(Effort::Screen, deadline)
+            },
         )
         .is_no()
     };
@@ -181,7 +222,10 @@ fn place_all<'a>(cluster: &Cluster, items: &'a [Item], deadline: Deadline) -> At
     if !within_limits(cluster, items, deadline) {
         return Attempt::No;
     }
-    let (empty, copies) = (Packing::new(items, cluster, false, deadline), all_copies(items));
+    let (empty, copies) = (
+        Packing::new(items, cluster, false, deadline),
+        all_copies(items),
+    );
     let spread = |balance: f64| {
         let mut packing = empty.clone();
         packing.spread(&copies, balance);
@@ -191,7 +235,14 @@ fn place_all<'a>(cluster: &Cluster, items: &'a [Item], deadline: Deadline) -> At
         return Attempt::Fits(packing, true);
     }
     let all = items.iter().map(|item| item.weight * item.copies).sum();
-    match joint::solve(&Packing { deadline: deadline.share(0.1), ..empty }, &copies, all) {
+    match joint::solve(
+        &Packing {
+            deadline: deadline.share(0.1),
+            ..empty
+        },
+        &copies,
+        all,
+    ) {
         Some((Some(packing), _)) => Attempt::Fits(packing, true),
         Some((None, bound)) if bound < all => Attempt::No,
         _ => Attempt::Unknown,
@@ -207,18 +258,36 @@ fn settle(
 ) -> Result<Vec<Item>, Box<Plan>> {
     let attempts = alone(cluster, jobs, deadline);
     let larger = attempts.iter().any(Attempt::is_no).then(largest).flatten();
-    let settle = |(index, (attempt, job)): (usize, (Attempt<Item>, &Job))| match (attempt, &larger) {
-        (Attempt::No, Some(larger)) => {
-            (Item::alone(index, job, larger, deadline), larger, job.request.clone())
-        }
+    let settle = |(index, (attempt, job)): (usize, (Attempt<Item>, &Job))| match (attempt, &larger)
+    {
+        (Attempt::No, Some(larger)) => (
+            Item::alone(index, job, larger, deadline),
+            larger,
+            job.request.clone(),
+        ),
         (attempt, _) => (attempt, cluster, job.request.clone()),
     };
-    let attempts =
-        attempts.into_iter().zip(jobs).enumerate().filter(|(_, (_, job))| job.copies > 0).map(settle);
+    let attempts = attempts
+        .into_iter()
+        .zip(jobs)
+        .enumerate()
+        .filter(|(_, (_, job))| job.copies > 0)
+        .map(settle);
     attempts
         .map(|(attempt, on, request)| match attempt {
-            Attempt::Fits(item, _) => Ok(Item { weight: 1000, ..item }),
-            Attempt::No => Err(refuse(on, &request, &Options { deadline, ..Options::default() }).into()),
+            Attempt::Fits(item, _) => Ok(Item {
+                weight: 1000,
+                ..item
+            }),
+            Attempt::No => Err(refuse(
+                on,
+                &request,
+                &Options {
+                    deadline,
+                    ..Options::default()
+                },
+            )
+            .into()),
             Attempt::Unknown => Err(Plan::empty(&request.name, Status::Unknown).into()),
         })
         .collect()
@@ -247,15 +316,26 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
             .filter(|&id| cluster.rabbit_serves(id))
             .map(|id| cluster.free_bytes(id).0)
     };
-    let template = Template::of(cluster).filter(|_| find == Find::Chassis || working().next().is_some());
+    let template =
+        Template::of(cluster).filter(|_| find == Find::Chassis || working().next().is_some());
     let template = template.ok_or_else(|| {
-        InputError::new("the machine has no working rabbit to size", "give --cluster a machine with rabbits")
+        InputError::new(
+            "the machine has no working rabbit to size",
+            "give --cluster a machine with rabbits",
+        )
     })?;
     let names_hosts = |job: &Job| {
         !job.request.mounts.is_empty()
-            || job.request.filters.iter().any(|filter| filter.constraint.names_hosts())
+            || job
+                .request
+                .filters
+                .iter()
+                .any(|filter| filter.constraint.names_hosts())
     };
-    if let Some(job) = jobs.iter().find(|job| find == Find::Chassis && names_hosts(job)) {
+    if let Some(job) = jobs
+        .iter()
+        .find(|job| find == Find::Chassis && names_hosts(job))
+    {
         return Err(InputError::new(
             format!(
                 "{} is tied to particular hosts, which a machine of another size lacks",
@@ -311,25 +391,45 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
                 .iter_mut()
                 .flat_map(|why| &mut why.causes)
                 .for_each(|cause| cause.message = format!("{}: {}", refusal.name, cause.message));
-            return Ok(Size { status: refusal.status, why: refusal.why, ..answer });
+            return Ok(Size {
+                status: refusal.status,
+                why: refusal.why,
+                ..answer
+            });
         }
     };
     let (bottom, top) = match find {
         Find::Chassis => (1, most_chassis),
         Find::Capacity => (
-            cluster.machine.chassis.indices().map(|id| cluster.used_bytes(id).0).max().unwrap_or(0),
+            cluster
+                .machine
+                .chassis
+                .indices()
+                .map(|id| cluster.used_bytes(id).0)
+                .max()
+                .unwrap_or(0),
             LARGEST_RABBIT.0,
         ),
         Find::Headroom => (0, working().min().unwrap_or(0)),
         Find::PerNode => (0, working().max().unwrap_or(0)),
     };
-    let ladder = Ladder { find, cluster, template, items, top, run: *run };
+    let ladder = Ladder {
+        find,
+        cluster,
+        template,
+        items,
+        top,
+        run: *run,
+    };
     let (mut bound, best) = climb(&ladder, bottom);
     let Some((step, proof)) = best else {
         if bound > top {
             let (full, items) = ladder.at(top);
-            let lost = Failures::of(&full, &items, run.lose).scenarios.swap_remove(0);
-            answer.binding = Limits::new(&without(&full, &lost), &items, false).binding(&all_copies(&items));
+            let lost = Failures::of(&full, &items, run.lose)
+                .scenarios
+                .swap_remove(0);
+            answer.binding =
+                Limits::new(&without(&full, &lost), &items, false).binding(&all_copies(&items));
             answer
                 .binding
                 .iter()
@@ -349,9 +449,15 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
                 Attempt::No => Status::Never,
                 Attempt::Unknown => Status::Unknown,
             };
-            answer.why = Some(Why { causes: cause.into_iter().collect(), ..Why::default() });
+            answer.why = Some(Why {
+                causes: cause.into_iter().collect(),
+                ..Why::default()
+            });
         }
-        return Ok(Size { bound: (bound <= top).then(|| ladder.value(bound)), ..answer });
+        return Ok(Size {
+            bound: (bound <= top).then(|| ladder.value(bound)),
+            ..answer
+        });
     };
     bound = bound.min(step);
     let items = ladder.at(step).1;
@@ -361,10 +467,18 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
     }
     packing.compact();
     Ok(Size {
-        status: if ladder.value(step) == ladder.value(bound) { Status::Optimal } else { Status::Feasible },
+        status: if ladder.value(step) == ladder.value(bound) {
+            Status::Optimal
+        } else {
+            Status::Feasible
+        },
         value: Some(ladder.value(step)),
         bound: Some(ladder.value(bound)),
-        lost: proof.lost.iter().map(|&rabbit| proof.cluster.machine.chassis_name(rabbit)).collect(),
+        lost: proof
+            .lost
+            .iter()
+            .map(|&rabbit| proof.cluster.machine.chassis_name(rabbit))
+            .collect(),
         binding: Limits::new(&proof.cluster, &items, false).binding(&all_copies(&items)),
         placed: named(jobs, packing.plans(&proof.cluster)?),
         cluster: Some(proof.cluster),
@@ -376,7 +490,11 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
 fn climb(ladder: &Ladder<'_>, bottom: u64) -> (u64, Option<(u64, Proof)>) {
     let (top, deadline) = (ladder.top, ladder.run.deadline);
     // Doubling keeps the machines that are built small.
-    let mut high = if ladder.find == Find::Chassis { bottom } else { top };
+    let mut high = if ladder.find == Find::Chassis {
+        bottom
+    } else {
+        top
+    };
     let fails = |step: u64| !deadline.has_passed() && !ladder.may_hold(step);
     let mut bound = bottom;
     while fails(high) {
@@ -390,7 +508,9 @@ fn climb(ladder: &Ladder<'_>, bottom: u64) -> (u64, Option<(u64, Proof)>) {
     while !deadline.has_passed() && low <= top {
         let resolution = (ladder.value(low).max(ladder.value(bound)) as f64 * RESOLUTION) as u64;
         let step = match &best {
-            Some((placed, _)) if *placed <= low || (low > bound && placed - low <= resolution) => break,
+            Some((placed, _)) if *placed <= low || (low > bound && placed - low <= resolution) => {
+                break;
+            }
             Some((placed, _)) => low + (placed - low - 1) / 2,
             None => top.min(low + stride),
         };

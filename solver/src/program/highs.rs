@@ -37,18 +37,25 @@ pub(super) struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(program: &'a Program, deadline: Deadline) -> Option<Self> {
         let mut variables = ProblemVariables::new();
-        let columns: Vec<_> =
-            program.uppers.iter().map(|&upper| variables.add(variable().min(0).max(upper as f64))).collect();
+        let columns: Vec<_> = program
+            .uppers
+            .iter()
+            .map(|&upper| variables.add(variable().min(0).max(upper as f64)))
+            .collect();
         let expression = |terms: &Terms, unit: f64| {
             let mut sum = Expression::with_capacity(terms.len());
-            terms
-                .iter()
-                .for_each(|&(var, coefficient)| sum.add_mul(coefficient as f64 / unit, columns[var.index()]));
+            terms.iter().for_each(|&(var, coefficient)| {
+                sum.add_mul(coefficient as f64 / unit, columns[var.index()])
+            });
             sum
         };
         let mut problem = variables.minimise(0).using(good_lp::highs);
         for row in &program.rows {
-            let unit = if row.in_bytes { Bytes::GIB.0 as f64 } else { 1.0 };
+            let unit = if row.in_bytes {
+                Bytes::GIB.0 as f64
+            } else {
+                1.0
+            };
             problem.add_constraint(expression(&row.terms, unit).leq(row.most as f64 / unit));
         }
         for goal in &program.goals {
@@ -58,7 +65,11 @@ impl<'a> Session<'a> {
         // A thread's first solve fixes the size of its pool, and rayon owns the cores.
         model.set_option("threads", 1);
         model.set_option("presolve", "off");
-        Some(Self { model, program, deadline })
+        Some(Self {
+            model,
+            program,
+            deadline,
+        })
     }
 
     /// Bounds a goal from both sides.
@@ -75,12 +86,19 @@ impl<'a> Session<'a> {
     pub fn bound(&mut self, column: usize, lower: i64, upper: i64) {
         // SAFETY: the model is live, and HiGHS checks the index.
         unsafe {
-            sys::Highs_changeColBounds(self.model.as_mut_ptr(), column as c_int, lower as f64, upper as f64)
+            sys::Highs_changeColBounds(
+                self.model.as_mut_ptr(),
+                column as c_int,
+                lower as f64,
+                upper as f64,
+            )
         };
     }
 
     pub fn set_costs(&mut self, costs: &[i64]) {
-        let costs: Vec<f64> = (0..self.program.columns()).map(|column| costs[column] as f64).collect();
+        let costs: Vec<f64> = (0..self.program.columns())
+            .map(|column| costs[column] as f64)
+            .collect();
         // SAFETY: `costs` has an entry for each column of the range.
         unsafe {
             sys::Highs_changeColsCostByRange(
@@ -114,9 +132,11 @@ impl<'a> Session<'a> {
     pub fn branch(&mut self, nodes: Option<i32>) -> (Answer, f64) {
         self.set_integral();
         self.model.set_option("mip_rel_gap", 0.0);
-        self.model.set_option("mip_max_nodes", nodes.unwrap_or(i32::MAX));
+        self.model
+            .set_option("mip_max_nodes", nodes.unwrap_or(i32::MAX));
         // It has a fixed cost that dwarfs a small model.
-        self.model.set_option("mip_heuristic_run_feasibility_jump", false);
+        self.model
+            .set_option("mip_heuristic_run_feasibility_jump", false);
         self.model.set_option("presolve", "on");
         let mut answer = self.run(sys::kHighsCallbackMipInterrupt);
         self.model.set_option("presolve", "off");
@@ -127,7 +147,11 @@ impl<'a> Session<'a> {
         let mut bound = f64::NEG_INFINITY;
         // SAFETY: the model is live, the name is a C string, and `bound` outlives the call.
         unsafe {
-            sys::Highs_getDoubleInfoValue(self.model.as_ptr(), c"mip_dual_bound".as_ptr(), &raw mut bound);
+            sys::Highs_getDoubleInfoValue(
+                self.model.as_ptr(),
+                c"mip_dual_bound".as_ptr(),
+                &raw mut bound,
+            );
             sys::Highs_clearIntegrality(self.model.as_mut_ptr());
         }
         (answer, bound)
@@ -163,7 +187,8 @@ impl<'a> Session<'a> {
                 } else {
                     sys::Highs_getRunTime(highs)
                 };
-                self.model.set_option("time_limit", spent + left.as_secs_f64());
+                self.model
+                    .set_option("time_limit", spent + left.as_secs_f64());
             }
             sys::Highs_setCallback(highs, Some(poll), (&raw mut self.deadline).cast());
             sys::Highs_startCallback(highs, interrupt);
@@ -192,16 +217,27 @@ pub fn write_model(program: &Program, weights: &[i64], path: &Path) -> Option<()
     for (goal, &weight) in program.goals.iter().zip(weights) {
         super::scaled(&goal.terms, weight).for_each(|(var, cost)| costs[var.index()] += cost);
     }
-    let single = Program { goals: Vec::new(), ..program.clone() };
+    let single = Program {
+        goals: Vec::new(),
+        ..program.clone()
+    };
     let mut session = Session::new(&single, Deadline::NEVER)?;
     session.set_costs(&costs);
     session.set_integral();
     let highs = session.model.as_mut_ptr();
-    for (names, pass) in single.names.as_ref()?.iter().zip([sys::Highs_passColName, sys::Highs_passRowName]) {
+    for (names, pass) in single
+        .names
+        .as_ref()?
+        .iter()
+        .zip([sys::Highs_passColName, sys::Highs_passRowName])
+    {
         for (index, name) in names.iter().enumerate() {
             // The index keeps names unique, and LP files allow few symbols.
-            let plain: String =
-                name.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+            let plain: String = name
+                .chars()
+                .take(200)
+                .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+                .collect();
             let name = CString::new(format!("{plain}.{index}")).ok()?;
             // SAFETY: the model is live, and HiGHS copies the name.
             unsafe { pass(highs, index as c_int, name.as_ptr()) };

@@ -59,39 +59,59 @@ pub fn signed(count: u64) -> i64 {
 }
 
 pub fn scaled(terms: &[(Var, i64)], factor: i64) -> impl Iterator<Item = (Var, i64)> + '_ {
-    terms.iter().map(move |&(var, coefficient)| (var, coefficient.saturating_mul(factor)))
+    terms
+        .iter()
+        .map(move |&(var, coefficient)| (var, coefficient.saturating_mul(factor)))
 }
 
 fn sum(terms: &[(Var, i64)], values: &[i64]) -> i128 {
-    terms.iter().map(|&(var, coefficient)| i128::from(coefficient) * i128::from(values[var.index()])).sum()
+    terms
+        .iter()
+        .map(|&(var, coefficient)| i128::from(coefficient) * i128::from(values[var.index()]))
+        .sum()
 }
 
 impl Program {
     pub fn named() -> Self {
-        Self { names: Some(Default::default()), ..Self::default() }
+        Self {
+            names: Some(Default::default()),
+            ..Self::default()
+        }
     }
 
     pub fn var(&mut self, upper: u64, tie: i64, name: impl FnOnce() -> String) -> Var {
-        self.names.iter_mut().zip([name]).for_each(|([columns, _], name)| columns.push(name()));
+        self.names
+            .iter_mut()
+            .zip([name])
+            .for_each(|([columns, _], name)| columns.push(name()));
         self.uppers.push(signed(upper));
         self.ties.push(tie);
         Var(self.uppers.len() as u32 - 1)
     }
 
     fn push(&mut self, row: Row, name: impl FnOnce() -> String) {
-        let highest = row
-            .terms
-            .iter()
-            .map(|&(var, coefficient)| i128::from(coefficient.max(0)) * i128::from(self.uppers[var.index()]));
+        let highest = row.terms.iter().map(|&(var, coefficient)| {
+            i128::from(coefficient.max(0)) * i128::from(self.uppers[var.index()])
+        });
         // A row that the bounds already imply only slows the solver.
         if highest.fold(0, i128::saturating_add) > i128::from(row.most) {
-            self.names.iter_mut().zip([name]).for_each(|([_, rows], name)| rows.push(name()));
+            self.names
+                .iter_mut()
+                .zip([name])
+                .for_each(|([_, rows], name)| rows.push(name()));
             self.rows.push(row);
         }
     }
 
     pub fn at_most(&mut self, terms: Terms, most: i64, name: impl FnOnce() -> String) {
-        self.push(Row { terms, most, in_bytes: false }, name);
+        self.push(
+            Row {
+                terms,
+                most,
+                in_bytes: false,
+            },
+            name,
+        );
     }
 
     pub fn at_least(&mut self, terms: &[(Var, i64)], least: i64, name: impl FnOnce() -> String) {
@@ -106,22 +126,45 @@ impl Program {
         larger: &[(Var, i64)],
         name: impl FnOnce() -> String,
     ) {
-        self.at_most(smaller.iter().copied().chain(scaled(larger, -signed(factor))).collect(), 0, name);
+        self.at_most(
+            smaller
+                .iter()
+                .copied()
+                .chain(scaled(larger, -signed(factor)))
+                .collect(),
+            0,
+            name,
+        );
     }
 
     /// A capacity row; its coefficients are sizes in bytes.
     pub fn fit_in(&mut self, terms: Terms, free: Bytes, name: impl FnOnce() -> String) {
-        self.push(Row { terms, most: signed(free.0), in_bytes: true }, name);
+        self.push(
+            Row {
+                terms,
+                most: signed(free.0),
+                in_bytes: true,
+            },
+            name,
+        );
     }
 
     /// Adds a goal below those that it has.
     pub fn minimise(&mut self, terms: Terms, least: i64) {
-        self.goals.push(Goal { terms, least, hope: least });
+        self.goals.push(Goal {
+            terms,
+            least,
+            hope: least,
+        });
     }
 
     /// Adds a goal that is at least zero, and at least `hope` while the others are at their least.
     pub fn minimise_given_least(&mut self, terms: Terms, hope: i64) {
-        self.goals.push(Goal { terms, least: 0, hope });
+        self.goals.push(Goal {
+            terms,
+            least: 0,
+            hope,
+        });
     }
 
     /// Marks the columns so far as the leading ones.
@@ -135,8 +178,14 @@ impl Program {
 
     /// Whether these values meet every row and bound, in exact arithmetic.
     fn admits(&self, values: &[i64]) -> bool {
-        values.iter().zip(&self.uppers).all(|(value, upper)| (0..=*upper).contains(value))
-            && self.rows.iter().all(|row| sum(&row.terms, values) <= i128::from(row.most))
+        values
+            .iter()
+            .zip(&self.uppers)
+            .all(|(value, upper)| (0..=*upper).contains(value))
+            && self
+                .rows
+                .iter()
+                .all(|row| sum(&row.terms, values) <= i128::from(row.most))
     }
 
     /// The same program with each row in bytes written digit by digit, with carries.
@@ -145,14 +194,26 @@ impl Program {
     fn in_digits(&self) -> Self {
         const BITS: u32 = 12;
         let mut exact = Self {
-            rows: self.rows.iter().filter(|row| !row.in_bytes).cloned().collect(),
+            rows: self
+                .rows
+                .iter()
+                .filter(|row| !row.in_bytes)
+                .cloned()
+                .collect(),
             names: None,
             ..self.clone()
         };
         for row in self.rows.iter().filter(|row| row.in_bytes) {
-            let largest = row.terms.iter().map(|(_, size)| *size).fold(row.most, i64::max);
-            let most_carry =
-                row.terms.iter().map(|(var, _)| self.uppers[var.index()]).fold(1, i64::saturating_add);
+            let largest = row
+                .terms
+                .iter()
+                .map(|(_, size)| *size)
+                .fold(row.most, i64::max);
+            let most_carry = row
+                .terms
+                .iter()
+                .map(|(var, _)| self.uppers[var.index()])
+                .fold(1, i64::saturating_add);
             let (top, mut carry) = (largest.max(1).ilog2() / BITS, None);
             for place in 0..=top {
                 let digit = |number: i64| (number >> (BITS * place)) & ((1 << BITS) - 1);

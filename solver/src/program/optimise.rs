@@ -44,10 +44,16 @@ pub fn optimise(program: &Program, deadline: Deadline) -> Outcome {
         return Outcome::Infeasible;
     }
     if program.columns() == 0 {
-        return Outcome::Found { values: Vec::new(), proven: true };
+        return Outcome::Found {
+            values: Vec::new(),
+            proven: true,
+        };
     }
     let small = program.columns() <= MEMO_COLUMNS;
-    if let Some(known) = small.then(|| MEMO.with_borrow(|memo| memo.get(program).cloned())).flatten() {
+    if let Some(known) = small
+        .then(|| MEMO.with_borrow(|memo| memo.get(program).cloned()))
+        .flatten()
+    {
         return known;
     }
     let outcome = Search::new(program, deadline).map_or(Outcome::Unknown, Search::run);
@@ -108,23 +114,28 @@ impl<'a> Search<'a> {
 
     /// Minimises a goal, or after the last one the ties.
     fn aim_at(&mut self, goal: usize) {
-        self.costs = self
-            .program
-            .goals
-            .get(goal)
-            .map_or_else(|| self.program.ties.clone(), |goal| dense(&goal.terms, self.program.columns()));
+        self.costs = self.program.goals.get(goal).map_or_else(
+            || self.program.ties.clone(),
+            |goal| dense(&goal.terms, self.program.columns()),
+        );
         self.session.set_costs(&self.costs);
     }
 
     fn run(mut self) -> Outcome {
         let goals = &self.program.goals;
         // Most requests meet all their arithmetic bounds at once, which one relaxation shows.
-        goals.iter().enumerate().for_each(|(index, goal)| self.cap(index, Some(goal.hope)));
+        goals
+            .iter()
+            .enumerate()
+            .for_each(|(index, goal)| self.cap(index, Some(goal.hope)));
         self.aim_at(goals.len());
         match self.session.relax() {
             Answer::Optimal(point) => {
                 if let Some(values) = self.dive(point) {
-                    return Outcome::Found { values, proven: true };
+                    return Outcome::Found {
+                        values,
+                        proven: true,
+                    };
                 }
             }
             Answer::Infeasible if goals.is_empty() => return Outcome::Infeasible,
@@ -137,9 +148,18 @@ impl<'a> Search<'a> {
         let mut best: Option<Vec<i64>> = None;
         for goal in 0..goals.len() {
             match (self.minimise(goal, best.as_deref()), best) {
-                (Outcome::Found { values, proven: true }, _) => best = Some(values),
+                (
+                    Outcome::Found {
+                        values,
+                        proven: true,
+                    },
+                    _,
+                ) => best = Some(values),
                 (Outcome::Found { values, .. }, _) | (_, Some(values)) => {
-                    return Outcome::Found { values, proven: false };
+                    return Outcome::Found {
+                        values,
+                        proven: false,
+                    };
                 }
                 (failure, None) => return failure,
             }
@@ -149,7 +169,11 @@ impl<'a> Search<'a> {
             Answer::Optimal(point) => self.dive(point),
             _ => None,
         };
-        tied.or(best).map_or(Outcome::Unknown, |values| Outcome::Found { values, proven: true })
+        tied.or(best)
+            .map_or(Outcome::Unknown, |values| Outcome::Found {
+                values,
+                proven: true,
+            })
     }
 
     /// Finds a goal's least value under the caps of the earlier goals, and caps it there.
@@ -159,14 +183,20 @@ impl<'a> Search<'a> {
         match self.session.relax() {
             Answer::Infeasible => return Outcome::Infeasible,
             Answer::Optimal(point) => {
-                let relaxed: f64 =
-                    terms.iter().map(|&(var, coefficient)| coefficient as f64 * point[var.index()]).sum();
+                let relaxed: f64 = terms
+                    .iter()
+                    .map(|&(var, coefficient)| coefficient as f64 * point[var.index()])
+                    .sum();
                 let bound = round_up(relaxed).max(self.program.goals[goal].least);
                 self.cap(goal, Some(bound));
-                let met =
-                    incumbent.filter(|values| sum(terms, values) <= i128::from(bound)).map(<[i64]>::to_vec);
+                let met = incumbent
+                    .filter(|values| sum(terms, values) <= i128::from(bound))
+                    .map(<[i64]>::to_vec);
                 if let Some(values) = met.or_else(|| self.dive(point)) {
-                    return Outcome::Found { values, proven: true };
+                    return Outcome::Found {
+                        values,
+                        proven: true,
+                    };
                 }
                 self.caps[goal] = None;
                 self.session.cap(goal, Some(bound), None);
@@ -183,10 +213,20 @@ impl<'a> Search<'a> {
     /// Branches on a goal; past the last goal, any solution will do.
     fn branch(&mut self, goal: usize, nodes: Option<i32>) -> (Outcome, i64) {
         let columns = self.program.columns();
-        self.costs = dense(self.program.goals.get(goal).map_or(&Vec::new(), |goal| &goal.terms), columns);
+        self.costs = dense(
+            self.program
+                .goals
+                .get(goal)
+                .map_or(&Vec::new(), |goal| &goal.terms),
+            columns,
+        );
         self.session.set_costs(&self.costs);
         let (answer, bound) = self.session.branch(nodes);
-        let bound = if bound.is_finite() { round_up(bound) } else { i64::MIN };
+        let bound = if bound.is_finite() {
+            round_up(bound)
+        } else {
+            i64::MIN
+        };
         let (point, proven) = match answer {
             Answer::Optimal(point) => (point, true),
             Answer::Stopped(Some(point)) => (point, goal >= self.program.goals.len()),
@@ -199,12 +239,15 @@ impl<'a> Search<'a> {
         }
         // A tolerance hid a few bytes.
         let exact = self.program.in_digits();
-        let Some(mut search) =
-            Search::new(&exact, self.deadline).filter(|_| self.program.rows.iter().any(|row| row.in_bytes))
+        let Some(mut search) = Search::new(&exact, self.deadline)
+            .filter(|_| self.program.rows.iter().any(|row| row.in_bytes))
         else {
             return (Outcome::Unknown, bound);
         };
-        self.caps.iter().enumerate().for_each(|(goal, &cap)| search.cap(goal, cap));
+        self.caps
+            .iter()
+            .enumerate()
+            .for_each(|(goal, &cap)| search.cap(goal, cap));
         let (mut outcome, exact_bound) = search.branch(goal, nodes);
         if let Outcome::Found { values, .. } = &mut outcome {
             values.truncate(columns);
@@ -227,17 +270,27 @@ impl<'a> Search<'a> {
         let mut bounds: FxHashMap<usize, (i64, i64)> = FxHashMap::default();
         let mut found = None;
         'dive: for _ in 0..DIVE_STEPS {
-            let floors: Vec<i64> = point.iter().map(|value| (value + TOLERANCE).floor() as i64).collect();
+            let floors: Vec<i64> = point
+                .iter()
+                .map(|value| (value + TOLERANCE).floor() as i64)
+                .collect();
             let mut fractional: Vec<usize> = (0..point.len())
                 .filter(|&column| point[column] - floors[column] as f64 > TOLERANCE)
                 .collect();
             let follows = |column: usize| column >= self.program.leading;
             fractional.sort_by(|&a, &b| {
-                follows(a).cmp(&follows(b)).then(point[b].fract().total_cmp(&point[a].fract()))
+                follows(a)
+                    .cmp(&follows(b))
+                    .then(point[b].fract().total_cmp(&point[a].fract()))
             });
             found = self.round(floors.clone(), &fractional);
-            let Some(&column) = fractional.first().filter(|_| found.is_none()) else { break };
-            let (lower, upper) = bounds.get(&column).copied().unwrap_or((0, self.program.uppers[column]));
+            let Some(&column) = fractional.first().filter(|_| found.is_none()) else {
+                break;
+            };
+            let (lower, upper) = bounds
+                .get(&column)
+                .copied()
+                .unwrap_or((0, self.program.uppers[column]));
             for side in [(floors[column] + 1, upper), (lower, floors[column])] {
                 bounds.insert(column, side);
                 self.session.bound(column, side.0, side.1);
@@ -248,32 +301,53 @@ impl<'a> Search<'a> {
             }
             break;
         }
-        bounds.into_keys().for_each(|column| self.session.bound(column, 0, self.program.uppers[column]));
+        bounds
+            .into_keys()
+            .for_each(|column| self.session.bound(column, 0, self.program.uppers[column]));
         found
     }
 
     /// The cheapest way to round the fractional columns that is feasible.
     fn round(&self, mut values: Vec<i64>, fractional: &[usize]) -> Option<Vec<i64>> {
-        let capped =
-            self.program.goals.iter().zip(&self.caps).filter_map(|(goal, cap)| Some((&goal.terms, (*cap)?)));
-        let rows: Vec<_> = self.program.rows.iter().map(|row| (&row.terms, row.most)).chain(capped).collect();
-        let mut slack: Vec<i128> =
-            rows.iter().map(|(terms, most)| i128::from(*most) - sum(terms, &values)).collect();
-        let mut effects: FxHashMap<usize, Vec<(usize, i128)>> =
-            fractional.iter().map(|&column| (column, Vec::new())).collect();
+        let capped = self
+            .program
+            .goals
+            .iter()
+            .zip(&self.caps)
+            .filter_map(|(goal, cap)| Some((&goal.terms, (*cap)?)));
+        let rows: Vec<_> = self
+            .program
+            .rows
+            .iter()
+            .map(|row| (&row.terms, row.most))
+            .chain(capped)
+            .collect();
+        let mut slack: Vec<i128> = rows
+            .iter()
+            .map(|(terms, most)| i128::from(*most) - sum(terms, &values))
+            .collect();
+        let mut effects: FxHashMap<usize, Vec<(usize, i128)>> = fractional
+            .iter()
+            .map(|&column| (column, Vec::new()))
+            .collect();
         for (row, (terms, _)) in rows.iter().enumerate().filter(|_| !fractional.is_empty()) {
             for &(var, coefficient) in *terms {
-                effects.entry(var.index()).and_modify(|effect| effect.push((row, coefficient.into())));
+                effects
+                    .entry(var.index())
+                    .and_modify(|effect| effect.push((row, coefficient.into())));
             }
         }
         let raise = |slack: &mut [i128], column: usize, step: i128| {
-            effects[&column].iter().for_each(|&(row, coefficient)| slack[row] -= step * coefficient)
+            effects[&column]
+                .iter()
+                .for_each(|&(row, coefficient)| slack[row] -= step * coefficient)
         };
         if fractional.len() > ROUNDED_COLUMNS {
             // Round up whatever helps a broken row and breaks no other, most nearly whole first.
             for &column in fractional {
-                let helps =
-                    effects[&column].iter().any(|&(row, coefficient)| coefficient < 0 && slack[row] < 0);
+                let helps = effects[&column]
+                    .iter()
+                    .any(|&(row, coefficient)| coefficient < 0 && slack[row] < 0);
                 if helps
                     && effects[&column]
                         .iter()
@@ -314,6 +388,8 @@ fn round_up(value: f64) -> i64 {
 
 fn dense(terms: &Terms, columns: usize) -> Vec<i64> {
     let mut costs = vec![0; columns];
-    terms.iter().for_each(|&(var, coefficient)| costs[var.index()] += coefficient);
+    terms
+        .iter()
+        .for_each(|&(var, coefficient)| costs[var.index()] += coefficient);
     costs
 }

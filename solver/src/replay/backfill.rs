@@ -66,17 +66,31 @@ struct Spare<'a> {
 impl<'a> Spare<'a> {
     /// What is left of a machine beside a job with these needs.
     fn of(cluster: &'a Cluster, beside: Option<&Needs>, as_flux: Option<u64>) -> Self {
-        let serving = || cluster.machine.chassis.indices().filter(|&id| cluster.rabbit_serves(id));
+        let serving = || {
+            cluster
+                .machine
+                .chassis
+                .indices()
+                .filter(|&id| cluster.rabbit_serves(id))
+        };
         let without_mgt = serving()
             .filter(|&id| cluster.state(id).keys.iter().all(|key| &**key != MGT_KEY))
             .take(2)
             .count();
         let bytes = as_flux.map_or_else(
             || cluster.usable_bytes(),
-            |chunks| cluster.free_chunks(chunks).iter().map(|&(chunk, free)| chunk * free).sum(),
+            |chunks| {
+                cluster
+                    .free_chunks(chunks)
+                    .iter()
+                    .map(|&(chunk, free)| chunk * free)
+                    .sum()
+            },
         );
         Self {
-            nodes: cluster.idle_nodes().saturating_sub(beside.map_or(0, |needs| needs.nodes)),
+            nodes: cluster
+                .idle_nodes()
+                .saturating_sub(beside.map_or(0, |needs| needs.nodes)),
             bytes: bytes - beside.map_or(Bytes::ZERO, |needs| needs.bytes),
             takes_mgt: without_mgt > usize::from(beside.is_some_and(|needs| needs.holds_mgt)),
             served: FxHashMap::default(),
@@ -88,32 +102,41 @@ impl<'a> Spare<'a> {
         needs.nodes <= self.nodes
             && needs.bytes <= self.bytes
             && (self.takes_mgt || !needs.holds_mgt)
-            && (needs.per_node == Bytes::ZERO || needs.nodes <= self.serves(needs.per_node, as_flux))
+            && (needs.per_node == Bytes::ZERO
+                || needs.nodes <= self.serves(needs.per_node, as_flux))
     }
 
     fn serves(&mut self, per_node: Bytes, as_flux: Option<u64>) -> u64 {
         // Rounding down to five significant bits keeps the distinct sizes few.
         let dropped = per_node.0.ilog2().saturating_sub(4);
         let cluster = self.cluster;
-        *self.served.entry(Bytes(per_node.0 >> dropped << dropped)).or_insert_with_key(|&size| {
-            let chunks = as_flux.map(|chunks| cluster.free_chunks(chunks));
-            let free =
-                |id| chunks.as_ref().map_or(cluster.free_bytes(id), |chunks| chunks[id].0 * chunks[id].1);
-            cluster
-                .machine
-                .chassis
-                .indices()
-                .filter(|&id| cluster.state(id).idle > 0)
-                .map(|id| free(id).holds(size).min(cluster.state(id).idle.into()))
-                .sum()
-        })
+        *self
+            .served
+            .entry(Bytes(per_node.0 >> dropped << dropped))
+            .or_insert_with_key(|&size| {
+                let chunks = as_flux.map(|chunks| cluster.free_chunks(chunks));
+                let free = |id| {
+                    chunks
+                        .as_ref()
+                        .map_or(cluster.free_bytes(id), |chunks| chunks[id].0 * chunks[id].1)
+                };
+                cluster
+                    .machine
+                    .chassis
+                    .indices()
+                    .filter(|&id| cluster.state(id).idle > 0)
+                    .map(|id| free(id).holds(size).min(cluster.state(id).idle.into()))
+                    .sum()
+            })
     }
 }
 
 impl Simulation<'_> {
     /// Tries the waiting jobs from `first` on.
     pub(super) fn backfill(&mut self, first: usize) -> Result<(), Error> {
-        let Some(head) = self.queue.head() else { return Ok(()) };
+        let Some(head) = self.queue.head() else {
+            return Ok(());
+        };
         let (as_flux, (reserved, waiting)) = (self.scenario.as_flux, self.queue.get(head).clone());
         let (mut next, mut too_large) = (first.max(head + 1), Vec::new());
         loop {
@@ -121,8 +144,10 @@ impl Simulation<'_> {
             let Some(earliest) = self.queue.next(next, |needs| spare.admits(needs, as_flux)) else {
                 return Ok(());
             };
-            let mut reservation =
-                self.reservation.take().unwrap_or_else(|| self.reserve(&reserved, &waiting));
+            let mut reservation = self
+                .reservation
+                .take()
+                .unwrap_or_else(|| self.reserve(&reserved, &waiting));
             let (future, window) = (reservation.future.clone(), reservation.time);
             let mut later = Spare::of(&future, Some(&reserved), as_flux);
             if std::mem::replace(&mut self.in_the_way.time, window) != window {
@@ -157,7 +182,9 @@ impl Simulation<'_> {
                 }
             };
             self.reservation = Some(reservation);
-            let Some((job, placed)) = started else { return Ok(()) };
+            let Some((job, placed)) = started else {
+                return Ok(());
+            };
             self.start(job, &placed.0, placed.1);
         }
     }
@@ -176,21 +203,40 @@ impl Simulation<'_> {
             .merge_by(returns.sorted(), |a, b| a.0 <= b.0);
         let mut future = self.cluster.clone();
         for (Time(time), ending) in &events.chunk_by(|(time, _)| *time) {
-            ending.filter_map(|(_, receipt)| receipt).for_each(|receipt| release(&mut future, receipt));
+            ending
+                .filter_map(|(_, receipt)| receipt)
+                .for_each(|receipt| release(&mut future, receipt));
             self.foresee_outages(&mut future, time);
-            if needs.nodes <= future.idle_nodes() && self.attempt(&future, request, Effort::Any).fits() {
-                return Reservation { time, future, held: None };
+            if needs.nodes <= future.idle_nodes()
+                && self.attempt(&future, request, Effort::Any).fits()
+            {
+                return Reservation {
+                    time,
+                    future,
+                    held: None,
+                };
             }
         }
-        Reservation { time: f64::INFINITY, future, held: None }
+        Reservation {
+            time: f64::INFINITY,
+            future,
+            held: None,
+        }
     }
 
     /// One placement of the first waiting job at its reserved time.
     fn hold(&self, future: &Cluster, request: &Request) -> Option<Holding> {
         let found = self.attempt(future, request, Effort::Placement).found()?;
-        Plan::placed(future, request, &found.values, &found.demand, &found.placement, Status::Feasible)
-            .holding(&future.machine)
-            .ok()
+        Plan::placed(
+            future,
+            request,
+            &found.values,
+            &found.demand,
+            &found.placement,
+            Status::Feasible,
+        )
+        .holding(&future.machine)
+        .ok()
     }
 
     /// Places a job now if it is out of the way by the reserved time, or leaves room then.
@@ -201,12 +247,20 @@ impl Simulation<'_> {
         reservation: &mut Reservation,
     ) -> Result<Backfill, Error> {
         let (needs, request) = self.queue.get(job);
-        let place = |cluster: &Cluster, is_whole: bool| match self.attempt(cluster, request, Effort::Best) {
-            Attempt::Fits(found, proven) => checked_plan(&self.cluster, request, &found, proven && is_whole)
-                .map(|placed| Some(Box::new(placed))),
+        let place = |cluster: &Cluster, is_whole: bool| match self.attempt(
+            cluster,
+            request,
+            Effort::Best,
+        ) {
+            Attempt::Fits(found, proven) => {
+                checked_plan(&self.cluster, request, &found, proven && is_whole)
+                    .map(|placed| Some(Box::new(placed)))
+            }
             _ => Ok(None),
         };
-        let Some(placed) = place(&self.cluster, true)? else { return Ok(Backfill::DoesNotFit) };
+        let Some(placed) = place(&self.cluster, true)? else {
+            return Ok(Backfill::DoesNotFit);
+        };
         let staying = |holding: &Holding| {
             if self.now + needs.duration > reservation.time {
                 Some(holding.clone())
@@ -218,18 +272,27 @@ impl Simulation<'_> {
             return Ok(Backfill::Placed(placed));
         };
         let receipt = reservation.future.take(stays);
-        if self.attempt(&reservation.future, waiting, Effort::Any).fits() {
+        if self
+            .attempt(&reservation.future, waiting, Effort::Any)
+            .fits()
+        {
             reservation.held = None;
             return Ok(Backfill::Placed(placed));
         }
         reservation.future.release(receipt);
         // Its best place is in the way, but one around the reserved placement may not be.
-        reservation.held =
-            reservation.held.take().or_else(|| self.hold(&reservation.future, waiting).map(Arc::new));
-        let Some(held) = reservation.held.clone() else { return Ok(Backfill::InTheWay) };
+        reservation.held = reservation
+            .held
+            .take()
+            .or_else(|| self.hold(&reservation.future, waiting).map(Arc::new));
+        let Some(held) = reservation.held.clone() else {
+            return Ok(Backfill::InTheWay);
+        };
         let mut around = self.cluster.clone();
         around.take(held);
-        let Some(placed) = place(&around, false)? else { return Ok(Backfill::InTheWay) };
+        let Some(placed) = place(&around, false)? else {
+            return Ok(Backfill::InTheWay);
+        };
         staying(&placed.1).map(|stays| reservation.future.take(stays));
         Ok(Backfill::Placed(placed))
     }

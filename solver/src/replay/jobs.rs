@@ -60,8 +60,14 @@ impl FromStr for StorageRule {
                 "write share=0.3,type=lustre,per-node=64GiB-800GiB; or total=SIZE, profile=NAME, dw=PRESET",
             )
         };
-        let mut rule =
-            Self { share: 1.0, types: Vec::new(), gib: 0..=0, per_node: true, profile: None, preset: None };
+        let mut rule = Self {
+            share: 1.0,
+            types: Vec::new(),
+            gib: 0..=0,
+            per_node: true,
+            profile: None,
+            preset: None,
+        };
         for item in text.split(',').map(str::trim) {
             match item
                 .split_once('=')
@@ -70,15 +76,17 @@ impl FromStr for StorageRule {
                 .map(|(key, value)| (key.as_str(), *value))
             {
                 Some(("share", value)) => {
-                    let share = value
-                        .strip_suffix('%')
-                        .map_or(value.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0));
+                    let share = value.strip_suffix('%').map_or(value.parse(), |percent| {
+                        percent.parse().map(|percent: f64| percent / 100.0)
+                    });
                     rule.share = share
                         .ok()
                         .filter(|share| (0.0..=1.0).contains(share))
                         .ok_or_else(|| bad(format!("the share {value} is not from 0 to 1")))?;
                 }
-                Some(("type", value)) => rule.types = value.split('+').map(str::to_lowercase).collect(),
+                Some(("type", value)) => {
+                    rule.types = value.split('+').map(str::to_lowercase).collect()
+                }
                 Some((key @ ("per-node" | "total"), value)) => {
                     let (least, most) = value.split_once('-').unwrap_or((value, value));
                     let (least, most) = (least.parse::<Bytes>()?, most.parse::<Bytes>()?);
@@ -87,8 +95,10 @@ impl FromStr for StorageRule {
                             "{value} is not a size or an ascending range of sizes, each with its unit"
                         )));
                     }
-                    (rule.gib, rule.per_node) =
-                        (least.pieces(Bytes::GIB)..=most.pieces(Bytes::GIB), key == "per-node");
+                    (rule.gib, rule.per_node) = (
+                        least.pieces(Bytes::GIB)..=most.pieces(Bytes::GIB),
+                        key == "per-node",
+                    );
                 }
                 Some(("profile", value)) => rule.profile = Some(value.into()),
                 Some(("dw", value)) => rule.preset = Some(value.into()),
@@ -108,17 +118,28 @@ impl StorageRule {
     /// `draw` is from 0 to 1, and picks the size.
     fn directives(&self, nodes: u64, draw: f64, profile: Option<&String>) -> Vec<String> {
         let gib = self.gib.start() + (draw * (self.gib.end() - self.gib.start() + 1) as f64) as u64;
-        let profile =
-            self.profile.as_ref().or(profile).map_or(String::new(), |name| format!(" profile={name}"));
+        let profile = self
+            .profile
+            .as_ref()
+            .or(profile)
+            .map_or(String::new(), |name| format!(" profile={name}"));
         let directive = |(index, kind): (usize, &String)| {
             let capacity = match (kind == "lustre", self.per_node) {
                 (true, true) => gib.saturating_mul(nodes),
                 (false, false) => gib.div_ceil(nodes),
                 _ => gib,
             };
-            format!("#DW jobdw type={kind} capacity={}GiB name={kind}{index}{profile}", capacity.min(1 << 30))
+            format!(
+                "#DW jobdw type={kind} capacity={}GiB name={kind}{index}{profile}",
+                capacity.min(1 << 30)
+            )
         };
-        self.types.iter().enumerate().map(directive).chain(self.preset.clone()).collect()
+        self.types
+            .iter()
+            .enumerate()
+            .map(directive)
+            .chain(self.preset.clone())
+            .collect()
     }
 }
 
@@ -133,10 +154,16 @@ impl FromStr for Outage {
                 "write RABBITS:FROM:TO with times after the first submission, such as rabbit[1-4]:2d:60h",
             )
         };
-        let [rabbits, from, to] = text.split(':').collect::<Vec<_>>()[..] else { return Err(bad()) };
-        Some(Self { rabbits: rabbits.into(), from: parse_duration(from)?, to: parse_duration(to)? })
-            .filter(|outage| outage.from < outage.to)
-            .ok_or_else(bad)
+        let [rabbits, from, to] = text.split(':').collect::<Vec<_>>()[..] else {
+            return Err(bad());
+        };
+        Some(Self {
+            rabbits: rabbits.into(),
+            from: parse_duration(from)?,
+            to: parse_duration(to)?,
+        })
+        .filter(|outage| outage.from < outage.to)
+        .ok_or_else(bad)
     }
 }
 
@@ -192,7 +219,9 @@ pub fn arrivals(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result
         });
         let ask = Ask::Nodes(
             nodes,
-            rule.map_or(Vec::new(), |rule| rule.directives(nodes, size, scenario.profile.as_ref())),
+            rule.map_or(Vec::new(), |rule| {
+                rule.directives(nodes, size, scenario.profile.as_ref())
+            }),
         );
         arrivals.push(Arrival {
             name: record.name.clone(),
@@ -212,7 +241,11 @@ pub fn arrivals(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result
         })?;
         let ask = Ask::Given(Arc::new(job.request));
         let copy = |number| Arrival {
-            name: if job.copies == 1 { name.clone() } else { format!("{name}-{number}") },
+            name: if job.copies == 1 {
+                name.clone()
+            } else {
+                format!("{name}-{number}")
+            },
             submit: job.submit,
             runtime,
             duration: duration.unwrap_or(runtime),

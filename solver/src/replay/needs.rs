@@ -51,8 +51,17 @@ impl Needs {
                 .filter(|need| need.exclusive && !need.on_rabbit)
                 .map(|need| demand.total(need))
                 .fold(0, u64::saturating_add);
-            let shared = demand.sets.iter().filter(|set| is_counted(set)).map(|set| set.capacity).sum();
-            let holds_mgt = demand.sets.iter().flat_map(|set| &set.keys).any(|key| &**key == MGT_KEY);
+            let shared = demand
+                .sets
+                .iter()
+                .filter(|set| is_counted(set))
+                .map(|set| set.capacity)
+                .sum();
+            let holds_mgt = demand
+                .sets
+                .iter()
+                .flat_map(|set| &set.keys)
+                .any(|key| &**key == MGT_KEY);
             Self {
                 nodes,
                 per_node: demand.bytes_per_node(),
@@ -89,7 +98,11 @@ impl Needs {
 /// Whether any whole nodes and any rabbits suit a job.
 fn is_plain(demand: &Demand) -> bool {
     let any_node = |inside: &Inside| {
-        inside.domains.is_empty() && inside.takes.iter().all(|take| &*take.kind == "core" && take.amount == 1)
+        inside.domains.is_empty()
+            && inside
+                .takes
+                .iter()
+                .all(|take| &*take.kind == "core" && take.amount == 1)
     };
     let any_rabbits = |set: &AllocationSet| {
         let is_divisible = matches!(set.strategy, Strategy::Across { count: None, .. });

@@ -32,14 +32,21 @@ impl Bucket {
                 .filter(|(_, needs)| *needs != Needs::NO_JOB)
                 .collect();
             self.tree = vec![Needs::NO_JOB; 4 * (waiting.len() + 4).next_power_of_two()];
-            waiting.into_iter().for_each(|(job, needs)| self.push(job, needs));
+            waiting
+                .into_iter()
+                .for_each(|(job, needs)| self.push(job, needs));
         }
         self.jobs.push(job);
         self.set(self.jobs.len() - 1, needs);
     }
 
     /// The first job from `first` on, under the tree's node `at`, that passes.
-    fn find(&self, at: usize, first: usize, passes: &mut impl FnMut(&Needs) -> bool) -> Option<usize> {
+    fn find(
+        &self,
+        at: usize,
+        first: usize,
+        passes: &mut impl FnMut(&Needs) -> bool,
+    ) -> Option<usize> {
         let half = self.tree.len() / 2;
         let last = ((at + 1) << (half.ilog2() - at.ilog2())) - 1 - half;
         if last < first || self.tree[at] == Needs::NO_JOB || !passes(&self.tree[at]) {
@@ -48,7 +55,8 @@ impl Bucket {
         if at >= half {
             Some(self.jobs[at - half])
         } else {
-            self.find(2 * at, first, passes).or_else(|| self.find(2 * at + 1, first, passes))
+            self.find(2 * at, first, passes)
+                .or_else(|| self.find(2 * at + 1, first, passes))
         }
     }
 }
@@ -70,7 +78,10 @@ fn bucket_of(needs: &Needs) -> (u32, bool, bool) {
 
 impl<T> Queue<T> {
     pub fn new() -> Self {
-        Self { waiting: BTreeMap::new(), buckets: BTreeMap::new() }
+        Self {
+            waiting: BTreeMap::new(),
+            buckets: BTreeMap::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -78,7 +89,10 @@ impl<T> Queue<T> {
     }
 
     pub fn push(&mut self, job: usize, needs: Needs, value: T) {
-        self.buckets.entry(bucket_of(&needs)).or_default().push(job, needs);
+        self.buckets
+            .entry(bucket_of(&needs))
+            .or_default()
+            .push(job, needs);
         self.waiting.insert(job, (needs, value));
     }
 
@@ -91,18 +105,29 @@ impl<T> Queue<T> {
     }
 
     pub fn remove(&mut self, job: usize) {
-        let bucket =
-            self.waiting.remove(&job).and_then(|(needs, _)| self.buckets.get_mut(&bucket_of(&needs)));
-        bucket
-            .into_iter()
-            .for_each(|bucket| bucket.set(bucket.jobs.partition_point(|&other| other < job), Needs::NO_JOB));
+        let bucket = self
+            .waiting
+            .remove(&job)
+            .and_then(|(needs, _)| self.buckets.get_mut(&bucket_of(&needs)));
+        bucket.into_iter().for_each(|bucket| {
+            bucket.set(
+                bucket.jobs.partition_point(|&other| other < job),
+                Needs::NO_JOB,
+            )
+        });
     }
 
     /// The first job from `first` on that passes a test which smaller needs pass too.
     pub fn next(&self, first: usize, mut passes: impl FnMut(&Needs) -> bool) -> Option<usize> {
         self.buckets
             .values()
-            .filter_map(|bucket| bucket.find(1, bucket.jobs.partition_point(|&job| job < first), &mut passes))
+            .filter_map(|bucket| {
+                bucket.find(
+                    1,
+                    bucket.jobs.partition_point(|&job| job < first),
+                    &mut passes,
+                )
+            })
             .min()
     }
 }

@@ -137,7 +137,12 @@ impl Ran {
             name: name.into(),
             wait: start - submit,
             nodes: holding.nodes().count() as u64,
-            chassis: holding.nodes().map(|node| machine.nodes[node].chassis).dedup().unique().count() as u64,
+            chassis: holding
+                .nodes()
+                .map(|node| machine.nodes[node].chassis)
+                .dedup()
+                .unique()
+                .count() as u64,
             bytes: holding.bytes().0,
             osts: osts().sum(),
             ost_stack: osts().max().unwrap_or(0),
@@ -171,16 +176,29 @@ impl Percentiles {
     fn of(values: impl Iterator<Item = f64>) -> Self {
         let values = values.sorted_by(f64::total_cmp).collect_vec();
         let at = |percent: usize| {
-            values.get((values.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0.0)
+            values
+                .get((values.len() * percent).div_ceil(100).saturating_sub(1))
+                .copied()
+                .unwrap_or(0.0)
         };
-        Self { p50: at(50), p90: at(90), p99: at(99), max: at(100) }
+        Self {
+            p50: at(50),
+            p90: at(90),
+            p99: at(99),
+            max: at(100),
+        }
     }
 }
 
 impl Tally {
     pub fn new(cluster: &Cluster, first: f64) -> Self {
-        let capacity =
-            cluster.machine.rabbits().map(|(_, rabbit)| rabbit.capacity).sum::<Bytes>().0.max(1) as f64;
+        let capacity = cluster
+            .machine
+            .rabbits()
+            .map(|(_, rabbit)| rabbit.capacity)
+            .sum::<Bytes>()
+            .0
+            .max(1) as f64;
         let (results, machine) = (Results::default(), cluster.machine.clone());
         Self {
             results,
@@ -205,7 +223,10 @@ impl Tally {
     }
 
     pub fn start(&mut self, ran: &Ran, holding: &Holding) {
-        (self.nodes, self.bytes) = (self.nodes + self.node_share(holding), self.bytes + holding.bytes());
+        (self.nodes, self.bytes) = (
+            self.nodes + self.node_share(holding),
+            self.bytes + holding.bytes(),
+        );
         self.jobs.push((
             ran.nodes,
             ran.wait,
@@ -220,26 +241,45 @@ impl Tally {
 
     pub fn end(&mut self, holding: &Holding) {
         self.nodes = (self.nodes - self.node_share(holding)).max(0.0);
-        self.bytes =
-            self.bytes - holding.bytes() + holding.lasting().map_or(Bytes::ZERO, |lasting| lasting.bytes());
+        self.bytes = self.bytes - holding.bytes()
+            + holding
+                .lasting()
+                .map_or(Bytes::ZERO, |lasting| lasting.bytes());
         self.results.completed += 1;
         self.last_end = self.now;
     }
 
     pub fn reject(&mut self, name: &str, why: &Why) {
-        let causes = why.causes.iter().map(|cause| cause.constraint).dedup().join(" + ");
-        let example = || format!("{name}: {}", why.causes.iter().map(|cause| &cause.message).join("; "));
+        let causes = why
+            .causes
+            .iter()
+            .map(|cause| cause.constraint)
+            .dedup()
+            .join(" + ");
+        let example = || {
+            format!(
+                "{name}: {}",
+                why.causes.iter().map(|cause| &cause.message).join("; ")
+            )
+        };
         self.rejections
             .entry(causes.clone())
-            .or_insert_with(|| Rejection { causes, jobs: 0, example: example() })
+            .or_insert_with(|| Rejection {
+                causes,
+                jobs: 0,
+                example: example(),
+            })
             .jobs += 1;
         self.results.rejected += 1;
     }
 
     /// Accounts for the time until `next`, during which nothing changes.
     pub fn advance(&mut self, cluster: &Cluster, next: f64, queue: u64, block: Option<Block>) {
-        let (span, all_nodes, results) =
-            (next - self.now, self.machine.nodes.len().max(1) as f64, &mut self.results);
+        let (span, all_nodes, results) = (
+            next - self.now,
+            self.machine.nodes.len().max(1) as f64,
+            &mut self.results,
+        );
         let sample = Sample {
             time: self.now - self.first,
             nodes: self.nodes / all_nodes,
@@ -253,8 +293,9 @@ impl Tally {
             .chassis
             .iter_enumerated()
             .filter(|(id, chassis)| cluster.state(*id).idle == 0 && !chassis.nodes.is_empty());
-        results.stranded_storage +=
-            span * full.map(|(id, _)| cluster.free_bytes(id)).sum::<Bytes>().0 as f64 / self.capacity;
+        results.stranded_storage += span
+            * full.map(|(id, _)| cluster.free_bytes(id)).sum::<Bytes>().0 as f64
+            / self.capacity;
         match block {
             Some(Block::Nodes) => results.blocked.nodes += span,
             Some(Block::Bytes) => results.blocked.bytes += span,
@@ -270,7 +311,13 @@ impl Tally {
 
     pub fn results(self, jobs: u64, finished: bool) -> Results {
         let makespan = if finished { self.last_end } else { self.now } - self.first;
-        let per_second = |total: f64| if makespan > 0.0 { total / makespan } else { 0.0 };
+        let per_second = |total: f64| {
+            if makespan > 0.0 {
+                total / makespan
+            } else {
+                0.0
+            }
+        };
         let class = |nodes: String, jobs: &[&(u64, f64, f64)]| SizeClass {
             nodes,
             jobs: jobs.len() as u64,
@@ -281,14 +328,28 @@ impl Tally {
             .jobs
             .iter()
             .into_group_map_by(|job| job.0.checked_ilog(4).map_or(0, |power| 4u64.pow(power)));
-        let sized = by_power.iter().sorted_by_key(|(least, _)| **least).map(|(&least, jobs)| {
-            class(if least == 0 { "0".into() } else { format!("{least}-{}", 4 * least - 1) }, jobs)
-        });
+        let sized = by_power
+            .iter()
+            .sorted_by_key(|(least, _)| **least)
+            .map(|(&least, jobs)| {
+                class(
+                    if least == 0 {
+                        "0".into()
+                    } else {
+                        format!("{least}-{}", 4 * least - 1)
+                    },
+                    jobs,
+                )
+            });
         Results {
             finished,
             jobs,
             makespan,
-            mean_wait: self.jobs.iter().map(|job| job.1).fold(0.0, |sum, wait| sum + wait)
+            mean_wait: self
+                .jobs
+                .iter()
+                .map(|job| job.1)
+                .fold(0.0, |sum, wait| sum + wait)
                 / self.jobs.len().max(1) as f64,
             node_utilization: per_second(self.results.node_utilization),
             storage_utilization: per_second(self.results.storage_utilization),
@@ -307,13 +368,26 @@ impl Tally {
 
 /// Averages the steps over equal stretches of time.
 fn timeline(steps: &[Sample], makespan: f64) -> Vec<Sample> {
-    let count = if makespan > 0.0 { SAMPLES.min(4 * steps.len()) } else { 0 };
+    let count = if makespan > 0.0 {
+        SAMPLES.min(4 * steps.len())
+    } else {
+        0
+    };
     let width = makespan / count as f64;
-    let mut samples =
-        (0..count).map(|index| Sample { time: index as f64 * width, ..Sample::default() }).collect_vec();
-    for (step, end) in steps.iter().zip(steps.iter().skip(1).map(|next| next.time).chain([makespan])) {
-        for sample in
-            samples.iter_mut().skip((step.time / width) as usize).take_while(|sample| sample.time < end)
+    let mut samples = (0..count)
+        .map(|index| Sample {
+            time: index as f64 * width,
+            ..Sample::default()
+        })
+        .collect_vec();
+    for (step, end) in steps
+        .iter()
+        .zip(steps.iter().skip(1).map(|next| next.time).chain([makespan]))
+    {
+        for sample in samples
+            .iter_mut()
+            .skip((step.time / width) as usize)
+            .take_while(|sample| sample.time < end)
         {
             let part = (end.min(sample.time + width) - step.time.max(sample.time)).max(0.0) / width;
             (sample.nodes, sample.storage, sample.queue) = (
@@ -326,11 +400,18 @@ fn timeline(steps: &[Sample], makespan: f64) -> Vec<Sample> {
     let rounded = |value: f64| (value * 1e4).round() / 1e4;
     samples
         .into_iter()
-        .map(|Sample { time, nodes, storage, queue }| Sample {
-            time: rounded(time),
-            nodes: rounded(nodes),
-            storage: rounded(storage),
-            queue: rounded(queue),
-        })
+        .map(
+            |Sample {
+                 time,
+                 nodes,
+                 storage,
+                 queue,
+             }| Sample {
+                time: rounded(time),
+                nodes: rounded(nodes),
+                storage: rounded(storage),
+                queue: rounded(queue),
+            },
+        )
         .collect()
 }

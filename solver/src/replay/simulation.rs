@@ -86,11 +86,16 @@ pub fn replay(
         Ok((
             first + outage.from,
             first + outage.to,
-            hostlist::expand(&outage.rabbits)?.into_iter().map(rabbit).try_collect()?,
+            hostlist::expand(&outage.rabbits)?
+                .into_iter()
+                .map(rabbit)
+                .try_collect()?,
         ))
     });
     let mut simulation = Simulation {
-        outages: outages.collect::<Result<_, InputError>>().map_err(|e| e.in_file("--outage"))?,
+        outages: outages
+            .collect::<Result<_, InputError>>()
+            .map_err(|e| e.in_file("--outage"))?,
         now: first,
         cluster: cluster.clone(),
         base: cluster.clone(),
@@ -119,7 +124,10 @@ impl Simulation<'_> {
             }
             let changed = self.end_jobs() | self.apply_outages();
             let first_new = arrived;
-            while let Some(arrival) = self.arrivals.get(arrived).filter(|arrival| arrival.submit <= self.now)
+            while let Some(arrival) = self
+                .arrivals
+                .get(arrived)
+                .filter(|arrival| arrival.submit <= self.now)
             {
                 self.submit(arrived, arrival)?;
                 arrived += 1;
@@ -173,13 +181,21 @@ impl Simulation<'_> {
             }
             _ => None,
         };
-        self.queue.push(job, Needs::of(least.as_ref(), arrival.duration), Arc::new(request));
+        self.queue.push(
+            job,
+            Needs::of(least.as_ref(), arrival.duration),
+            Arc::new(request),
+        );
         Ok(())
     }
 
     fn end_jobs(&mut self) -> bool {
         let mut any = false;
-        while let Some(entry) = self.ending.first_entry().filter(|entry| entry.key().0.0 <= self.now) {
+        while let Some(entry) = self
+            .ending
+            .first_entry()
+            .filter(|entry| entry.key().0.0 <= self.now)
+        {
             let ((_, job), expected) = entry.remove_entry();
             if let Some(Running { receipt, holding }) = self.running.remove(&(expected, job)) {
                 release(&mut self.cluster, receipt);
@@ -192,10 +208,19 @@ impl Simulation<'_> {
     }
 
     fn apply_outages(&mut self) -> bool {
-        let changes = self.outages.iter().any(|&(from, to, _)| from == self.now || to == self.now);
+        let changes = self
+            .outages
+            .iter()
+            .any(|&(from, to, _)| from == self.now || to == self.now);
         if changes {
             self.in_the_way.forget();
-            set_outages(&mut self.cluster, &self.base, &self.outages, self.now, self.now);
+            set_outages(
+                &mut self.cluster,
+                &self.base,
+                &self.outages,
+                self.now,
+                self.now,
+            );
         }
         changes
     }
@@ -209,7 +234,12 @@ impl Simulation<'_> {
         self.scenario.deadline.sooner(PLACEMENT_LIMIT)
     }
 
-    pub(super) fn attempt(&self, cluster: &Cluster, request: &Request, effort: Effort) -> Attempt<Found> {
+    pub(super) fn attempt(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        effort: Effort,
+    ) -> Attempt<Found> {
         Search::new(cluster, request, Terms::new(effort, self.deadline())).run()
     }
 
@@ -219,9 +249,11 @@ impl Simulation<'_> {
         while let Some(head) = self.queue.head() {
             let (needs, request) = self.queue.get(head).clone();
             let has_nodes = needs.nodes <= self.cluster.idle_nodes();
-            if let Attempt::Fits(found, proven) =
-                if has_nodes { self.attempt(&self.cluster, &request, Effort::Best) } else { Attempt::No }
-            {
+            if let Attempt::Fits(found, proven) = if has_nodes {
+                self.attempt(&self.cluster, &request, Effort::Best)
+            } else {
+                Attempt::No
+            } {
                 let (plan, holding) = checked_plan(&self.cluster, &request, &found, proven)?;
                 self.start(head, &plan, holding);
             } else if self.scenario.deadline.has_passed() {
@@ -231,7 +263,14 @@ impl Simulation<'_> {
             {
                 self.reject(head, &self.base.clone());
             } else {
-                self.blocked = Some((head, if has_nodes { self.block(&request) } else { Block::Nodes }));
+                self.blocked = Some((
+                    head,
+                    if has_nodes {
+                        self.block(&request)
+                    } else {
+                        Block::Nodes
+                    },
+                ));
                 break;
             }
         }
@@ -251,12 +290,18 @@ impl Simulation<'_> {
                 .run()
                 .fits()
         };
-        let has_keys = request.storage.iter().flat_map(|system| &system.sets).any(|set| !set.keys.is_empty())
+        let has_keys = request
+            .storage
+            .iter()
+            .flat_map(|system| &system.sets)
+            .any(|set| !set.keys.is_empty())
             && request.as_flux.is_none();
         match () {
             () if !fits(Effort::Screen, &|demand| demand.sets.clear()) => Block::Nodes,
             () if has_keys
-                && fits(Effort::Any, &|demand| demand.sets.iter_mut().for_each(|set| set.keys.clear())) =>
+                && fits(Effort::Any, &|demand| {
+                    demand.sets.iter_mut().for_each(|set| set.keys.clear())
+                }) =>
             {
                 Block::Keys
             }
@@ -274,15 +319,34 @@ impl Simulation<'_> {
     }
 
     pub(super) fn start(&mut self, job: usize, plan: &Plan, holding: Holding) {
-        let Arrival { name, submit, runtime, duration, .. } = &self.arrivals[job];
+        let Arrival {
+            name,
+            submit,
+            runtime,
+            duration,
+            ..
+        } = &self.arrivals[job];
         let (end, expected) = (self.now + runtime.min(*duration), Time(self.now + duration));
-        let ran = Ran::new(name, *submit, self.now, end, runtime > duration, &holding, &self.cluster.machine);
+        let ran = Ran::new(
+            name,
+            *submit,
+            self.now,
+            end,
+            runtime > duration,
+            &holding,
+            &self.cluster.machine,
+        );
         (self.on_start)(&ran, plan);
         self.tally.start(&ran, &holding);
         holding.lasting().map(|lasting| self.base.take(lasting));
         let holding = Arc::new(holding);
-        self.running
-            .insert((expected, job), Running { receipt: self.cluster.take(holding.clone()), holding });
+        self.running.insert(
+            (expected, job),
+            Running {
+                receipt: self.cluster.take(holding.clone()),
+                holding,
+            },
+        );
         self.ending.insert((Time(end), job), expected);
         self.queue.remove(job);
     }
@@ -290,7 +354,10 @@ impl Simulation<'_> {
 
 /// Ends a job. What it made persistent stays.
 pub(super) fn release(cluster: &mut Cluster, receipt: HoldingId) {
-    cluster.release(receipt).and_then(|holding| holding.lasting()).map(|lasting| cluster.take(lasting));
+    cluster
+        .release(receipt)
+        .and_then(|holding| holding.lasting())
+        .map(|lasting| cluster.take(lasting));
 }
 
 /// Takes down the rabbits whose outage began by `begun` and lasts past `time`.
@@ -305,6 +372,10 @@ fn set_outages(
         .iter()
         .flat_map(|(.., rabbits)| rabbits)
         .for_each(|&rabbit| cluster.set_rabbit_down(rabbit, base.state(rabbit).rabbit_down));
-    let active = outages.iter().filter(|&&(from, to, _)| from <= begun && time < to);
-    active.flat_map(|(.., rabbits)| rabbits).for_each(|&rabbit| cluster.set_rabbit_down(rabbit, true));
+    let active = outages
+        .iter()
+        .filter(|&&(from, to, _)| from <= begun && time < to);
+    active
+        .flat_map(|(.., rabbits)| rabbits)
+        .for_each(|&rabbit| cluster.set_rabbit_down(rabbit, true));
 }

@@ -31,7 +31,14 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(cluster: &'a Cluster, request: &'a Request, terms: Terms<'a>) -> Self {
-        Self { cluster, request, terms, least: terms.effort != Effort::Best, relax: None, monotone: false }
+        Self {
+            cluster,
+            request,
+            terms,
+            least: terms.effort != Effort::Best,
+            relax: None,
+            monotone: false,
+        }
     }
 
     pub fn with_least(self, least: bool) -> Self {
@@ -39,21 +46,40 @@ impl<'a> Search<'a> {
     }
 
     pub fn relaxed(self, relax: &'a dyn Fn(&mut Demand)) -> Self {
-        Self { relax: Some(relax), ..self }
+        Self {
+            relax: Some(relax),
+            ..self
+        }
     }
 
     fn probe(self, effort: Effort) -> Self {
-        Self { terms: self.terms.with(effort), monotone: true, least: true, ..self }
+        Self {
+            terms: self.terms.with(effort),
+            monotone: true,
+            least: true,
+            ..self
+        }
     }
 
     pub fn run(self) -> Attempt<Found> {
         let values = self.request.least_values();
-        if self.least || self.request.choices().iter().all(|choice| choice.aim != Aim::Largest) {
+        if self.least
+            || self
+                .request
+                .choices()
+                .iter()
+                .all(|choice| choice.aim != Aim::Largest)
+        {
             return self.settle(0, values);
         }
         // Most of the time goes to the largest values. The rest is for a plan to fall back on.
-        let ambitious =
-            Self { terms: Terms { deadline: self.terms.deadline.share(0.9), ..self.terms }, ..self };
+        let ambitious = Self {
+            terms: Terms {
+                deadline: self.terms.deadline.share(0.9),
+                ..self.terms
+            },
+            ..self
+        };
         match ambitious.settle(0, values.clone()) {
             Attempt::Unknown => match self.with_least(true).settle(0, values) {
                 Attempt::Fits(fallback, _) => Attempt::Fits(fallback, false),
@@ -64,22 +90,40 @@ impl<'a> Search<'a> {
     }
 
     fn place(self, values: Vec<u64>) -> Attempt<Found> {
-        let lower = if self.monotone { Request::monotone_demand } else { Request::demand };
+        let lower = if self.monotone {
+            Request::monotone_demand
+        } else {
+            Request::demand
+        };
         // The request lowered when it was built, so only extreme values can fail to.
-        let Ok(Some(mut demand)) = lower(self.request, self.cluster, &values) else { return Attempt::No };
+        let Ok(Some(mut demand)) = lower(self.request, self.cluster, &values) else {
+            return Attempt::No;
+        };
         self.relax.inspect(|relax| relax(&mut demand));
-        Placer::place(self.cluster, &demand, self.terms).map(|placement| Found { values, demand, placement })
+        Placer::place(self.cluster, &demand, self.terms).map(|placement| Found {
+            values,
+            demand,
+            placement,
+        })
     }
 
     fn with(self, at: usize, values: &[u64], value: u64) -> Attempt<Found> {
         if self.terms.deadline.has_passed() {
             return Attempt::Unknown;
         }
-        self.settle(at + 1, [&values[..at], &[value], &values[at + 1..]].concat())
+        self.settle(
+            at + 1,
+            [&values[..at], &[value], &values[at + 1..]].concat(),
+        )
     }
 
     /// The first of these values that is not ruled out.
-    fn first(self, at: usize, values: &[u64], candidates: impl Iterator<Item = u64>) -> Attempt<Found> {
+    fn first(
+        self,
+        at: usize,
+        values: &[u64],
+        candidates: impl Iterator<Item = u64>,
+    ) -> Attempt<Found> {
         candidates
             .map(|value| self.with(at, values, value))
             .find(|attempt| !attempt.is_no())
@@ -87,12 +131,16 @@ impl<'a> Search<'a> {
     }
 
     fn settle(self, at: usize, values: Vec<u64>) -> Attempt<Found> {
-        let Some(choice) = self.request.choices().get(at) else { return self.place(values) };
+        let Some(choice) = self.request.choices().get(at) else {
+            return self.place(values);
+        };
         match choice.aim {
             _ if !self.request.is_active(choice, &values) => self.settle(at + 1, values),
-            Aim::First => {
-                self.first(at, &values, (0..).take_while(|&position| choice.count.allows(position)))
-            }
+            Aim::First => self.first(
+                at,
+                &values,
+                (0..).take_while(|&position| choice.count.allows(position)),
+            ),
             Aim::Largest => self.range(at, choice, &values),
             Aim::Parents => self.parents(at, choice, &values),
         }
@@ -108,7 +156,10 @@ impl<'a> Search<'a> {
             }
         }
         let may_fit = |effort, value: u64| {
-            !self.probe(effort).with(at, values, count.at_most(value).unwrap_or(least)).is_no()
+            !self
+                .probe(effort)
+                .with(at, values, count.at_most(value).unwrap_or(least))
+                .is_no()
         };
         if !may_fit(Effort::Screen, least) || (self.least && !may_fit(self.terms.effort, least)) {
             return Attempt::No;
@@ -119,28 +170,46 @@ impl<'a> Search<'a> {
         while top < limit && may_fit(Effort::Screen, limit.min(top * 4)) {
             top = limit.min(top * 4);
         }
-        top = largest(top, limit.min(top * 4), |value| may_fit(Effort::Screen, value));
+        top = largest(top, limit.min(top * 4), |value| {
+            may_fit(Effort::Screen, value)
+        });
         if self.least {
             // More can fit where the least does not: a larger total divides, or thins a per-node charge.
-            return self.first(at, values, (least + 1..=top).filter(|&value| count.allows(value)));
+            return self.first(
+                at,
+                values,
+                (least + 1..=top).filter(|&value| count.allows(value)),
+            );
         }
         let top = count.at_most(top).unwrap_or(least);
         let attempt = self.with(at, values, top);
         if !attempt.is_no() || top == least {
             return attempt;
         }
-        let top = largest(least, top - 1, |value| may_fit(self.terms.effort.min(Effort::Any), value));
-        self.first(at, values, std::iter::successors(count.at_most(top), |&value| count.at_most(value - 1)))
+        let top = largest(least, top - 1, |value| {
+            may_fit(self.terms.effort.min(Effort::Any), value)
+        });
+        self.first(
+            at,
+            values,
+            std::iter::successors(count.at_most(top), |&value| count.at_most(value - 1)),
+        )
     }
 
     fn parents(self, at: usize, choice: &Choice, values: &[u64]) -> Attempt<Found> {
-        let Some(total) = self.request.total_for(choice, values) else { return Attempt::No };
+        let Some(total) = self.request.total_for(choice, values) else {
+            return Attempt::No;
+        };
         let built = Some(self.cluster.machine.kind(&choice.kind).total).filter(|&built| built > 0);
-        let most = total.min(built.unwrap_or(limits::COUNT)).max(choice.count.least());
-        let mut candidates = if choice.balanced || (self.monotone && self.request.shares_a_range()) {
+        let most = total
+            .min(built.unwrap_or(limits::COUNT))
+            .max(choice.count.least());
+        let mut candidates = if choice.balanced || (self.monotone && self.request.shares_a_range())
+        {
             (choice.count.least()..=most.min(limits::HOSTS)).collect_vec()
         } else {
-            let small = (1..=total.isqrt().min(most)).filter(|divisor| total.is_multiple_of(*divisor));
+            let small =
+                (1..=total.isqrt().min(most)).filter(|divisor| total.is_multiple_of(*divisor));
             small
                 .flat_map(|divisor| [divisor, total / divisor])
                 .filter(|&divisor| divisor <= most)
@@ -154,10 +223,20 @@ impl<'a> Search<'a> {
         }
         // The fewest parents of a run, with the smallest of its shares, are easier than any of it.
         let rules_out = |run: &[u64]| {
-            let (fewest, most) = (run[0].min(run[run.len() - 1]), run[0].max(run[run.len() - 1]));
-            let easier = self.request.with_parents(choice, fewest, fewest * (total / most).max(1));
+            let (fewest, most) = (
+                run[0].min(run[run.len() - 1]),
+                run[0].max(run[run.len() - 1]),
+            );
+            let easier = self
+                .request
+                .with_parents(choice, fewest, fewest * (total / most).max(1));
             easier.is_some_and(|request| {
-                Search { request: &request, ..self.probe(Effort::Screen) }.run().is_no()
+                Search {
+                    request: &request,
+                    ..self.probe(Effort::Screen)
+                }
+                .run()
+                .is_no()
             })
         };
         let mut left = &candidates[..];

@@ -28,33 +28,60 @@ fn is_open(set: &AllocationSet) -> bool {
 
 /// `span` is the fewest chassis that the job's nodes need; `None` without compute.
 fn sizing(set: &AllocationSet, span: Option<u64>, machine: &Machine) -> Option<Sizing> {
-    let Strategy::Across { count: None, scale, least } = set.strategy else { return None };
+    let Strategy::Across {
+        count: None,
+        scale,
+        least,
+    } = set.strategy
+    else {
+        return None;
+    };
     let largest = machine.labelled(&[&set.labels]).1;
-    let lo = if largest == Bytes::ZERO { 1 } else { set.capacity.pieces(largest).max(1) };
-    let cap = if matches!(&*set.label, "mdt" | "mgtmdt" | "mgt") { MOST_METADATA } else { u64::MAX };
+    let lo = if largest == Bytes::ZERO {
+        1
+    } else {
+        set.capacity.pieces(largest).max(1)
+    };
+    let cap = if matches!(&*set.label, "mdt" | "mgtmdt" | "mgt") {
+        MOST_METADATA
+    } else {
+        u64::MAX
+    };
     let hi = span
         .unwrap_or(set.capacity.pieces(Bytes::TIB))
         .min(set.capacity.holds(MIN_ALLOCATION))
         .min(cap)
         .max(lo);
-    Some(Sizing { lo, hi, wanted: (lo + ((hi - lo) * (scale - 1) * 2 + 9) / 18).max(least) })
+    Some(Sizing {
+        lo,
+        hi,
+        wanted: (lo + ((hi - lo) * (scale - 1) * 2 + 9) / 18).max(least),
+    })
 }
 
 /// Every count that an open set could usefully take, nearest to `wanted` first and the larger on a tie.
 pub fn count_options(set: &AllocationSet, wanted: u64, machine: &Machine) -> Vec<u64> {
     let (rabbits, largest) = machine.labelled(&[&set.labels]);
     // Past the least size, more allocations help only to reach more chassis.
-    let useful =
-        if set.access == Access::Physical { u64::MAX } else { set.capacity.pieces(set.floor).max(wanted) };
+    let useful = if set.access == Access::Physical {
+        u64::MAX
+    } else {
+        set.capacity.pieces(set.floor).max(wanted)
+    };
     let counts = set.capacity.pieces(largest).max(1)..=rabbits.min(useful);
-    counts.sorted_by_key(|&count| (count.abs_diff(wanted), count < wanted)).collect()
+    counts
+        .sorted_by_key(|&count| (count.abs_diff(wanted), count < wanted))
+        .collect()
 }
 
 /// The count that each set would have if all went well.
 pub fn wanted_counts(demand: &Demand, sizings: &[Option<Sizing>], span: u64) -> Vec<u64> {
     let wanted = |(set, sizing): (&AllocationSet, &Option<Sizing>)| match set.strategy {
         Strategy::PerServer | Strategy::PerChassis { .. } => span,
-        _ => sizing.map(|sizing| sizing.wanted).or(set.fixed_count()).unwrap_or(0),
+        _ => sizing
+            .map(|sizing| sizing.wanted)
+            .or(set.fixed_count())
+            .unwrap_or(0),
     };
     demand.sets.iter().zip(sizings).map(wanted).collect()
 }
@@ -77,9 +104,13 @@ impl<'a> Placer<'a> {
     pub fn program(cluster: &Cluster, demand: &Demand, terms: Terms<'_>) -> Option<Program> {
         let demands = [demand];
         let survey = Survey::new(cluster, &demands, 1, Bytes::ZERO, terms.deadline)?;
-        let outlook = Outlook::new(&survey, 0).unwrap_or_else(|| Outlook::without_bounds(&survey, 0));
+        let outlook =
+            Outlook::new(&survey, 0).unwrap_or_else(|| Outlook::without_bounds(&survey, 0));
         let placer = Placer::new(&survey, &outlook, terms, Some(outlook.least_chassis))?;
-        let settings = Settings { named: true, ..placer.settings(Aim::Best) };
+        let settings = Settings {
+            named: true,
+            ..placer.settings(Aim::Best)
+        };
         Some(Formulation::new(&survey, std::slice::from_ref(&placer.task), settings).program)
     }
 
@@ -93,10 +124,18 @@ impl<'a> Placer<'a> {
             return Attempt::No;
         }
         let demands = [demand];
-        let Some(survey) = Survey::new(cluster, &demands, terms.copies, terms.reserve, terms.deadline) else {
+        let Some(survey) = Survey::new(
+            cluster,
+            &demands,
+            terms.copies,
+            terms.reserve,
+            terms.deadline,
+        ) else {
             return Attempt::Unknown;
         };
-        let Some(outlook) = Outlook::new(&survey, 0) else { return Attempt::No };
+        let Some(outlook) = Outlook::new(&survey, 0) else {
+            return Attempt::No;
+        };
         let span = match span(cluster, demand, &outlook, terms) {
             Attempt::Fits(span, true) => span,
             Attempt::No => return Attempt::No,
@@ -114,7 +153,13 @@ impl<'a> Placer<'a> {
     ) -> Option<Self> {
         let (demand, machine) = (survey.demands[0], &survey.cluster.machine);
         let sizings = terms.sizings.map_or_else(
-            || demand.sets.iter().map(|set| sizing(set, span, machine)).collect_vec(),
+            || {
+                demand
+                    .sets
+                    .iter()
+                    .map(|set| sizing(set, span, machine))
+                    .collect_vec()
+            },
             <[_]>::to_vec,
         );
         let wanted = wanted_counts(demand, &sizings, span.unwrap_or(0));
@@ -125,8 +170,12 @@ impl<'a> Placer<'a> {
             .zip(counts)
             .map(|(set, &count)| Allot::new(set, count, terms.copies, machine))
             .collect();
-        let task =
-            Task { demand, outlook, allots, exclusions: exclusions(demand, &wanted, terms.copies, machine) };
+        let task = Task {
+            demand,
+            outlook,
+            allots,
+            exclusions: exclusions(demand, &wanted, terms.copies, machine),
+        };
         (counts.len() == wanted.len()).then_some(Self {
             survey,
             terms,
@@ -137,7 +186,13 @@ impl<'a> Placer<'a> {
     }
 
     fn settings(&self, aim: Aim) -> Settings {
-        Settings { aim, pooling: self.terms.pooling, hopeful: false, optional: false, named: false }
+        Settings {
+            aim,
+            pooling: self.terms.pooling,
+            hopeful: false,
+            optional: false,
+            named: false,
+        }
     }
 
     fn run(&self) -> Attempt<Placement> {
@@ -149,32 +204,58 @@ impl<'a> Placer<'a> {
         };
         let screen = Screen::new(self.survey, &self.task.exclusions, nodes);
         // A probe near the limit is better served by the finer screen at once.
-        let screen = if self.terms.effort == Effort::Screen { screen.sharpened() } else { screen };
+        let screen = if self.terms.effort == Effort::Screen {
+            screen.sharpened()
+        } else {
+            screen
+        };
         let mut attempt = self.solve(&screen, &self.task.allots);
         if attempt.is_no() && self.terms.counts.is_none() && demand.sets.iter().any(is_open) {
             let options = |(index, (set, sizing)): (usize, (&AllocationSet, &Option<Sizing>))| {
-                Some((index, count_options(set, (*sizing)?.wanted, &self.survey.cluster.machine)))
+                Some((
+                    index,
+                    count_options(set, (*sizing)?.wanted, &self.survey.cluster.machine),
+                ))
             };
             attempt = self.scan(
                 &screen.sharpened(),
                 self.task.allots.clone(),
-                demand.sets.iter().zip(&self.sizings).enumerate().filter_map(options).collect(),
+                demand
+                    .sets
+                    .iter()
+                    .zip(&self.sizings)
+                    .enumerate()
+                    .filter_map(options)
+                    .collect(),
             );
         }
         attempt.map(|mut placement| {
-            placement.sets.iter_mut().zip(&self.sizings).for_each(|(layout, sizing)| layout.sizing = *sizing);
+            placement
+                .sets
+                .iter_mut()
+                .zip(&self.sizings)
+                .for_each(|(layout, sizing)| layout.sizing = *sizing);
             placement
         })
     }
 
     fn allot(&self, set: usize, count: u64) -> Allot {
-        Allot::new(&self.task.demand.sets[set], count, self.terms.copies, &self.survey.cluster.machine)
+        Allot::new(
+            &self.task.demand.sets[set],
+            count,
+            self.terms.copies,
+            &self.survey.cluster.machine,
+        )
     }
 
     /// Allocations that fit wherever those of any of these counts do.
     fn easiest(&self, set: usize, counts: &[u64]) -> Option<Allot> {
         let (&fewest, &most) = counts.iter().minmax().into_option()?;
-        Some(Allot { size: self.allot(set, most).size, physical: false, ..self.allot(set, fewest) })
+        Some(Allot {
+            size: self.allot(set, most).size,
+            physical: false,
+            ..self.allot(set, fewest)
+        })
     }
 
     /// Settles the open sets in order. Each comes with the counts that are left to it.
@@ -187,7 +268,9 @@ impl<'a> Placer<'a> {
         if self.narrow(screen, &mut allots, &mut open).is_none() {
             return Attempt::No;
         }
-        let Some(((set, counts), rest)) = open.split_first() else { return self.solve(screen, &allots) };
+        let Some(((set, counts), rest)) = open.split_first() else {
+            return self.solve(screen, &allots);
+        };
         let (set, mut counts, mut is_first) = (*set, counts.clone(), true);
         let with = |allot: Allot| [&allots[..set], &[allot], &allots[set + 1..]].concat();
         if !rest.is_empty() && self.terms.effort == Effort::Best && !self.may_fit(screen, &allots) {
@@ -201,9 +284,17 @@ impl<'a> Placer<'a> {
                 .sorted()
                 .nth(counts.len() / 2)
                 .filter(|_| self.terms.effort != Effort::Best && std::mem::take(&mut is_first));
-            let count = counts.remove(counts.iter().position(|&count| Some(count) == middle).unwrap_or(0));
+            let count = counts.remove(
+                counts
+                    .iter()
+                    .position(|&count| Some(count) == middle)
+                    .unwrap_or(0),
+            );
             let is_spent = self.terms.deadline.has_passed()
-                || self.tries_left.replace(self.tries_left.get().saturating_sub(1)) == 0;
+                || self
+                    .tries_left
+                    .replace(self.tries_left.get().saturating_sub(1))
+                    == 0;
             let attempt = if is_spent {
                 Attempt::Unknown
             } else {
@@ -216,11 +307,19 @@ impl<'a> Placer<'a> {
             let beyond = counts
                 .iter()
                 .copied()
-                .filter(|&other| if is_above { other > count } else { other < count })
+                .filter(|&other| {
+                    if is_above {
+                        other > count
+                    } else {
+                        other < count
+                    }
+                })
                 .collect_vec();
             let gone = &beyond[..ruled_out(&beyond, |run| {
                 self.tries_left.get() > 0
-                    && self.easiest(set, run).is_some_and(|allot| !self.may_fit(screen, &with(allot)))
+                    && self
+                        .easiest(set, run)
+                        .is_some_and(|allot| !self.may_fit(screen, &with(allot)))
             })];
             counts.retain(|count| !gone.contains(count));
         }
@@ -234,8 +333,9 @@ impl<'a> Placer<'a> {
         allots: &mut [Allot],
         open: &mut [(usize, Vec<u64>)],
     ) -> Option<()> {
-        open.iter()
-            .try_for_each(|(set, counts)| self.easiest(*set, counts).map(|allot| allots[*set] = allot))?;
+        open.iter().try_for_each(|(set, counts)| {
+            self.easiest(*set, counts).map(|allot| allots[*set] = allot)
+        })?;
         for _ in 0..open.len().min(2) {
             for (set, counts) in open.iter_mut() {
                 counts.retain(|&count| {
@@ -261,8 +361,15 @@ impl<'a> Placer<'a> {
     }
 
     fn without_small_sets(&self, allots: &[Allot]) -> (Vec<usize>, [Task<'a>; 1]) {
-        let mut task = Task { allots: allots.to_vec(), ..self.task.clone() };
-        let deferred = if self.terms.pooling { deferrable(self.survey, &task) } else { Vec::new() };
+        let mut task = Task {
+            allots: allots.to_vec(),
+            ..self.task.clone()
+        };
+        let deferred = if self.terms.pooling {
+            deferrable(self.survey, &task)
+        } else {
+            Vec::new()
+        };
         deferred.iter().for_each(|&set| task.allots[set].count = 0);
         (deferred, [task])
     }
@@ -279,7 +386,10 @@ impl<'a> Placer<'a> {
             Effort::Any | Effort::Placement => Aim::Nothing,
             Effort::Best => Aim::Best,
         };
-        let whole = [Task { allots: allots.to_vec(), ..self.task.clone() }];
+        let whole = [Task {
+            allots: allots.to_vec(),
+            ..self.task.clone()
+        }];
         let (deferred, reduced) = self.without_small_sets(allots);
         // Deferring needs a placement to add to, which costs more than a few more patterns do.
         if self.terms.effort == Effort::Any
@@ -304,19 +414,30 @@ impl<'a> Placer<'a> {
             && self.task.outlook.least_is_span
             && self.terms.copies == 1
             && demand.pools.is_empty()
-            && demand.sets.iter().all(|set| set.strategy == Strategy::PerCompute)
+            && demand
+                .sets
+                .iter()
+                .all(|set| set.strategy == Strategy::PerCompute)
     }
 
     fn optimise(&self, tasks: &[Task<'_>], aim: Aim, decode: bool) -> Attempt<Placement> {
         let run = |hopeful: bool| {
-            let formulation =
-                Formulation::new(self.survey, tasks, Settings { hopeful, ..self.settings(aim) });
+            let formulation = Formulation::new(
+                self.survey,
+                tasks,
+                Settings {
+                    hopeful,
+                    ..self.settings(aim)
+                },
+            );
             match optimise(&formulation.program, self.terms.deadline) {
                 Outcome::Found { .. } if !decode => Attempt::Fits(Placement::default(), true),
                 Outcome::Found { values, proven } => formulation
                     .decode(&values)
                     .remove(0)
-                    .map_or(Attempt::Unknown, |placement| Attempt::Fits(placement, proven)),
+                    .map_or(Attempt::Unknown, |placement| {
+                        Attempt::Fits(placement, proven)
+                    }),
                 Outcome::Infeasible => Attempt::No,
                 Outcome::Unknown => Attempt::Unknown,
             }
@@ -338,23 +459,48 @@ impl<'a> Placer<'a> {
 }
 
 /// The fewest chassis that the job's nodes, with their per-compute storage, need right now.
-fn span(cluster: &Cluster, demand: &Demand, outlook: &Outlook, terms: Terms<'_>) -> Attempt<Option<u64>> {
-    let follows_span = |set: &AllocationSet| is_open(set) || (set.target.is_some() && !is_counted(set));
+fn span(
+    cluster: &Cluster,
+    demand: &Demand,
+    outlook: &Outlook,
+    terms: Terms<'_>,
+) -> Attempt<Option<u64>> {
+    let follows_span =
+        |set: &AllocationSet| is_open(set) || (set.target.is_some() && !is_counted(set));
     if demand.nodes.is_empty() || !demand.sets.iter().any(follows_span) {
         return Attempt::Fits(None, true);
     }
-    if terms.sizings.is_some() || (outlook.least_is_span && terms.copies == 1 && terms.reserve == Bytes::ZERO)
+    if terms.sizings.is_some()
+        || (outlook.least_is_span && terms.copies == 1 && terms.reserve == Bytes::ZERO)
     {
         return Attempt::Fits(Some(outlook.least_chassis), true);
     }
-    let sets = demand.sets.iter().filter(|set| set.strategy == Strategy::PerCompute).cloned().collect();
-    let terms = Terms { counts: None, copies: 1, reserve: Bytes::ZERO, ..terms };
-    Placer::with(cluster, &Demand { sets, ..demand.clone() }, terms, |placer| {
-        if placer.task.outlook.least_is_span {
-            return Attempt::Fits(Some(placer.task.outlook.least_chassis), true);
-        }
-        placer
-            .optimise(std::slice::from_ref(&placer.task), Aim::Chassis, true)
-            .map(|placement| Some(placement.hosts(&cluster.machine).len() as u64))
-    })
+    let sets = demand
+        .sets
+        .iter()
+        .filter(|set| set.strategy == Strategy::PerCompute)
+        .cloned()
+        .collect();
+    let terms = Terms {
+        counts: None,
+        copies: 1,
+        reserve: Bytes::ZERO,
+        ..terms
+    };
+    Placer::with(
+        cluster,
+        &Demand {
+            sets,
+            ..demand.clone()
+        },
+        terms,
+        |placer| {
+            if placer.task.outlook.least_is_span {
+                return Attempt::Fits(Some(placer.task.outlook.least_chassis), true);
+            }
+            placer
+                .optimise(std::slice::from_ref(&placer.task), Aim::Chassis, true)
+                .map(|placement| Some(placement.hosts(&cluster.machine).len() as u64))
+        },
+    )
 }

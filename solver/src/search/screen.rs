@@ -30,8 +30,14 @@ struct Crowding {
 
 impl Crowding {
     fn of(survey: &Survey<'_>) -> Option<Self> {
-        let ([leaf], stocks) = (&survey.leaves[..], &survey.stocks[0]) else { return None };
-        let node_bytes = stocks.iter().map(|stock| stock.node_bytes).all_equal_value().ok()?;
+        let ([leaf], stocks) = (&survey.leaves[..], &survey.stocks[0]) else {
+            return None;
+        };
+        let node_bytes = stocks
+            .iter()
+            .map(|stock| stock.node_bytes)
+            .all_equal_value()
+            .ok()?;
         (!leaf.need.floating && !leaf.need.on_rabbit && node_bytes > Bytes::ZERO).then_some(())?;
         let served = survey
             .rooms(0)
@@ -42,9 +48,13 @@ impl Crowding {
             .iter()
             .zip(&served)
             .map(|(stock, &nodes)| (stock.free - node_bytes * nodes, stock.free, stock.allowed));
-        let needed = survey.demands[0].total(leaf.need).saturating_mul(survey.copies);
+        let needed = survey.demands[0]
+            .total(leaf.need)
+            .saturating_mul(survey.copies);
         Some(Self {
-            rabbits: rabbits.sorted_unstable_by_key(|&(spare, ..)| Reverse(spare)).collect(),
+            rabbits: rabbits
+                .sorted_unstable_by_key(|&(spare, ..)| Reverse(spare))
+                .collect(),
             spare_nodes: served.iter().sum::<u64>().saturating_sub(needed),
             node_bytes,
         })
@@ -52,8 +62,13 @@ impl Crowding {
 
     /// Whether enough nodes are left beside `count` allocations of `size`, each on its own rabbit.
     fn allows(&self, sets: SetMask, size: Bytes, count: u64) -> bool {
-        let fitting = self.rabbits.iter().filter(|&&(_, free, allowed)| allowed & sets != 0 && free >= size);
-        let lost = fitting.take(count as usize).map(|&(spare, ..)| (size - spare).pieces(self.node_bytes));
+        let fitting = self
+            .rabbits
+            .iter()
+            .filter(|&&(_, free, allowed)| allowed & sets != 0 && free >= size);
+        let lost = fitting
+            .take(count as usize)
+            .map(|&(spare, ..)| (size - spare).pieces(self.node_bytes));
         size.pieces(self.node_bytes).saturating_mul(count) <= self.spare_nodes
             || lost.fold(0, u64::saturating_add) <= self.spare_nodes
     }
@@ -63,7 +78,11 @@ impl<'a> Screen<'a> {
     pub fn new(survey: &'a Survey<'a>, exclusions: &'a [Exclusion], least_nodes: u64) -> Self {
         let demand = survey.demands[0];
         let stocks = survey.stocks[0].iter().filter(|stock| stock.allowed != 0);
-        let cheapest = stocks.clone().map(|stock| stock.node_bytes).min().unwrap_or(Bytes::ZERO);
+        let cheapest = stocks
+            .clone()
+            .map(|stock| stock.node_bytes)
+            .min()
+            .unwrap_or(Bytes::ZERO);
         let spare = stocks
             .map(|stock| stock.free)
             .sum::<Bytes>()
@@ -81,7 +100,10 @@ impl<'a> Screen<'a> {
 
     /// The same screen, but finer and slower to set up.
     pub fn sharpened(self) -> Self {
-        Self { crowding: Crowding::of(self.survey), ..self }
+        Self {
+            crowding: Crowding::of(self.survey),
+            ..self
+        }
     }
 
     /// Whether the rabbits of some sets take `count` allocations of `size`, at most `limit` each.
@@ -95,17 +117,27 @@ impl<'a> Screen<'a> {
         // The first counts tried mostly pass, and a glance shows it without sorting.
         let at_a_glance = self.crowding.is_none()
             && self.frees[list].get().is_none()
-            && all().filter(|&free| free >= size).take(count as usize).count() as u64 == count;
+            && all()
+                .filter(|&free| free >= size)
+                .take(count as usize)
+                .count() as u64
+                == count;
         at_a_glance || {
             let frees = self.frees[list].get_or_init(|| all().sorted_unstable().collect());
             let fitting = &frees[frees.partition_point(|&free| free < size)..];
             match limit {
                 1 => {
                     fitting.len() as u64 >= count
-                        && self.crowding.as_ref().is_none_or(|crowding| crowding.allows(sets, size, count))
+                        && self
+                            .crowding
+                            .as_ref()
+                            .is_none_or(|crowding| crowding.allows(sets, size, count))
                 }
                 _ => {
-                    fitting.iter().map(|free| free.holds(size).min(limit)).fold(0, u64::saturating_add)
+                    fitting
+                        .iter()
+                        .map(|free| free.holds(size).min(limit))
+                        .fold(0, u64::saturating_add)
                         >= count
                 }
             }
@@ -117,11 +149,19 @@ impl<'a> Screen<'a> {
         let sets = &self.survey.demands[0].sets;
         let counted = || (0..sets.len()).filter(|&set| is_counted(&sets[set]));
         let bytes: Bytes = counted()
-            .map(|set| (allots[set].size * allots[set].count).max(sets[set].capacity * self.survey.copies))
+            .map(|set| {
+                (allots[set].size * allots[set].count).max(sets[set].capacity * self.survey.copies)
+            })
             .sum();
         let alone = |set: usize| {
-            let Allot { count, size, limit, physical } = allots[set];
-            (!physical || count >= least_chassis) && self.takes(set, mask([set]), size, limit, count)
+            let Allot {
+                count,
+                size,
+                limit,
+                physical,
+            } = allots[set];
+            (!physical || count >= least_chassis)
+                && self.takes(set, mask([set]), size, limit, count)
         };
         // Hall's condition: the allocations of at least some size need that many rabbits with such room.
         let together = |(index, rule): (usize, &Exclusion)| {

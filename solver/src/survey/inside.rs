@@ -42,23 +42,35 @@ impl Lens {
 
     fn add(&mut self, inside: &Inside) {
         for take in &inside.takes {
-            self.kinds.extend((!self.kinds.contains(&take.kind)).then(|| take.kind.clone()));
+            self.kinds
+                .extend((!self.kinds.contains(&take.kind)).then(|| take.kind.clone()));
         }
         self.sees_domains |= !inside.domains.is_empty();
-        inside.domains.iter().for_each(|need| self.add(&need.inside));
+        inside
+            .domains
+            .iter()
+            .for_each(|need| self.add(&need.inside));
     }
 
     /// The room in a node of which `held` is taken. `all` is the whole node.
     pub fn room(&self, hardware: &Hardware, all: &Share, held: Option<&Share>) -> Room {
-        let domains = if self.sees_domains { hardware.domains.len() } else { 1 };
+        let domains = if self.sees_domains {
+            hardware.domains.len()
+        } else {
+            1
+        };
         let mut room = Room::default();
         for domain in 0..domains {
             let taken = |kind: &str| held.map_or(0, |held| hardware.amount(held, domain, kind));
-            room.amounts.extend(
-                self.kinds.iter().map(|kind| hardware.amount(all, domain, kind).saturating_sub(taken(kind))),
-            );
+            room.amounts.extend(self.kinds.iter().map(|kind| {
+                hardware
+                    .amount(all, domain, kind)
+                    .saturating_sub(taken(kind))
+            }));
             if self.sees_domains {
-                let kinds = ["core", "gpu"].into_iter().chain(hardware.pools.iter().map(|pool| &*pool.kind));
+                let kinds = ["core", "gpu"]
+                    .into_iter()
+                    .chain(hardware.pools.iter().map(|pool| &*pool.kind));
                 room.whole.push(kinds.map(taken).all(|amount| amount == 0));
             }
         }
@@ -69,19 +81,45 @@ impl Lens {
         self.pin(hardware, room, wants).is_some()
     }
 
-    fn pin<'a>(&self, hardware: &Hardware, room: &Room, wants: &[Want<'a>]) -> Option<Vec<Pin<'a>>> {
-        let mut search =
-            Pinning { lens: self, hardware, room, wants, left: room.amounts.clone(), pins: Vec::new() };
+    fn pin<'a>(
+        &self,
+        hardware: &Hardware,
+        room: &Room,
+        wants: &[Want<'a>],
+    ) -> Option<Vec<Pin<'a>>> {
+        let mut search = Pinning {
+            lens: self,
+            hardware,
+            room,
+            wants,
+            left: room.amounts.clone(),
+            pins: Vec::new(),
+        };
         let mut open = Vec::new();
-        for (want, &Want { inside, times, .. }) in wants.iter().enumerate().filter(|(_, want)| want.times > 0)
+        for (want, &Want { inside, times, .. }) in
+            wants.iter().enumerate().filter(|(_, want)| want.times > 0)
         {
-            search.enter(Pin { want, domain: 0, need: None, inside, times }, &mut open)?;
+            search.enter(
+                Pin {
+                    want,
+                    domain: 0,
+                    need: None,
+                    inside,
+                    times,
+                },
+                &mut open,
+            )?;
         }
         search.settle(open).then_some(search.pins)
     }
 
     /// The lowest free cores, GPUs and pools for each want, if they fit.
-    pub fn grant(&self, hardware: &Hardware, held: Option<&Share>, wants: &[Want<'_>]) -> Option<Vec<Grant>> {
+    pub fn grant(
+        &self,
+        hardware: &Hardware,
+        held: Option<&Share>,
+        wants: &[Want<'_>],
+    ) -> Option<Vec<Grant>> {
         let all = hardware.all_of(0);
         let mut pins = self.pin(hardware, &self.room(hardware, &all, held), wants)?;
         let mut free = held.map_or(all.clone(), |held| all.without(held));
@@ -89,14 +127,20 @@ impl Lens {
         // Inner domains go first, since an outer one can draw on any of them.
         pins.sort_by_key(|pin| Reverse(pin.domain));
         for pin in pins {
-            let takes =
-                pin.inside.takes.iter().map(|take| (take.slot, Some((&*take.kind, take.amount * pin.times))));
-            for (slot, take) in
-                takes.chain(pin.need.filter(|need| need.exclusive).map(|need| (need.slot, None)))
-            {
+            let takes = pin
+                .inside
+                .takes
+                .iter()
+                .map(|take| (take.slot, Some((&*take.kind, take.amount * pin.times))));
+            for (slot, take) in takes.chain(
+                pin.need
+                    .filter(|need| need.exclusive)
+                    .map(|need| (need.slot, None)),
+            ) {
                 let within = free.without(&all.without(&hardware.all_of(pin.domain)));
-                let part =
-                    take.map_or(within.clone(), |(kind, amount)| portion(hardware, &within, kind, amount));
+                let part = take.map_or(within.clone(), |(kind, amount)| {
+                    portion(hardware, &within, kind, amount)
+                });
                 free = free.without(&part);
                 grants[pin.want].share.add(&part);
                 grants[pin.want].slots.extend(slot.map(|slot| (slot, part)));
@@ -112,8 +156,11 @@ fn portion(hardware: &Hardware, from: &Share, kind: &str, mut amount: u64) -> Sh
         "core" => part.cores = from.cores.lowest(amount),
         "gpu" => part.gpus = from.gpus.lowest(amount),
         _ => {
-            for (pool, &free) in
-                from.pools.iter().enumerate().filter(|(pool, _)| *hardware.pools[*pool].kind == *kind)
+            for (pool, &free) in from
+                .pools
+                .iter()
+                .enumerate()
+                .filter(|(pool, _)| *hardware.pools[*pool].kind == *kind)
             {
                 part.add_pool(pool, free.min(amount));
                 amount -= free.min(amount);
@@ -154,7 +201,9 @@ struct Pinning<'a, 'b> {
 
 impl<'a> Pinning<'a, '_> {
     fn is_fenced(&self, domain: usize) -> bool {
-        self.pins.iter().any(|pin| pin.domain == domain && pin.need.is_some_and(|need| need.exclusive))
+        self.pins
+            .iter()
+            .any(|pin| pin.domain == domain && pin.need.is_some_and(|need| need.exclusive))
     }
 
     /// Charges a domain and those around it, up to one that was charged whole.
@@ -171,11 +220,16 @@ impl<'a> Pinning<'a, '_> {
 
     fn enter(&mut self, pin: Pin<'a>, open: &mut Vec<Open<'a>>) -> Option<()> {
         let kinds = &self.lens.kinds;
-        if let Some(parent) =
-            self.hardware.domains[pin.domain].parent.filter(|_| pin.need.is_some_and(|need| need.exclusive))
+        if let Some(parent) = self.hardware.domains[pin.domain]
+            .parent
+            .filter(|_| pin.need.is_some_and(|need| need.exclusive))
         {
             (0..kinds.len()).try_for_each(|kind| {
-                self.charge(parent, kind, self.room.amounts[pin.domain * kinds.len() + kind])
+                self.charge(
+                    parent,
+                    kind,
+                    self.room.amounts[pin.domain * kinds.len() + kind],
+                )
             })?;
         }
         self.pins.push(pin);
@@ -212,7 +266,10 @@ impl<'a> Pinning<'a, '_> {
                 .all(|around| !self.is_fenced(around) || hardware.contains(around, open.within))
             && (!open.need.exclusive
                 || (self.room.whole[domain]
-                    && self.pins.iter().all(|pin| !hardware.contains(domain, pin.domain))))
+                    && self
+                        .pins
+                        .iter()
+                        .all(|pin| !hardware.contains(domain, pin.domain))))
     }
 
     /// Whether two domains without children are interchangeable from here on.
@@ -221,8 +278,13 @@ impl<'a> Pinning<'a, '_> {
         domains[a].parent == domains[b].parent
             && self.room.whole[a] == self.room.whole[b]
             && self.left[a * kinds..][..kinds] == self.left[b * kinds..][..kinds]
-            && self.pins.iter().all(|pin| pin.domain != a && pin.domain != b)
-            && domains.iter().all(|domain| domain.parent != Some(a) && domain.parent != Some(b))
+            && self
+                .pins
+                .iter()
+                .all(|pin| pin.domain != a && pin.domain != b)
+            && domains
+                .iter()
+                .all(|domain| domain.parent != Some(a) && domain.parent != Some(b))
     }
 
     fn settle(&mut self, mut open: Vec<Open<'a>>) -> bool {
@@ -244,8 +306,13 @@ impl<'a> Pinning<'a, '_> {
                 count: next.count - 1,
                 ..next
             }));
-            let pin =
-                Pin { want: next.want, domain, need: Some(next.need), inside: &next.need.inside, times: 1 };
+            let pin = Pin {
+                want: next.want,
+                domain,
+                need: Some(next.need),
+                inside: &next.need.inside,
+                times: 1,
+            };
             if self.enter(pin, &mut rest).is_some() && self.settle(rest) {
                 return true;
             }

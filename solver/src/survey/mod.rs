@@ -63,7 +63,11 @@ struct Seen {
 pub fn largest(mut least: u64, mut most: u64, mut passes: impl FnMut(u64) -> bool) -> u64 {
     while least < most {
         let middle = most - (most - least) / 2;
-        if passes(middle) { least = middle } else { most = middle - 1 }
+        if passes(middle) {
+            least = middle
+        } else {
+            most = middle - 1
+        }
     }
     least
 }
@@ -98,12 +102,19 @@ impl Classifier<'_> {
         }
         let (hardware, lens) = (&self.cluster.machine.hardware[build], self.patterns.lens);
         let all = self.whole[build].get_or_insert_with(|| hardware.all_of(0));
-        let key =
-            (build, is_rabbit, held.map(|held| lens.room(hardware, all, Some(held))), admitted.to_vec());
+        let key = (
+            build,
+            is_rabbit,
+            held.map(|held| lens.room(hardware, all, Some(held))),
+            admitted.to_vec(),
+        );
         let class = match self.known.get(&key) {
             Some(&class) => class,
             None => {
-                let room = key.2.clone().unwrap_or_else(|| lens.room(hardware, all, None));
+                let room = key
+                    .2
+                    .clone()
+                    .unwrap_or_else(|| lens.room(hardware, all, None));
                 let found = self.patterns.classify(&Sample {
                     hardware,
                     room: &room,
@@ -138,14 +149,27 @@ impl<'a> Survey<'a> {
     ) -> Option<Self> {
         let machine = &cluster.machine;
         let leaves = demands.iter().enumerate().flat_map(|(job, demand)| {
-            demand.nodes.iter().enumerate().map(move |(index, need)| Leaf { job, index, need })
+            demand
+                .nodes
+                .iter()
+                .enumerate()
+                .map(move |(index, need)| Leaf { job, index, need })
         });
         let leaves: Vec<_> = leaves.collect();
         let lens = Lens::of(
-            leaves.iter().map(|leaf| &leaf.need.inside).chain(demands.iter().map(|demand| &demand.per_node)),
+            leaves
+                .iter()
+                .map(|leaf| &leaf.need.inside)
+                .chain(demands.iter().map(|demand| &demand.per_node)),
         );
         let mut classifier = Classifier {
-            patterns: Patterns { demands, leaves: &leaves, lens: &lens, copies, deadline },
+            patterns: Patterns {
+                demands,
+                leaves: &leaves,
+                lens: &lens,
+                copies,
+                deadline,
+            },
             whole: machine.hardware.iter().map(|_| None).collect(),
             known: FxHashMap::default(),
             last_idle: None,
@@ -153,34 +177,66 @@ impl<'a> Survey<'a> {
             positions: FxHashMap::default(),
             cluster,
         };
-        let linked: Vec<bool> = demands.iter().map(|demand| rabbits::needs_links(demand)).collect();
-        let unfiltered = demands.iter().all(|demand| demand.filters.is_empty() && demand.on.is_none());
+        let linked: Vec<bool> = demands
+            .iter()
+            .map(|demand| rabbits::needs_links(demand))
+            .collect();
+        let unfiltered = demands
+            .iter()
+            .all(|demand| demand.filters.is_empty() && demand.on.is_none());
         let only_idle = leaves.iter().all(|leaf| leaf.need.exclusive);
         let (everyone, mut admitted) = (vec![true; demands.len()], vec![true; demands.len()]);
         let (mut entries, mut listed) = (Vec::with_capacity(machine.chassis.len()), Vec::new());
         let mut seen = IndexVec::with_capacity(machine.chassis.len());
         for (id, chassis) in machine.chassis.iter_enumerated() {
-            let (state, first_entry, first_listed) = (cluster.state(id), entries.len(), listed.len());
-            if let Some((build, group)) = chassis.uniform.filter(|_| unfiltered && state.irregular == 0) {
-                let class =
-                    if state.idle > 0 { classifier.class(build, false, None, &everyone)? } else { None };
-                entries.extend(class.map(|class| Entry { class, group, count: state.idle.into() }));
-                seen.push(Seen { entries: first_entry..entries.len(), listed: None, has_partly_held: false });
+            let (state, first_entry, first_listed) =
+                (cluster.state(id), entries.len(), listed.len());
+            if let Some((build, group)) = chassis
+                .uniform
+                .filter(|_| unfiltered && state.irregular == 0)
+            {
+                let class = if state.idle > 0 {
+                    classifier.class(build, false, None, &everyone)?
+                } else {
+                    None
+                };
+                entries.extend(class.map(|class| Entry {
+                    class,
+                    group,
+                    count: state.idle.into(),
+                }));
+                seen.push(Seen {
+                    entries: first_entry..entries.len(),
+                    listed: None,
+                    has_partly_held: false,
+                });
                 continue;
             }
             let mut has_partly_held = false;
             for &id in chassis.nodes.iter().filter(|_| !leaves.is_empty()) {
-                let given = demands[0].on.as_ref().map(|chosen| chosen.shares.contains_key(&id));
-                if !given.unwrap_or_else(|| cluster.is_idle(id) || (!only_idle && cluster.has_room(id))) {
+                let given = demands[0]
+                    .on
+                    .as_ref()
+                    .map(|chosen| chosen.shares.contains_key(&id));
+                if !given
+                    .unwrap_or_else(|| cluster.is_idle(id) || (!only_idle && cluster.has_room(id)))
+                {
                     continue;
                 }
                 for (job, demand) in demands.iter().enumerate() {
-                    admitted[job] = !(linked[job] && cluster.link_is_dead(id)) && demand.admits(machine, id);
+                    admitted[job] =
+                        !(linked[job] && cluster.link_is_dead(id)) && demand.admits(machine, id);
                 }
-                let (node, held) = (&machine.nodes[id], cluster.held_share(id).filter(|_| given.is_none()));
-                if let Some(class) =
-                    classifier.class(node.hardware, node.is_rabbit, held.map(|held| &**held), &admitted)?
-                {
+                let (node, held) = (
+                    &machine.nodes[id],
+                    cluster.held_share(id).filter(|_| given.is_none()),
+                );
+                if let Some(class) = classifier.class(
+                    node.hardware,
+                    node.is_rabbit,
+                    held.map(|held| &**held),
+                    &admitted,
+                )? {
                     listed.push((id, class));
                     has_partly_held |= held.is_some();
                     match entries[first_entry..]
@@ -188,7 +244,11 @@ impl<'a> Survey<'a> {
                         .find(|entry| (entry.class, entry.group) == (class, node.group))
                     {
                         Some(entry) => entry.count += 1,
-                        None => entries.push(Entry { class, group: node.group, count: 1 }),
+                        None => entries.push(Entry {
+                            class,
+                            group: node.group,
+                            count: 1,
+                        }),
                     }
                 }
             }
@@ -200,8 +260,22 @@ impl<'a> Survey<'a> {
             });
         }
         let classes = classifier.classes;
-        let stocks = demands.iter().map(|demand| rabbits::stocks(cluster, demand, reserve)).collect();
-        Some(Self { cluster, demands, copies, leaves, lens, classes, stocks, entries, chassis: seen, listed })
+        let stocks = demands
+            .iter()
+            .map(|demand| rabbits::stocks(cluster, demand, reserve))
+            .collect();
+        Some(Self {
+            cluster,
+            demands,
+            copies,
+            leaves,
+            lens,
+            classes,
+            stocks,
+            entries,
+            chassis: seen,
+            listed,
+        })
     }
 
     pub fn entries(&self, chassis: ChassisId) -> &[Entry] {
@@ -213,18 +287,20 @@ impl<'a> Survey<'a> {
         if let Some(listed) = self.chassis[chassis].listed.clone() {
             return self.listed[listed].to_vec();
         }
-        let idle =
-            self.cluster.machine.chassis[chassis].nodes.iter().filter(|&&node| self.cluster.is_idle(node));
-        self.entries(chassis)
-            .first()
-            .map_or(Vec::new(), |entry| idle.map(|&node| (node, entry.class)).collect())
+        let idle = self.cluster.machine.chassis[chassis]
+            .nodes
+            .iter()
+            .filter(|&&node| self.cluster.is_idle(node));
+        self.entries(chassis).first().map_or(Vec::new(), |entry| {
+            idle.map(|&node| (node, entry.class)).collect()
+        })
     }
 
     /// How much it would spoil to put a job's nodes in a chassis: less where less is left whole.
     pub fn looseness(&self, chassis: ChassisId) -> u64 {
         const BREAKS_A_NODE: u64 = 32;
-        let shares =
-            self.leaves.iter().any(|leaf| !leaf.need.exclusive) && !self.chassis[chassis].has_partly_held;
+        let shares = self.leaves.iter().any(|leaf| !leaf.need.exclusive)
+            && !self.chassis[chassis].has_partly_held;
         u64::from(self.cluster.state(chassis).idle) + if shares { BREAKS_A_NODE } else { 0 }
     }
 
@@ -246,24 +322,49 @@ impl<'a> Survey<'a> {
         let mut room = if need.on_rabbit { u64::MAX } else { room };
         let mut take = |(most, count): (u64, u64)| {
             // An instance that is a node pays for storage; floating ones pay by the node.
-            let paid = if need.floating { count } else { count.saturating_mul(most) }.min(room);
+            let paid = if need.floating {
+                count
+            } else {
+                count.saturating_mul(most)
+            }
+            .min(room);
             room -= paid;
-            if need.floating { paid.saturating_mul(most) } else { paid }
+            if need.floating {
+                paid.saturating_mul(most)
+            } else {
+                paid
+            }
         };
         match self.entries(chassis) {
             [] => 0,
             [entry] => take((self.classes[entry.class].most[leaf], entry.count)),
-            _ => self.capacities(leaf, chassis).into_iter().map(take).fold(0, u64::saturating_add),
+            _ => self
+                .capacities(leaf, chassis)
+                .into_iter()
+                .map(take)
+                .fold(0, u64::saturating_add),
         }
     }
 
     /// For each chassis, how many of a job's nodes its rabbit serves beside the sets that every host holds.
     pub fn rooms(&self, job: usize) -> impl Iterator<Item = Option<u64>> + '_ {
         let demand = self.demands[job];
-        let count = |strategy| demand.sets.iter().filter(|set| set.strategy == strategy).count() as u64;
-        let bytes: Bytes =
-            demand.sets.iter().filter(|set| set.strategy == Strategy::PerServer).map(|set| set.size(1)).sum();
+        let count = |strategy| {
+            demand
+                .sets
+                .iter()
+                .filter(|set| set.strategy == strategy)
+                .count() as u64
+        };
+        let bytes: Bytes = demand
+            .sets
+            .iter()
+            .filter(|set| set.strategy == Strategy::PerServer)
+            .map(|set| set.size(1))
+            .sum();
         let (per_server, per_node) = (count(Strategy::PerServer), count(Strategy::PerCompute));
-        self.stocks[job].iter().map(move |stock| stock.room(bytes, per_server, per_node))
+        self.stocks[job]
+            .iter()
+            .map(move |stock| stock.room(bytes, per_server, per_node))
     }
 }

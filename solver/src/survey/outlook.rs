@@ -60,8 +60,9 @@ impl Outlook {
     pub fn new(survey: &Survey<'_>, job: usize) -> Option<Self> {
         let (demand, copies) = (survey.demands[job], survey.copies);
         let rooms: IndexVec<ChassisId, Option<u64>> = survey.rooms(job).collect();
-        let leaves: Vec<usize> =
-            (0..survey.leaves.len()).filter(|&leaf| survey.leaves[leaf].job == job).collect();
+        let leaves: Vec<usize> = (0..survey.leaves.len())
+            .filter(|&leaf| survey.leaves[leaf].job == job)
+            .collect();
         let mut outlook = Self::default();
         let mut holdings = Vec::new();
         for (&leaf, need) in leaves.iter().zip(&demand.nodes) {
@@ -93,12 +94,17 @@ impl Outlook {
             if nodes.iter().sum::<u64>() < outlook.least_nodes {
                 return None;
             }
-            outlook.least_chassis = outlook.least_chassis.max(fewest(nodes, outlook.least_nodes));
+            outlook.least_chassis = outlook
+                .least_chassis
+                .max(fewest(nodes, outlook.least_nodes));
         }
         if !demand.groups.is_empty() || !demand.pools.is_empty() {
             outlook.find_candidates(survey, demand, &leaves, &holdings)?;
         }
-        let is_plain = demand.sets.iter().all(|set| !set.is_local() || set.strategy == Strategy::PerCompute);
+        let is_plain = demand
+            .sets
+            .iter()
+            .all(|set| !set.is_local() || set.strategy == Strategy::PerCompute);
         outlook.least_is_span = is_plain
             && demand.nodes.len() <= 1
             && match &demand.groups[..] {
@@ -149,8 +155,13 @@ impl Outlook {
             let taken = left.div_ceil(capacity).min(count);
             used += taken;
             if taken * capacity >= left {
-                (self.least_nodes, self.threshold) =
-                    (used, Some(Threshold { capacity, spare: taken * capacity - left }));
+                (self.least_nodes, self.threshold) = (
+                    used,
+                    Some(Threshold {
+                        capacity,
+                        spare: taken * capacity - left,
+                    }),
+                );
                 return;
             }
             left -= taken * capacity;
@@ -170,8 +181,11 @@ impl Outlook {
         type Spread = Vec<(GroupId, u64)>;
         let mut children: Vec<(Option<usize>, u64, Spread)> = Vec::new();
         for ((&leaf, need), held) in leaves.iter().zip(&demand.nodes).zip(holdings) {
-            let spread =
-                machine.chassis.indices().filter(|chassis| held[chassis.index()] > 0).flat_map(|chassis| {
+            let spread = machine
+                .chassis
+                .indices()
+                .filter(|chassis| held[chassis.index()] > 0)
+                .flat_map(|chassis| {
                     let entries = survey.entries(chassis);
                     let together = entries.iter().map(|entry| entry.group).all_equal();
                     let amount = move |entry: &super::Entry| {
@@ -192,13 +206,19 @@ impl Outlook {
             children.push((
                 need.parent,
                 need.amount,
-                survey.pools(&need.kind).map(|(group, _, free)| (group, free)).collect(),
+                survey
+                    .pools(&need.kind)
+                    .map(|(group, _, free)| (group, free))
+                    .collect(),
             ));
         }
         self.candidates = vec![Vec::new(); demand.groups.len()];
         for (index, need) in demand.groups.iter().enumerate().rev() {
             let mut candidates = open_groups(cluster, need);
-            for (_, count, spread) in children.iter().filter(|(parent, ..)| *parent == Some(index)) {
+            for (_, count, spread) in children
+                .iter()
+                .filter(|(parent, ..)| *parent == Some(index))
+            {
                 let mut beneath: IndexVec<GroupId, u64> = index_vec![0; machine.groups.len()];
                 spread.iter().for_each(|&(group, amount)| {
                     machine
@@ -219,41 +239,73 @@ impl Outlook {
             self.candidates[index] = candidates;
         }
         let enough = |(parent, count, spread): &(Option<usize>, u64, Vec<(GroupId, u64)>)| {
-            spread.iter().map(|(_, amount)| *amount).fold(0, u64::saturating_add)
-                >= count.saturating_mul(demand.instances(*parent)).saturating_mul(survey.copies)
+            spread
+                .iter()
+                .map(|(_, amount)| *amount)
+                .fold(0, u64::saturating_add)
+                >= count
+                    .saturating_mul(demand.instances(*parent))
+                    .saturating_mul(survey.copies)
         };
         children.iter().all(enough).then_some(())?;
         self.bound_chassis(survey, demand, holdings)
     }
 
-    fn bound_chassis(&mut self, survey: &Survey<'_>, demand: &Demand, holdings: &[Vec<u64>]) -> Option<()> {
+    fn bound_chassis(
+        &mut self,
+        survey: &Survey<'_>,
+        demand: &Demand,
+        holdings: &[Vec<u64>],
+    ) -> Option<()> {
         let machine = &survey.cluster.machine;
-        for (_, needs) in (0..demand.groups.len()).into_group_map_by(|&need| demand.groups[need].family) {
+        for (_, needs) in
+            (0..demand.groups.len()).into_group_map_by(|&need| demand.groups[need].family)
+        {
             let instances = |needs: &mut dyn Iterator<Item = &usize>| {
-                needs.map(|&need| demand.instances(Some(need))).fold(0, u64::saturating_add)
+                needs
+                    .map(|&need| demand.instances(Some(need)))
+                    .fold(0, u64::saturating_add)
             };
-            if (needs.iter().flat_map(|&need| &self.candidates[need]).unique().count() as u64)
+            if (needs
+                .iter()
+                .flat_map(|&need| &self.candidates[need])
+                .unique()
+                .count() as u64)
                 < instances(&mut needs.iter())
             {
                 return None;
             }
             let has_nodes = |need: &&usize| {
-                demand.nodes.iter().any(|leaf| demand.lineage(leaf.parent).any(|above| above == **need))
+                demand
+                    .nodes
+                    .iter()
+                    .any(|leaf| demand.lineage(leaf.parent).any(|above| above == **need))
             };
             if machine.kind(&demand.groups[needs[0]].kind).is_chassis {
-                self.least_chassis = self.least_chassis.max(instances(&mut needs.iter().filter(has_nodes)));
+                self.least_chassis = self
+                    .least_chassis
+                    .max(instances(&mut needs.iter().filter(has_nodes)));
             }
         }
-        let ([need], [held]) = (&demand.nodes[..], holdings) else { return Some(()) };
-        let Some(parent) =
-            need.parent.filter(|&parent| !machine.kind(&demand.groups[parent].kind).is_chassis)
+        let ([need], [held]) = (&demand.nodes[..], holdings) else {
+            return Some(());
+        };
+        let Some(parent) = need
+            .parent
+            .filter(|&parent| !machine.kind(&demand.groups[parent].kind).is_chassis)
         else {
             return Some(());
         };
-        let mut beneath: FxHashMap<GroupId, Vec<u64>> =
-            self.candidates[parent].iter().map(|&group| (group, Vec::new())).collect();
+        let mut beneath: FxHashMap<GroupId, Vec<u64>> = self.candidates[parent]
+            .iter()
+            .map(|&group| (group, Vec::new()))
+            .collect();
         let mut apart = true;
-        for chassis in machine.chassis.indices().filter(|chassis| held[chassis.index()] > 0) {
+        for chassis in machine
+            .chassis
+            .indices()
+            .filter(|chassis| held[chassis.index()] > 0)
+        {
             let around: Vec<_> = survey
                 .entries(chassis)
                 .iter()
@@ -262,15 +314,24 @@ impl Outlook {
                 .unique()
                 .collect();
             apart &= around.len() <= 1;
-            around
-                .into_iter()
-                .for_each(|group| beneath.entry(group).or_default().push(held[chassis.index()]));
+            around.into_iter().for_each(|group| {
+                beneath
+                    .entry(group)
+                    .or_default()
+                    .push(held[chassis.index()])
+            });
         }
         if apart {
-            self.chassis_in =
-                beneath.into_iter().map(|(group, held)| (group, fewest(held, need.count))).collect();
-            let cheapest =
-                self.chassis_in.values().sorted().take(demand.instances(Some(parent)) as usize).sum();
+            self.chassis_in = beneath
+                .into_iter()
+                .map(|(group, held)| (group, fewest(held, need.count)))
+                .collect();
+            let cheapest = self
+                .chassis_in
+                .values()
+                .sorted()
+                .take(demand.instances(Some(parent)) as usize)
+                .sum();
             self.least_chassis = self.least_chassis.max(cheapest);
         }
         Some(())
@@ -281,7 +342,12 @@ impl Survey<'_> {
     /// The groups' pools of one type that are not fenced off: the group, the pool's index, and what is free.
     pub fn pools<'b>(&'b self, kind: &'b str) -> impl Iterator<Item = (GroupId, usize, u64)> + 'b {
         let barred = self.cluster.barred_groups(false);
-        let open = self.cluster.machine.groups.iter_enumerated().filter(move |(id, _)| !barred[*id]);
+        let open = self
+            .cluster
+            .machine
+            .groups
+            .iter_enumerated()
+            .filter(move |(id, _)| !barred[*id]);
         open.filter_map(move |(id, group)| {
             group
                 .pools

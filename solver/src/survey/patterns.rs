@@ -50,10 +50,18 @@ pub fn wants<'a>(
         let present = !is_rabbit
             && !demand.per_node.is_empty()
             && held().any(|(leaf, &times)| leaf.job == job && times > 0);
-        Want { inside: &demand.per_node, times: present.into(), job }
+        Want {
+            inside: &demand.per_node,
+            times: present.into(),
+            job,
+        }
     });
     held()
-        .map(|(leaf, &times)| Want { inside: &leaf.need.inside, times, job: leaf.job })
+        .map(|(leaf, &times)| Want {
+            inside: &leaf.need.inside,
+            times,
+            job: leaf.job,
+        })
         .chain(once)
         .collect()
 }
@@ -64,11 +72,10 @@ impl Patterns<'_> {
         let mut patterns = Vec::new();
         let mut instances = vec![0; self.leaves.len()];
         let mut shared = Vec::new();
-        for (index, leaf) in self
-            .leaves
-            .iter()
-            .enumerate()
-            .filter(|(_, leaf)| node.admitted[leaf.job] && leaf.need.on_rabbit == node.is_rabbit)
+        for (index, leaf) in
+            self.leaves.iter().enumerate().filter(|(_, leaf)| {
+                node.admitted[leaf.job] && leaf.need.on_rabbit == node.is_rabbit
+            })
         {
             instances[index] = 1;
             match (self.fits(node, &instances), leaf.need.exclusive) {
@@ -80,21 +87,38 @@ impl Patterns<'_> {
         }
         self.extend(node, &shared, &shared, &mut instances, &mut patterns)?;
         let most = (0..self.leaves.len())
-            .map(|leaf| patterns.iter().map(|pattern| pattern[leaf]).max().unwrap_or(0))
+            .map(|leaf| {
+                patterns
+                    .iter()
+                    .map(|pattern| pattern[leaf])
+                    .max()
+                    .unwrap_or(0)
+            })
             .collect();
-        Some(NodeClass { patterns, most, is_rabbit: node.is_rabbit })
+        Some(NodeClass {
+            patterns,
+            most,
+            is_rabbit: node.is_rabbit,
+        })
     }
 
     fn limit(&self, leaf: &Leaf<'_>) -> u64 {
         if leaf.need.floating {
-            self.demands[leaf.job].total(leaf.need).saturating_mul(self.copies)
+            self.demands[leaf.job]
+                .total(leaf.need)
+                .saturating_mul(self.copies)
         } else {
             self.copies
         }
     }
 
     fn fits(&self, node: &Sample<'_>, instances: &[u64]) -> bool {
-        let present = || self.leaves.iter().zip(instances).filter(|(_, times)| **times > 0);
+        let present = || {
+            self.leaves
+                .iter()
+                .zip(instances)
+                .filter(|(_, times)| **times > 0)
+        };
         present().all(|(leaf, &times)| times <= self.limit(leaf))
             && present()
                 .filter(|(leaf, _)| !leaf.need.floating)
@@ -119,12 +143,15 @@ impl Patterns<'_> {
     ) -> Option<()> {
         let Some((&leaf, rest)) = open.split_first() else {
             if instances.iter().any(|&times| times > 0)
-                && shared.iter().all(|&leaf| !self.could_grow(node, instances, leaf))
+                && shared
+                    .iter()
+                    .all(|&leaf| !self.could_grow(node, instances, leaf))
             {
                 patterns.push(instances.clone());
             }
-            return (patterns.len() < MOST_PATTERNS && (shared.len() < 2 || !self.deadline.has_passed()))
-                .then_some(());
+            return (patterns.len() < MOST_PATTERNS
+                && (shared.len() < 2 || !self.deadline.has_passed()))
+            .then_some(());
         };
         let fits = |times| {
             instances[leaf] = times;
@@ -147,16 +174,22 @@ impl Patterns<'_> {
     /// Copies of a job that share a node each pay for its storage.
     fn is_charged_each(&self, leaf: usize) -> bool {
         let leaf = &self.leaves[leaf];
-        self.copies > 1 && !leaf.need.floating && self.demands[leaf.job].sets.iter().any(|set| set.is_local())
+        self.copies > 1
+            && !leaf.need.floating
+            && self.demands[leaf.job].sets.iter().any(|set| set.is_local())
     }
 
     /// Whether one more instance would fit at no further cost in storage.
     fn could_grow(&self, node: &Sample<'_>, instances: &mut [u64], leaf: usize) -> bool {
         let job = self.leaves[leaf].job;
-        let is_present =
-            self.leaves.iter().zip(&*instances).any(|(other, &times)| other.job == job && times > 0);
+        let is_present = self
+            .leaves
+            .iter()
+            .zip(&*instances)
+            .any(|(other, &times)| other.job == job && times > 0);
         instances[leaf] += 1;
-        let grows = (is_present || self.demands[job].sets.is_empty() && self.demands[job].mounts.is_empty())
+        let grows = (is_present
+            || self.demands[job].sets.is_empty() && self.demands[job].mounts.is_empty())
             && !self.is_charged_each(leaf)
             && self.fits(node, instances);
         instances[leaf] -= 1;

@@ -36,15 +36,21 @@ pub fn sets_where(demand: &Demand, test: impl Fn(Strategy) -> bool) -> impl Iter
 /// Whether the job's nodes need working links to their rabbits.
 pub fn needs_links(demand: &Demand) -> bool {
     // Flux drains a node whose link is dead.
-    demand.flux.is_some() || !demand.mounts.is_empty() || demand.sets.iter().any(|set| set.is_local())
+    demand.flux.is_some()
+        || !demand.mounts.is_empty()
+        || demand.sets.iter().any(|set| set.is_local())
 }
 
 /// Every rabbit's stock. `reserve` keeps that many bytes for each node that stays idle.
 pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<ChassisId, Stock> {
-    let per_compute = mask(sets_where(demand, |strategy| strategy == Strategy::PerCompute));
+    let per_compute = mask(sets_where(demand, |strategy| {
+        strategy == Strategy::PerCompute
+    }));
     let at_every_host =
         mask((0..demand.sets.len()).filter(|&set| demand.sets[set].is_local())) & !per_compute;
-    let keyed: Vec<usize> = (0..demand.sets.len()).filter(|&set| !demand.sets[set].keys.is_empty()).collect();
+    let keyed: Vec<usize> = (0..demand.sets.len())
+        .filter(|&set| !demand.sets[set].keys.is_empty())
+        .collect();
     // A key is held once on a rabbit, so a per-compute set that has one allows one node.
     let per_compute_keys: Vec<_> = keyed
         .iter()
@@ -55,8 +61,10 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
         0 => u64::MAX,
         distinct => u64::from(distinct == per_compute_keys.len()),
     };
-    let chunks =
-        demand.flux.filter(|_| !demand.sets.is_empty()).map(|flux| (flux, cluster.free_chunks(flux.chunks)));
+    let chunks = demand
+        .flux
+        .filter(|_| !demand.sets.is_empty())
+        .map(|flux| (flux, cluster.free_chunks(flux.chunks)));
     let node_bytes = demand.bytes_per_node();
     let mut labelled: Option<(&Arc<BTreeSet<String>>, SetMask)> = None;
     cluster
@@ -65,8 +73,17 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
         .iter_enumerated()
         .map(|(id, chassis)| {
             let state = cluster.state(id);
-            let rabbit = chassis.rabbit.as_ref().filter(|_| !state.rabbit_down && !state.fenced);
-            let mut stock = Stock { free: Bytes::ZERO, slots: 0, allowed: 0, node_bytes, most_nodes: None };
+            let rabbit = chassis
+                .rabbit
+                .as_ref()
+                .filter(|_| !state.rabbit_down && !state.fenced);
+            let mut stock = Stock {
+                free: Bytes::ZERO,
+                slots: 0,
+                allowed: 0,
+                node_bytes,
+                most_nodes: None,
+            };
             if let Some(rabbit) = rabbit.filter(|_| !demand.sets.is_empty()) {
                 labelled.take_if(|(labels, _)| !Arc::ptr_eq(labels, &rabbit.labels));
                 let by_labels = labelled
@@ -80,12 +97,12 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
                         )
                     })
                     .1;
-                let held = mask(
-                    keyed
+                let held = mask(keyed.iter().copied().filter(|&set| {
+                    demand.sets[set]
+                        .keys
                         .iter()
-                        .copied()
-                        .filter(|&set| demand.sets[set].keys.iter().any(|key| state.keys.contains(key))),
-                );
+                        .any(|key| state.keys.contains(key))
+                }));
                 stock = Stock {
                     free: cluster.free_bytes(id),
                     slots: cluster.allocations_left(id),
@@ -100,7 +117,12 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
                 } else {
                     node_bytes
                 };
-                stock = Stock { free: chunk * free, slots: u64::MAX, node_bytes: rounded, ..stock };
+                stock = Stock {
+                    free: chunk * free,
+                    slots: u64::MAX,
+                    node_bytes: rounded,
+                    ..stock
+                };
             }
             if reserve > Bytes::ZERO && state.idle > 0 {
                 let each = reserve.min(Bytes(stock.free.0 / u64::from(state.idle)));
@@ -113,12 +135,18 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
             if stock.allowed & at_every_host == at_every_host
                 && (rabbit.is_some() || demand.mounts.is_empty())
             {
-                let mounted = demand.mounts.iter().map(|mount| mount.counts.get(&id).copied().unwrap_or(0));
-                stock.most_nodes =
-                    Some(mounted.fold(
-                        if stock.allowed & per_compute == per_compute { key_limit } else { 0 },
-                        u64::min,
-                    ));
+                let mounted = demand
+                    .mounts
+                    .iter()
+                    .map(|mount| mount.counts.get(&id).copied().unwrap_or(0));
+                stock.most_nodes = Some(mounted.fold(
+                    if stock.allowed & per_compute == per_compute {
+                        key_limit
+                    } else {
+                        0
+                    },
+                    u64::min,
+                ));
             }
             stock
         })
@@ -128,10 +156,15 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
 impl Stock {
     /// How many compute nodes it serves beside so many bytes and allocations; `None` if those do not fit.
     pub fn room(&self, bytes: Bytes, allocations: u64, per_node: u64) -> Option<u64> {
-        let slots = self.slots.checked_sub(allocations).filter(|_| bytes <= self.free)?;
+        let slots = self
+            .slots
+            .checked_sub(allocations)
+            .filter(|_| bytes <= self.free)?;
         let most = self.most_nodes?;
         Some(match slots.checked_div(per_node) {
-            Some(by_cap) => most.min((self.free - bytes).holds(self.node_bytes)).min(by_cap),
+            Some(by_cap) => most
+                .min((self.free - bytes).holds(self.node_bytes))
+                .min(by_cap),
             None => most,
         })
     }

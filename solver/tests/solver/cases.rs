@@ -132,8 +132,11 @@ impl Draw {
     }
 
     pub fn site(&mut self, most_chassis: u64) -> Site {
-        let mut site =
-            Site { nodes: Vec::new(), rabbits: Vec::new(), cap: self.one_in(8).then(|| self.from(2, 5)) };
+        let mut site = Site {
+            nodes: Vec::new(),
+            rabbits: Vec::new(),
+            cap: self.one_in(8).then(|| self.from(2, 5)),
+        };
         let (alike, chassis) = (self.one_in(3), self.from(2, most_chassis) as usize);
         for chassis in 0..chassis {
             for _ in 0..if alike { 2 } else { self.from(1, 3) } {
@@ -153,7 +156,13 @@ impl Draw {
                 });
             }
             let existing = (0..self.from(0, 2) * self.from(0, 1))
-                .map(|_| (self.bytes(4, 14), self.one_in(3).then(|| self.key()), self.one_in(4)))
+                .map(|_| {
+                    (
+                        self.bytes(4, 14),
+                        self.one_in(3).then(|| self.key()),
+                        self.one_in(4),
+                    )
+                })
                 .collect();
             let rabbit = Rabbit {
                 capacity: if alike { 40 * GIB } else { self.bytes(16, 60) },
@@ -161,18 +170,30 @@ impl Draw {
                 down: self.one_in(15),
                 existing,
             };
-            site.rabbits.push(Some(rabbit).filter(|_| chassis == 0 || !self.one_in(12)));
+            site.rabbits
+                .push(Some(rabbit).filter(|_| chassis == 0 || !self.one_in(12)));
         }
         site
     }
 
     fn count(&mut self, most: u64, ranges: bool) -> Span {
         let least = self.from(1, most);
-        (least, if ranges && self.one_in(4) { least + self.from(1, 3) } else { least })
+        (
+            least,
+            if ranges && self.one_in(4) {
+                least + self.from(1, 3)
+            } else {
+                least
+            },
+        )
     }
 
     fn shape(&mut self, ranges: bool, topology: bool) -> Shape {
-        let sockets = if topology && self.one_in(5) { self.from(1, 2) } else { 0 };
+        let sockets = if topology && self.one_in(5) {
+            self.from(1, 2)
+        } else {
+            0
+        };
         Shape {
             cores: self.count(if sockets > 0 { 2 } else { 3 }, ranges),
             memory: self.from(0, 2) * self.from(0, 1),
@@ -183,7 +204,10 @@ impl Draw {
 
     fn leaf(&mut self, most: u64, general: bool) -> Tree {
         match self.from(0, 3) {
-            0 => Tree::Slots { count: self.count(most + 1, general), shape: self.shape(general, false) },
+            0 => Tree::Slots {
+                count: self.count(most + 1, general),
+                shape: self.shape(general, false),
+            },
             kind => Tree::Nodes {
                 count: self.count(most, general),
                 exclusive: kind > 1,
@@ -196,22 +220,35 @@ impl Draw {
         let rack = depth == 0 && self.one_in(3);
         match self.from(0, 9) {
             0..=3 if depth < 2 => {
-                let with =
-                    (0..1 + u64::from(self.one_in(3))).map(|_| self.tree(if rack { 1 } else { 2 })).collect();
-                Tree::Group { rack, count: self.count(2, true), exclusive: self.one_in(6), with }
+                let with = (0..1 + u64::from(self.one_in(3)))
+                    .map(|_| self.tree(if rack { 1 } else { 2 }))
+                    .collect();
+                Tree::Group {
+                    rack,
+                    count: self.count(2, true),
+                    exclusive: self.one_in(6),
+                    with,
+                }
             }
-            4 if depth == 0 => {
-                Tree::Across { cores: self.from(2, 12), balanced: self.one_in(2), chassis: self.one_in(2) }
-            }
+            4 if depth == 0 => Tree::Across {
+                cores: self.from(2, 12),
+                balanced: self.one_in(2),
+                chassis: self.one_in(2),
+            },
             5 if depth == 0 => Tree::Either(Box::new([self.leaf(4, false), self.leaf(2, true)])),
             _ => self.leaf(if depth == 0 { 3 } else { 2 }, true),
         }
     }
 
     fn set(&mut self, label: &'static str, strategy: Strategy, least: u64, most: u64) -> Set {
-        let physical =
-            [None, None, Some("bestEffort"), Some("bestEffort"), Some("bestEffort"), Some("mandatory")]
-                [self.from(0, 5) as usize];
+        let physical = [
+            None,
+            None,
+            Some("bestEffort"),
+            Some("bestEffort"),
+            Some("bestEffort"),
+            Some("mandatory"),
+        ][self.from(0, 5) as usize];
         let keyed = self.one_in(if label.starts_with('m') { 2 } else { 15 });
         Set {
             label,
@@ -224,8 +261,11 @@ impl Draw {
     }
 
     fn file_system(&mut self) -> Vec<Set> {
-        let spread =
-            if self.one_in(3) { Strategy::Count(self.from(1, 5)) } else { Strategy::Scale(self.from(1, 10)) };
+        let spread = if self.one_in(3) {
+            Strategy::Count(self.from(1, 5))
+        } else {
+            Strategy::Scale(self.from(1, 10))
+        };
         match self.from(0, 9) {
             0..=2 => vec![self.set("xfs", Strategy::PerCompute, 2, 16)],
             3 => {
@@ -233,7 +273,10 @@ impl Draw {
                 vec![self.set(label, Strategy::PerServer, 4, 16)]
             }
             4..=5 => vec![self.set("ost", spread, 4, 60)],
-            6..=8 => vec![self.set("ost", spread, 4, 50), self.set("mgtmdt", Strategy::Count(1), 1, 6)],
+            6..=8 => vec![
+                self.set("ost", spread, 4, 50),
+                self.set("mgtmdt", Strategy::Count(1), 1, 6),
+            ],
             _ => vec![
                 self.set("ost", spread, 4, 40),
                 self.set("mdt", Strategy::Scale(10), 1, 9),
@@ -245,7 +288,9 @@ impl Draw {
     /// With `general`, any tree; otherwise what a version 1 jobspec says, perhaps under chassis.
     pub fn job(&mut self, general: bool, most_file_systems: u64) -> Job {
         let mut trees = match general {
-            true => (0..1 + u64::from(self.one_in(3))).map(|_| self.tree(0)).collect(),
+            true => (0..1 + u64::from(self.one_in(3)))
+                .map(|_| self.tree(0))
+                .collect(),
             false if self.one_in(5) => vec![Tree::Group {
                 rack: false,
                 count: self.count(2, false),
@@ -256,7 +301,9 @@ impl Draw {
         };
         // All xor_slots among siblings are alternatives of one another.
         trees.dedup_by(|a, b| matches!((a, b), (Tree::Either(_), Tree::Either(_))));
-        let file_systems = (0..self.from(0, most_file_systems)).map(|_| self.file_system()).collect();
+        let file_systems = (0..self.from(0, most_file_systems))
+            .map(|_| self.file_system())
+            .collect();
         Job {
             trees,
             file_systems,
@@ -279,9 +326,19 @@ impl Site {
         let blocks: Vec<_> = self.rabbits.iter().enumerate().map(block).collect();
         let file = json!({ "kind": "Machine", "version": 1, "maxAllocations": self.cap, "groups": { "rack": CHASSIS_PER_RACK }, "chassis": blocks });
         let mut cluster =
-            Loaded::from_documents(vec![Document::from_value("machine", file)], Vec::new()).unwrap().cluster;
-        let mut others = Holding { name: "others".into(), ..Holding::default() };
-        for (id, node) in self.nodes.iter().enumerate().map(|(index, node)| (NodeId::new(index), node)) {
+            Loaded::from_documents(vec![Document::from_value("machine", file)], Vec::new())
+                .unwrap()
+                .cluster;
+        let mut others = Holding {
+            name: "others".into(),
+            ..Holding::default()
+        };
+        for (id, node) in self
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(index, node)| (NodeId::new(index), node))
+        {
             let cores = (0..node.held_cores[0])
                 .chain(PER_SOCKET..PER_SOCKET + node.held_cores[1])
                 .map(|core| core as u32)
@@ -291,7 +348,9 @@ impl Site {
                 gpus: (0..node.held_gpus as u32).collect(),
                 pools: vec![node.held_memory * GIB],
             };
-            others.shared_nodes.extend((!share.is_empty()).then(|| (id, Arc::new(share))));
+            others
+                .shared_nodes
+                .extend((!share.is_empty()).then(|| (id, Arc::new(share))));
             others.whole_nodes.extend(node.whole.then_some(id));
             node.down.then(|| cluster.set_node_down(id));
             node.dead_link.then(|| cluster.set_link_dead(id));
@@ -303,16 +362,27 @@ impl Site {
             .filter_map(|(index, rabbit)| Some((ChassisId::new(index), rabbit.as_ref()?)))
         {
             cluster.set_rabbit_down(id, rabbit.down);
-            others.allocations.extend(rabbit.existing.iter().map(|&(size, key, persistent)| Allocation {
-                label: "raw".into(),
-                keys: key.map(Arc::from).into_iter().collect(),
-                ..Allocation::unnamed(
-                    "older",
-                    id,
-                    Bytes(size),
-                    if persistent { Lifetime::Persistent } else { Lifetime::Job },
-                )
-            }));
+            others
+                .allocations
+                .extend(
+                    rabbit
+                        .existing
+                        .iter()
+                        .map(|&(size, key, persistent)| Allocation {
+                            label: "raw".into(),
+                            keys: key.map(Arc::from).into_iter().collect(),
+                            ..Allocation::unnamed(
+                                "older",
+                                id,
+                                Bytes(size),
+                                if persistent {
+                                    Lifetime::Persistent
+                                } else {
+                                    Lifetime::Job
+                                },
+                            )
+                        }),
+                );
         }
         cluster.take(others);
         cluster
@@ -320,7 +390,11 @@ impl Site {
 }
 
 fn count((least, most): Span) -> Value {
-    if least == most { least.into() } else { json!({ "min": least, "max": most }) }
+    if least == most {
+        least.into()
+    } else {
+        json!({ "min": least, "max": most })
+    }
 }
 
 impl Shape {
@@ -332,7 +406,8 @@ impl Shape {
             cores
         }];
         vertices.extend(
-            (self.memory > 0).then(|| json!({ "type": "memory", "count": self.memory, "unit": "GiB" })),
+            (self.memory > 0)
+                .then(|| json!({ "type": "memory", "count": self.memory, "unit": "GiB" })),
         );
         vertices.push(json!({ "type": "gpu", "count": self.gpus }));
         vertices
@@ -343,17 +418,30 @@ impl Tree {
     fn vertices(&self, labels: &mut std::ops::RangeFrom<u32>) -> Vec<Value> {
         let label = format!("slot{}", labels.next().unwrap());
         vec![match self {
-            Self::Group { rack, count: span, exclusive, with } => {
+            Self::Group {
+                rack,
+                count: span,
+                exclusive,
+                with,
+            } => {
                 let with: Vec<_> = with.iter().flat_map(|tree| tree.vertices(labels)).collect();
                 json!({ "type": if *rack { "rack" } else { "chassis" }, "count": count(*span), "exclusive": exclusive, "with": with })
             }
-            Self::Nodes { count: span, exclusive, shape } => {
+            Self::Nodes {
+                count: span,
+                exclusive,
+                shape,
+            } => {
                 json!({ "type": "node", "count": count(*span), "exclusive": exclusive, "with": shape.vertices() })
             }
             Self::Slots { count: span, shape } => {
                 json!({ "type": "slot", "label": label, "count": count(*span), "with": shape.vertices() })
             }
-            Self::Across { cores, balanced, chassis } => {
+            Self::Across {
+                cores,
+                balanced,
+                chassis,
+            } => {
                 let mut nodes = json!({ "type": "node", "count": "1+", "balanced": balanced });
                 if *chassis {
                     nodes["across"] = json!({ "type": "chassis", "count": "1+" });
@@ -384,9 +472,16 @@ fn breakdown(sets: &[Set]) -> Value {
             Strategy::Count(count) => ("AllocateAcrossServers", Some(count), None),
             Strategy::Scale(scale) => ("AllocateAcrossServers", None, Some(scale)),
         };
-        let colocation: Vec<_> =
-            set.key.iter().map(|key| json!({ "type": "exclusive", "key": key })).collect();
-        let labels = if set.fast { vec!["tier=fast"] } else { Vec::new() };
+        let colocation: Vec<_> = set
+            .key
+            .iter()
+            .map(|key| json!({ "type": "exclusive", "key": key }))
+            .collect();
+        let labels = if set.fast {
+            vec!["tier=fast"]
+        } else {
+            Vec::new()
+        };
         json!({ "allocationStrategy": strategy, "label": set.label, "minimumCapacity": set.bytes, "constraints": { "count": count, "scale": scale, "colocation": colocation, "labels": labels } })
     };
     let location = |(index, set): (usize, &Set)| {
@@ -394,21 +489,33 @@ fn breakdown(sets: &[Set]) -> Value {
             json!({ "access": [{ "type": "physical", "priority": set.physical? }], "reference": { "fieldPath": format!("servers.spec.allocationSets[{index}]") } }),
         )
     };
-    let (location, sets): (Vec<_>, Vec<_>) =
-        (sets.iter().enumerate().filter_map(location).collect(), sets.iter().map(set).collect());
+    let (location, sets): (Vec<_>, Vec<_>) = (
+        sets.iter().enumerate().filter_map(location).collect(),
+        sets.iter().map(set).collect(),
+    );
     json!({ "kind": "DirectiveBreakdown", "status": { "ready": true, "storage": { "allocationSets": sets }, "compute": { "constraints": { "location": location } } } })
 }
 
 impl Job {
     pub fn request(&self, cluster: &Cluster) -> Request {
         let mut labels = 0..;
-        let resources: Vec<_> = self.trees.iter().flat_map(|tree| tree.vertices(&mut labels)).collect();
+        let resources: Vec<_> = self
+            .trees
+            .iter()
+            .flat_map(|tree| tree.vertices(&mut labels))
+            .collect();
         let documents = [json!({ "resources": resources })]
             .into_iter()
             .chain(self.file_systems.iter().map(|sets| breakdown(sets)));
         RequestBuilder {
-            documents: documents.map(|value| Document::from_value("job", value)).collect(),
-            requires: self.avoids.iter().map(|rank| format!("-rank:{rank}")).collect(),
+            documents: documents
+                .map(|value| Document::from_value("job", value))
+                .collect(),
+            requires: self
+                .avoids
+                .iter()
+                .map(|rank| format!("-rank:{rank}"))
+                .collect(),
             spread: self.spread,
             ..RequestBuilder::default()
         }

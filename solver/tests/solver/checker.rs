@@ -45,7 +45,11 @@ impl Case {
     fn new(job: &str) -> Self {
         let cluster = site(MACHINE, "");
         let request = request(&cluster, RequestBuilder::default(), job);
-        let case = Self { plan: serde_json::to_value(solve(&cluster, &request)).unwrap(), cluster, request };
+        let case = Self {
+            plan: serde_json::to_value(solve(&cluster, &request)).unwrap(),
+            cluster,
+            request,
+        };
         assert_eq!(case.findings(), (vec![], vec![]));
         case
     }
@@ -58,11 +62,17 @@ impl Case {
     /// Moves the job to other ranks everywhere that the plan names them.
     fn on(self, ranks: &str) -> Self {
         let text = self.plan.to_string().replace("0-1,4-5", ranks);
-        Self { plan: serde_json::from_str(&text).unwrap(), ..self }
+        Self {
+            plan: serde_json::from_str(&text).unwrap(),
+            ..self
+        }
     }
 
     fn beside(self, busy: &str) -> Self {
-        Self { cluster: site(MACHINE, busy), ..self }
+        Self {
+            cluster: site(MACHINE, busy),
+            ..self
+        }
     }
 
     fn findings(&self) -> (Vec<Rule>, Vec<Rule>) {
@@ -103,8 +113,12 @@ fn servers(label: &str, gib: u64, count: u32) -> String {
 fn compute_rules() {
     valid().on("0-2,4").breaks(Rule::Uniformity);
     valid().on("0-1,4").breaks(Rule::Nodes);
-    valid().with("/placement/groups/0/1", "rabbit0".into()).breaks(Rule::Uniformity);
-    valid().with("/R/execution/R_lite/0/children/core", "0-2".into()).breaks_only(Rule::Resources);
+    valid()
+        .with("/placement/groups/0/1", "rabbit0".into())
+        .breaks(Rule::Uniformity);
+    valid()
+        .with("/R/execution/R_lite/0/children/core", "0-2".into())
+        .breaks_only(Rule::Resources);
     valid()
         .with("/R/execution/R_lite/0/children/core", "0-2".into())
         .with("/placement/nodes/0/cores", "0-2".into())
@@ -113,19 +127,35 @@ fn compute_rules() {
         .with("/R/execution/R_lite/0/children/core", "6-9".into())
         .with("/placement/nodes/0/cores", "6-9".into())
         .breaks(Rule::Resources);
-    valid().with("/R/execution/nslots", 4.into()).breaks_only(Rule::Nslots);
-    valid().with("/slots/task/0/count", 1.into()).breaks_only(Rule::Nslots);
-    valid().with("/computes/data/0/name", "node3".into()).breaks_only(Rule::Computes);
-    valid().with("/holds/pools", json!([])).breaks_only(Rule::Holds);
-    valid().with("/resources/0/count", 3.into()).breaks_only(Rule::Request);
-    valid().with("/status", "busy".into()).breaks_only(Rule::Request);
+    valid()
+        .with("/R/execution/nslots", 4.into())
+        .breaks_only(Rule::Nslots);
+    valid()
+        .with("/slots/task/0/count", 1.into())
+        .breaks_only(Rule::Nslots);
+    valid()
+        .with("/computes/data/0/name", "node3".into())
+        .breaks_only(Rule::Computes);
+    valid()
+        .with("/holds/pools", json!([]))
+        .breaks_only(Rule::Holds);
+    valid()
+        .with("/resources/0/count", 3.into())
+        .breaks_only(Rule::Request);
+    valid()
+        .with("/status", "busy".into())
+        .breaks_only(Rule::Request);
     let whole = || {
         Case::new(
             "resources: [{type: node, count: 2, exclusive: true}]\nattributes: {system: {constraints: {properties: [good]}}}",
         )
     };
-    whole().with("/R/execution/R_lite/0/children/gpu", "0".into()).breaks_only(Rule::Exclusive);
-    whole().with("/holds/exclusive", "0".into()).breaks_only(Rule::Holds);
+    whole()
+        .with("/R/execution/R_lite/0/children/gpu", "0".into())
+        .breaks_only(Rule::Exclusive);
+    whole()
+        .with("/holds/exclusive", "0".into())
+        .breaks_only(Rule::Holds);
     whole()
         .with("/R/execution/nodelist", json!(["node[12-13]"]))
         .with("/computes", Value::Null)
@@ -138,37 +168,81 @@ fn compute_rules() {
         .with("/placement/nodes/0/cores", "0-1".into())
         .breaks_only(Rule::Resources);
     let fenced = || {
-        Case::new("resources: [{type: chassis, count: 1, exclusive: true, with: [{type: node, count: 1}]}]")
+        Case::new(
+            "resources: [{type: chassis, count: 1, exclusive: true, with: [{type: node, count: 1}]}]",
+        )
     };
-    fenced().with("/holds/groups", json!([])).breaks_only(Rule::Holds);
-    fenced().beside(&servers("raw", 4, 1)).breaks_only(Rule::Exclusive);
+    fenced()
+        .with("/holds/groups", json!([]))
+        .breaks_only(Rule::Holds);
+    fenced()
+        .beside(&servers("raw", 4, 1))
+        .breaks_only(Rule::Exclusive);
 }
 
 #[test]
 fn storage_rules() {
-    valid().with(&format!("{OST}/allocationSize"), ((200u64 << 30) - 1).into()).breaks_only(Rule::Size);
-    valid().with(&format!("{OST}/allocationSize"), (801u64 << 30).into()).breaks(Rule::Capacity);
-    valid().with(&format!("{OST}/storage"), on(&[(0, 1), (1, 1), (3, 1)])).breaks_only(Rule::Labels);
-    valid().with(&format!("{OST}/storage"), on(&[(0, 1), (2, 1)])).breaks_only(Rule::Location);
-    valid().with("/servers/0/spec/allocationSets/0/storage", on(&[(0, 3), (1, 1)])).breaks_only(Rule::Count);
-    valid().with("/servers/1/spec/allocationSets/1/storage", on(&[(0, 1), (1, 1)])).breaks_only(Rule::Count);
-    valid().with("/servers/1/spec/allocationSets/1/label", "mdt".into()).breaks(Rule::Count);
-    valid().with("/holds/keys", json!([])).breaks_only(Rule::Holds);
+    valid()
+        .with(
+            &format!("{OST}/allocationSize"),
+            ((200u64 << 30) - 1).into(),
+        )
+        .breaks_only(Rule::Size);
+    valid()
+        .with(&format!("{OST}/allocationSize"), (801u64 << 30).into())
+        .breaks(Rule::Capacity);
+    valid()
+        .with(&format!("{OST}/storage"), on(&[(0, 1), (1, 1), (3, 1)]))
+        .breaks_only(Rule::Labels);
+    valid()
+        .with(&format!("{OST}/storage"), on(&[(0, 1), (2, 1)]))
+        .breaks_only(Rule::Location);
+    valid()
+        .with(
+            "/servers/0/spec/allocationSets/0/storage",
+            on(&[(0, 3), (1, 1)]),
+        )
+        .breaks_only(Rule::Count);
+    valid()
+        .with(
+            "/servers/1/spec/allocationSets/1/storage",
+            on(&[(0, 1), (1, 1)]),
+        )
+        .breaks_only(Rule::Count);
+    valid()
+        .with("/servers/1/spec/allocationSets/1/label", "mdt".into())
+        .breaks(Rule::Count);
+    valid()
+        .with("/holds/keys", json!([]))
+        .breaks_only(Rule::Holds);
     assert_eq!(
-        valid().with(&format!("{OST}/storage"), on(&[(0, 2), (1, 1)])).findings(),
+        valid()
+            .with(&format!("{OST}/storage"), on(&[(0, 2), (1, 1)]))
+            .findings(),
         (vec![], vec![Rule::Stacking])
     );
     let small = Case::new(
         "allocationSets: [{allocationStrategy: AllocateSingleServer, label: mgt, minimumCapacity: 1GiB}]",
     );
-    small.with("/servers/0/spec/allocationSets/0/allocationSize", (1 << 30).into()).breaks_only(Rule::Size);
+    small
+        .with(
+            "/servers/0/spec/allocationSets/0/allocationSize",
+            (1 << 30).into(),
+        )
+        .breaks_only(Rule::Size);
 }
 
 #[test]
 fn the_state_of_the_machine() {
-    valid().beside(&servers("mgt", 4, 1)).breaks_only(Rule::Colocation);
-    valid().beside(&servers("raw", 596, 1)).breaks_only(Rule::Capacity);
-    valid().beside(&servers("raw", 4, 3)).breaks_only(Rule::Policy);
+    valid()
+        .beside(&servers("mgt", 4, 1))
+        .breaks_only(Rule::Colocation);
+    valid()
+        .beside(&servers("raw", 596, 1))
+        .breaks_only(Rule::Capacity);
+    valid()
+        .beside(&servers("raw", 4, 3))
+        .breaks_only(Rule::Policy);
     valid()
         .beside("{version: 1, execution: {R_lite: [{rank: '0', children: {core: '3'}}], nodelist: [node0]}}")
         .breaks_only(Rule::Busy);
@@ -178,16 +252,25 @@ fn the_state_of_the_machine() {
         case.breaks_only(Rule::Health);
     }
     let mut case = valid();
-    case.cluster.set_link_dead(case.cluster.machine.host("node5").unwrap());
+    case.cluster
+        .set_link_dead(case.cluster.machine.host("node5").unwrap());
     case.breaks_only(Rule::Health);
 }
 
 #[test]
 fn a_bare_resource_set_is_checked_by_its_totals() {
-    let bare = || valid().with("/resources", Value::Null).with("/holds", json!({}));
+    let bare = || {
+        valid()
+            .with("/resources", Value::Null)
+            .with("/holds", json!({}))
+    };
     assert_eq!(bare().findings(), (vec![], vec![]));
     bare().on("0-1,4").breaks(Rule::Nodes);
     bare().on("0-2,4").breaks(Rule::Uniformity);
-    bare().with("/R/execution/R_lite/0/children/core", "0-2".into()).breaks(Rule::Resources);
-    bare().with(&format!("{OST}/storage"), on(&[(0, 1)])).breaks(Rule::Size);
+    bare()
+        .with("/R/execution/R_lite/0/children/core", "0-2".into())
+        .breaks(Rule::Resources);
+    bare()
+        .with(&format!("{OST}/storage"), on(&[(0, 1)]))
+        .breaks(Rule::Size);
 }

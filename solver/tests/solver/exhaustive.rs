@@ -10,7 +10,11 @@ use warren_solver::Options;
 fn goals(cluster: &Cluster, job: &Job, plan: &Plan) -> Best {
     let machine = &cluster.machine;
     let holding = plan.holding(machine).unwrap();
-    let hosts = holding.nodes().map(|node| machine.nodes[node].chassis).unique().collect_vec();
+    let hosts = holding
+        .nodes()
+        .map(|node| machine.nodes[node].chassis)
+        .unique()
+        .collect_vec();
     let best_effort = job
         .sets()
         .into_iter()
@@ -44,7 +48,11 @@ fn agree(seed: u64, site: &Site, job: &Job) -> Status {
         let plan = warren_solver::solve(
             &cluster,
             &request,
-            &Options { pooling, explain: false, ..Options::default() },
+            &Options {
+                pooling,
+                explain: false,
+                ..Options::default()
+            },
         )
         .unwrap_or_else(|error| panic!("{error}\n{context}"));
         assert_eq!(plan.status, status, "{context}");
@@ -67,7 +75,12 @@ fn agree(seed: u64, site: &Site, job: &Job) -> Status {
 fn assert_every_verdict_is_common(verdicts: &[Status]) {
     for status in [Status::Optimal, Status::Busy, Status::Never] {
         assert!(
-            verdicts.iter().filter(|&&verdict| verdict == status).count() * 12 > verdicts.len(),
+            verdicts
+                .iter()
+                .filter(|&&verdict| verdict == status)
+                .count()
+                * 12
+                > verdicts.len(),
             "too few cases are {status}"
         );
     }
@@ -79,7 +92,12 @@ fn version_1_jobs_with_several_file_systems() {
         let mut draw = Draw::new(seed);
         agree(seed, &draw.site(4), &draw.job(false, 3))
     };
-    assert_every_verdict_is_common(&crate::seeds(4000).into_par_iter().map(case).collect::<Vec<_>>());
+    assert_every_verdict_is_common(
+        &crate::seeds(4000)
+            .into_par_iter()
+            .map(case)
+            .collect::<Vec<_>>(),
+    );
 }
 
 #[test]
@@ -91,9 +109,18 @@ fn trees_ranges_and_across() {
         let mut draw = Draw::new(seed);
         let (site, job) = (draw.site(4), draw.job(true, 1));
         // The referee knows one level of exclusive groups, and tries every combination of values.
-        let combinations: usize = job.choices().iter().map(|(_, values)| values.len()).product();
+        let combinations: usize = job
+            .choices()
+            .iter()
+            .map(|(_, values)| values.len())
+            .product();
         (combinations <= 64 && !job.trees.iter().any(|tree| nests_fences(tree, false)))
             .then(|| agree(seed, &site, &job))
     };
-    assert_every_verdict_is_common(&crate::seeds(2500).into_par_iter().filter_map(case).collect::<Vec<_>>());
+    assert_every_verdict_is_common(
+        &crate::seeds(2500)
+            .into_par_iter()
+            .filter_map(case)
+            .collect::<Vec<_>>(),
+    );
 }

@@ -19,7 +19,8 @@ fn read_back(path: &Path) -> Option<i64> {
         highs_sys::STATUS_ERROR
     );
     let solved = model.solve();
-    (solved.status() == highs::HighsModelStatus::Optimal).then(|| solved.objective_value().round() as i64)
+    (solved.status() == highs::HighsModelStatus::Optimal)
+        .then(|| solved.objective_value().round() as i64)
 }
 
 #[test]
@@ -32,14 +33,22 @@ fn the_exported_model_has_the_same_optimum() {
         let request = job.request(&cluster);
         let (plan, path) = (
             crate::solve(&cluster, &request),
-            folder.path().join(if seed % 2 == 0 { "model.lp" } else { "model.mps" }),
+            folder.path().join(if seed % 2 == 0 {
+                "model.lp"
+            } else {
+                "model.mps"
+            }),
         );
         let Ok(weights) = export_model(&cluster, &request, &plan, &path) else {
             assert!(!plan.status.is_placed(), "seed {seed}");
             continue;
         };
         let holding = plan.holding(&cluster.machine).unwrap();
-        let hosts = holding.nodes().map(|node| cluster.machine.nodes[node].chassis).unique().collect_vec();
+        let hosts = holding
+            .nodes()
+            .map(|node| cluster.machine.nodes[node].chassis)
+            .unique()
+            .collect_vec();
         let best_effort = job
             .sets()
             .into_iter()
@@ -50,8 +59,9 @@ fn the_exported_model_has_the_same_optimum() {
             .filter(|(chassis, _)| !hosts.contains(chassis))
             .map(|(_, count)| count)
             .sum();
-        let optimum =
-            weights.node * plan.node_count() as i64 + weights.chassis * hosts.len() as i64 + remote as i64;
+        let optimum = weights.node * plan.node_count() as i64
+            + weights.chassis * hosts.len() as i64
+            + remote as i64;
         assert_eq!(
             read_back(&path),
             plan.status.is_placed().then_some(optimum),

@@ -22,11 +22,18 @@ fn documents(text: &str) -> Vec<Document> {
 }
 
 fn site(cluster: &str, busy: &str) -> Cluster {
-    Loaded::from_documents(documents(cluster), documents(busy)).unwrap().cluster
+    Loaded::from_documents(documents(cluster), documents(busy))
+        .unwrap()
+        .cluster
 }
 
 fn request(cluster: &Cluster, builder: RequestBuilder, files: &str) -> Request {
-    RequestBuilder { documents: documents(files), ..builder }.build(cluster).unwrap()
+    RequestBuilder {
+        documents: documents(files),
+        ..builder
+    }
+    .build(cluster)
+    .unwrap()
 }
 
 fn solve(cluster: &Cluster, request: &Request) -> Plan {

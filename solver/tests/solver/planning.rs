@@ -11,7 +11,10 @@ use warren_solver::Deadline;
 use warren_solver::planning::{self, Find, Run, Value};
 
 fn run(lose: u64) -> Run<'static> {
-    Run { lose, ..Run::until(Deadline::NEVER) }
+    Run {
+        lose,
+        ..Run::until(Deadline::NEVER)
+    }
 }
 
 /// A job with the counts that it wants, and those that it may take.
@@ -26,30 +29,52 @@ fn entry<'a>(site: &Site, job: &'a cases::Job, any_counts: bool, weight: u64) ->
     let (alone, wanted) = (site.best_with(job, &[])?.1, site.wanted(job, &[])?);
     Some(Entry {
         job,
-        counts: if any_counts { site.count_choices(job, &wanted) } else { vec![alone] },
+        counts: if any_counts {
+            site.count_choices(job, &wanted)
+        } else {
+            vec![alone]
+        },
         wanted,
         weight,
     })
 }
 
-fn after(site: &Site, job: &cases::Job, counts: &[u64], compute: &Compute, layout: &Layout) -> Site {
+fn after(
+    site: &Site,
+    job: &cases::Job,
+    counts: &[u64],
+    compute: &Compute,
+    layout: &Layout,
+) -> Site {
     let mut site = site.clone();
     for (&node, taken) in &compute.nodes {
         let node = &mut site.nodes[node];
         let first = taken.cores.min(PER_SOCKET - node.held_cores[0]);
-        node.held_cores = [node.held_cores[0] + first, node.held_cores[1] + taken.cores - first];
-        (node.whole, node.held_memory, node.held_gpus) =
-            (taken.whole, node.held_memory + taken.memory, node.held_gpus + taken.gpus);
+        node.held_cores = [
+            node.held_cores[0] + first,
+            node.held_cores[1] + taken.cores - first,
+        ];
+        (node.whole, node.held_memory, node.held_gpus) = (
+            taken.whole,
+            node.held_memory + taken.memory,
+            node.held_gpus + taken.gpus,
+        );
     }
-    site.nodes.iter_mut().for_each(|node| node.whole |= compute.fenced.contains(&node.chassis));
-    for (chassis, rabbit) in
-        site.rabbits.iter_mut().enumerate().filter_map(|(chassis, rabbit)| Some((chassis, rabbit.as_mut()?)))
+    site.nodes
+        .iter_mut()
+        .for_each(|node| node.whole |= compute.fenced.contains(&node.chassis));
+    for (chassis, rabbit) in site
+        .rabbits
+        .iter_mut()
+        .enumerate()
+        .filter_map(|(chassis, rabbit)| Some((chassis, rabbit.as_mut()?)))
     {
         rabbit.down |= compute.fenced.contains(&chassis);
         for ((set, &count), on) in job.sets().into_iter().zip(counts).zip(layout) {
-            rabbit
-                .existing
-                .extend(std::iter::repeat_n((size(set, count), set.key, false), on[chassis] as usize));
+            rabbit.existing.extend(std::iter::repeat_n(
+                (size(set, count), set.key, false),
+                on[chassis] as usize,
+            ));
         }
         rabbit.existing.sort_unstable();
     }
@@ -62,36 +87,56 @@ fn most_value(site: &Site, entries: &[&Entry<'_>]) -> u64 {
     for entry in entries {
         let mut next = states.clone();
         for (site, value) in &states {
-            for (compute, counts) in site.all_computes(entry.job, &[]).iter().cartesian_product(&entry.counts)
+            for (compute, counts) in site
+                .all_computes(entry.job, &[])
+                .iter()
+                .cartesian_product(&entry.counts)
             {
-                let layouts = site.layouts(&entry.job.sets(), counts, &entry.wanted, &site.hosts(compute));
-                next.extend(
-                    layouts.iter().map(|layout| {
-                        (after(site, entry.job, counts, compute, layout), value + entry.weight)
-                    }),
+                let layouts = site.layouts(
+                    &entry.job.sets(),
+                    counts,
+                    &entry.wanted,
+                    &site.hosts(compute),
                 );
+                next.extend(layouts.iter().map(|layout| {
+                    (
+                        after(site, entry.job, counts, compute, layout),
+                        value + entry.weight,
+                    )
+                }));
             }
         }
         next.sort_by_key(|(_, value)| u64::MAX - value);
-        states = next.into_iter().unique_by(|(site, _)| format!("{site:?}")).collect();
+        states = next
+            .into_iter()
+            .unique_by(|(site, _)| format!("{site:?}"))
+            .collect();
     }
     states[0].1
 }
 
 /// The fewest rabbits' worth that is left under any failure of one.
 fn each_failure(site: &Site) -> impl Iterator<Item = Site> + '_ {
-    let working = (0..site.rabbits.len())
-        .filter(|&chassis| site.rabbits[chassis].as_ref().is_some_and(|rabbit| !rabbit.down));
+    let working = (0..site.rabbits.len()).filter(|&chassis| {
+        site.rabbits[chassis]
+            .as_ref()
+            .is_some_and(|rabbit| !rabbit.down)
+    });
     working.map(|chassis| {
         let mut site = site.clone();
-        site.rabbits[chassis].iter_mut().for_each(|rabbit| rabbit.down = true);
+        site.rabbits[chassis]
+            .iter_mut()
+            .for_each(|rabbit| rabbit.down = true);
         site
     })
 }
 
 fn jobs(cluster: &Cluster, drawn: &[(cases::Job, u64)]) -> Vec<Job> {
     let job = |(index, (job, weight)): (usize, &(cases::Job, u64))| {
-        let mut job = Job { weight: Some(weight * 1000), ..Job::new(job.request(cluster)) };
+        let mut job = Job {
+            weight: Some(weight * 1000),
+            ..Job::new(job.request(cluster))
+        };
         job.request.name = format!("job{index}");
         job
     };
@@ -103,9 +148,17 @@ fn pack_finds_and_proves_the_most_value() {
     let case = |seed| {
         let mut draw = Draw::new(seed);
         let site = draw.site(3);
-        let drawn = (0..draw.from(2, 4)).map(|_| (draw.job(false, 1), draw.from(1, 9))).collect_vec();
-        let entries = drawn.iter().filter_map(|(job, weight)| entry(&site, job, true, *weight)).collect_vec();
-        let (most, cluster) = (most_value(&site, &entries.iter().collect_vec()), site.cluster());
+        let drawn = (0..draw.from(2, 4))
+            .map(|_| (draw.job(false, 1), draw.from(1, 9)))
+            .collect_vec();
+        let entries = drawn
+            .iter()
+            .filter_map(|(job, weight)| entry(&site, job, true, *weight))
+            .collect_vec();
+        let (most, cluster) = (
+            most_value(&site, &entries.iter().collect_vec()),
+            site.cluster(),
+        );
         let pack = planning::pack(&cluster, &jobs(&cluster, &drawn), &run(0))
             .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert_eq!(
@@ -118,7 +171,11 @@ fn pack_finds_and_proves_the_most_value() {
         pack.one_at_a_time.in_order < Some(pack.value)
     };
     assert!(
-        crate::seeds(400).into_par_iter().filter(|&seed| case(seed)).count() > 40,
+        crate::seeds(400)
+            .into_par_iter()
+            .filter(|&seed| case(seed))
+            .count()
+            > 40,
         "too few cases need a choice"
     );
 }
@@ -135,9 +192,16 @@ fn fit_counts_the_most_copies_with_and_without_a_failure() {
                 .map(|copies| copies as u64 - 1)
         };
         let intact = most(&site)?;
-        for (lose, most) in
-            [(0, intact), (1, each_failure(&site).filter_map(|site| most(&site)).min().unwrap_or(intact))]
-        {
+        for (lose, most) in [
+            (0, intact),
+            (
+                1,
+                each_failure(&site)
+                    .filter_map(|site| most(&site))
+                    .min()
+                    .unwrap_or(intact),
+            ),
+        ] {
             let fit = planning::fit(&cluster, &job.request(&cluster), &run(lose))
                 .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
             assert_eq!(
@@ -150,7 +214,12 @@ fn fit_counts_the_most_copies_with_and_without_a_failure() {
         Some(intact)
     };
     assert!(
-        crate::seeds(500).into_par_iter().filter_map(case).filter(|&copies| copies > 1).count() > 40,
+        crate::seeds(500)
+            .into_par_iter()
+            .filter_map(case)
+            .filter(|&copies| copies > 1)
+            .count()
+            > 40,
         "too few cases have several copies"
     );
 }
@@ -161,34 +230,51 @@ fn size_finds_the_last_byte_that_holds_the_jobs() {
         let mut draw = Draw::new(seed);
         let site = draw.site(3);
         let drawn = (0..2).map(|_| (draw.job(false, 1), 1)).collect_vec();
-        let entries: Vec<_> =
-            drawn.iter().map(|(job, _)| entry(&site, job, false, 1)).collect::<Option<_>>()?;
+        let entries: Vec<_> = drawn
+            .iter()
+            .map(|(job, _)| entry(&site, job, false, 1))
+            .collect::<Option<_>>()?;
         let holds = |site: &Site| most_value(site, &entries.iter().collect_vec()) == 2;
         let with_capacity = |capacity: u64| {
             let mut site = site.clone();
-            site.rabbits.iter_mut().flatten().for_each(|rabbit| rabbit.capacity = capacity);
+            site.rabbits
+                .iter_mut()
+                .flatten()
+                .for_each(|rabbit| rabbit.capacity = capacity);
             site
         };
         let existing = site
             .rabbits
             .iter()
             .flatten()
-            .map(|rabbit| rabbit.existing.iter().map(|existing| existing.0).sum::<u64>())
+            .map(|rabbit| {
+                rabbit
+                    .existing
+                    .iter()
+                    .map(|existing| existing.0)
+                    .sum::<u64>()
+            })
             .max()?;
         let cluster = site.cluster();
-        let found = planning::size(&cluster, &jobs(&cluster, &drawn), Find::Capacity, &run(0)).ok()?;
+        let found =
+            planning::size(&cluster, &jobs(&cluster, &drawn), Find::Capacity, &run(0)).ok()?;
         let Some(least) = found.value else {
             assert!(!holds(&with_capacity(1000 * GIB)), "seed {seed}");
             return None;
         };
         assert_eq!(found.status, Status::Optimal, "seed {seed}");
         assert!(
-            holds(&with_capacity(least)) && (least == existing || !holds(&with_capacity(least - 1))),
+            holds(&with_capacity(least))
+                && (least == existing || !holds(&with_capacity(least - 1))),
             "seed {seed}\n{site:?}\n{drawn:?}"
         );
         drawn
             .iter()
-            .any(|(job, _)| job.sets().iter().any(|set| set.strategy != Strategy::PerCompute))
+            .any(|(job, _)| {
+                job.sets()
+                    .iter()
+                    .any(|set| set.strategy != Strategy::PerCompute)
+            })
             .then_some(())
     };
     assert!(
@@ -210,15 +296,26 @@ fn xfs(nodes: u64, gib: u64, copies: u64) -> String {
 
 /// Each chassis must take 4 heavy, 4 middling and 8 light nodes: 4 x 2,600 + 4 x 1,000 + 8 x 200 = 16,000 GiB.
 fn planted(chassis: u64) -> String {
-    [xfs(chassis, 200, 8), xfs(chassis / 2, 1000, 8), xfs(chassis / 4, 2600, 16)].concat()
+    [
+        xfs(chassis, 200, 8),
+        xfs(chassis / 2, 1000, 8),
+        xfs(chassis / 4, 2600, 16),
+    ]
+    .concat()
 }
 
 #[test]
 fn heavy_and_light_jobs_fill_the_machine_by_sharing_chassis() {
     for chassis in [72, 696] {
-        let cluster = machine(&format!("chassis={chassis},nodes=16,cores=4,capacity=16000GiB"));
-        let pack = planning::pack(&cluster, &workload(&cluster, &planted(chassis)), &run(0)).unwrap();
-        assert_eq!((pack.status, pack.value), (Status::Optimal, Value(chassis * 16 * 1000)));
+        let cluster = machine(&format!(
+            "chassis={chassis},nodes=16,cores=4,capacity=16000GiB"
+        ));
+        let pack =
+            planning::pack(&cluster, &workload(&cluster, &planted(chassis)), &run(0)).unwrap();
+        assert_eq!(
+            (pack.status, pack.value),
+            (Status::Optimal, Value(chassis * 16 * 1000))
+        );
         assert!(pack.one_at_a_time.in_order < Some(pack.value));
         assert!(
             pack.placed
@@ -247,9 +344,17 @@ fn size_answers_each_question() {
     assert_eq!(answer(&xfs(32, 500, 3), Find::Capacity, 1), 7000 * GIB);
     assert_eq!(answer(&xfs(32, 500, 3), Find::Headroom, 0), 10000 * GIB);
     assert_eq!(answer(&xfs(32, 500, 4), Find::PerNode, 0), 500 * GIB);
-    let too_many =
-        planning::size(&cluster, &workload(&cluster, &xfs(100, 10, 2)), Find::Headroom, &run(0)).unwrap();
-    assert_eq!((too_many.status, too_many.value, too_many.binding[0].needed), (Status::Never, None, 200));
+    let too_many = planning::size(
+        &cluster,
+        &workload(&cluster, &xfs(100, 10, 2)),
+        Find::Headroom,
+        &run(0),
+    )
+    .unwrap();
+    assert_eq!(
+        (too_many.status, too_many.value, too_many.binding[0].needed),
+        (Status::Never, None, 200)
+    );
 }
 
 #[test]
@@ -258,20 +363,39 @@ fn fit_counts_thousands_of_copies() {
     let copies = |builder: RequestBuilder, lose| {
         let fit = planning::fit(&cluster, &builder.build(&cluster).unwrap(), &run(lose)).unwrap();
         assert_eq!(fit.status, Status::Optimal);
-        (fit.copies, fit.why.unwrap().causes[0].constraint.to_string())
+        (
+            fit.copies,
+            fit.why.unwrap().causes[0].constraint.to_string(),
+        )
     };
     let per_rabbit = Bytes(17_529_847_545_856).holds(Bytes((2 << 40) + (300 << 20)));
-    assert_eq!(copies(RequestBuilder::nodes(1), 0), (11_136, "nodes".into()));
     assert_eq!(
-        copies(RequestBuilder::nodes(1).dw("jobdw type=xfs capacity=2TiB name=ckpt"), 3),
+        copies(RequestBuilder::nodes(1), 0),
+        (11_136, "nodes".into())
+    );
+    assert_eq!(
+        copies(
+            RequestBuilder::nodes(1).dw("jobdw type=xfs capacity=2TiB name=ckpt"),
+            3
+        ),
         (693 * per_rabbit, "capacity".into())
     );
     assert_eq!(
-        copies(RequestBuilder::nodes(2).dw("jobdw type=lustre capacity=1TiB name=scratch"), 0),
+        copies(
+            RequestBuilder::nodes(2).dw("jobdw type=lustre capacity=1TiB name=scratch"),
+            0
+        ),
         (696, "colocation".into())
     );
     assert_eq!(
-        copies(RequestBuilder { shape: Some("slot=5/core=7".into()), ..RequestBuilder::default() }, 0).0,
+        copies(
+            RequestBuilder {
+                shape: Some("slot=5/core=7".into()),
+                ..RequestBuilder::default()
+            },
+            0
+        )
+        .0,
         11_136 * 13 / 5
     );
 }

@@ -10,7 +10,12 @@ use warren_solver::replay::{Policy, Results, Scenario, arrivals, replay};
 
 /// Each job's start, by name.
 fn starts(cluster: &Cluster, trace: &str, scenario: &Scenario) -> (BTreeMap<String, f64>, Results) {
-    let jobs = arrivals(&Trace::parse("trace", trace, None).unwrap(), cluster, scenario).unwrap();
+    let jobs = arrivals(
+        &Trace::parse("trace", trace, None).unwrap(),
+        cluster,
+        scenario,
+    )
+    .unwrap();
     let mut starts = BTreeMap::new();
     let results = replay(cluster, &jobs, scenario, &mut |ran, _| {
         assert!(starts.insert(ran.name.clone(), ran.start).is_none())
@@ -27,12 +32,16 @@ fn textbook(jobs: &[Job], nodes: u64, policy: Policy) -> Vec<u64> {
     let mut starts: Vec<Option<u64>> = vec![None; jobs.len()];
     for now in 0.. {
         let mut reserved: Option<(u64, u64)> = None;
-        for (index, &(_, size, _, asked)) in jobs.iter().enumerate().filter(|(_, job)| job.0 <= now) {
+        for (index, &(_, size, _, asked)) in jobs.iter().enumerate().filter(|(_, job)| job.0 <= now)
+        {
             let running = jobs
                 .iter()
                 .zip(&starts)
                 .filter_map(|(job, start)| {
-                    Some((start.filter(|start| start + job.2.min(job.3) > now)? + job.3, job.1))
+                    Some((
+                        start.filter(|start| start + job.2.min(job.3) > now)? + job.3,
+                        job.1,
+                    ))
                 })
                 .sorted()
                 .collect_vec();
@@ -48,8 +57,11 @@ fn textbook(jobs: &[Job], nodes: u64, policy: Policy) -> Vec<u64> {
                             .map(|(_, size)| size)
                             .sum::<u64>()
                     };
-                    let shadow =
-                        running.iter().map(|(end, _)| *end).find(|&end| free_at(end) >= size).unwrap();
+                    let shadow = running
+                        .iter()
+                        .map(|(end, _)| *end)
+                        .find(|&end| free_at(end) >= size)
+                        .unwrap();
                     reserved = Some((shadow, free_at(shadow) - size));
                 }
                 Some((shadow, extra))
@@ -94,9 +106,22 @@ fn schedules_match_the_textbook_algorithms() {
             })
             .join("\n");
         let schedules = [Policy::Fcfs, Policy::Easy].map(|policy| {
-            let (starts, _) = starts(&cluster, &trace, &Scenario { policy, ..Scenario::default() });
-            let starts = (0..jobs.len()).map(|id| starts[&id.to_string()] as u64).collect_vec();
-            assert_eq!(starts, textbook(&jobs, 12, policy), "seed {seed}, {policy:?}");
+            let (starts, _) = starts(
+                &cluster,
+                &trace,
+                &Scenario {
+                    policy,
+                    ..Scenario::default()
+                },
+            );
+            let starts = (0..jobs.len())
+                .map(|id| starts[&id.to_string()] as u64)
+                .collect_vec();
+            assert_eq!(
+                starts,
+                textbook(&jobs, 12, policy),
+                "seed {seed}, {policy:?}"
+            );
             starts
         });
         backfilled += u32::from(schedules[0] != schedules[1]);
@@ -107,7 +132,9 @@ fn schedules_match_the_textbook_algorithms() {
 fn job(name: &str, submit: u64, nodes: u64, runtime: u64, storage: &str) -> String {
     let dw = storage
         .split_once(' ')
-        .map_or(String::new(), |(kind, size)| format!(", dw: 'jobdw type={kind} capacity={size} name=data'"));
+        .map_or(String::new(), |(kind, size)| {
+            format!(", dw: 'jobdw type={kind} capacity={size} name=data'")
+        });
     format!("- {{name: {name}, submit: {submit}, nodes: {nodes}, runtime: {runtime}{dw}}}\n")
 }
 
@@ -120,12 +147,23 @@ fn a_reservation_covers_rabbit_space() {
         job("d", 3, 1, 50, "xfs 300GiB"),
         job("e", 4, 1, 500, ""),
     ];
-    let (starts, results) =
-        starts(&machine("chassis=1,nodes=4,capacity=1000GiB"), &jobs.concat(), &Scenario::default());
+    let (starts, results) = starts(
+        &machine("chassis=1,nodes=4,capacity=1000GiB"),
+        &jobs.concat(),
+        &Scenario::default(),
+    );
     // c has nodes to spare, but would still hold bytes that b needs at 100.
-    assert_eq!(starts.into_values().collect_vec(), [0.0, 100.0, 110.0, 3.0, 4.0]);
     assert_eq!(
-        (results.blocked.bytes, results.blocked.nodes, results.makespan, results.mean_wait),
+        starts.into_values().collect_vec(),
+        [0.0, 100.0, 110.0, 3.0, 4.0]
+    );
+    assert_eq!(
+        (
+            results.blocked.bytes,
+            results.blocked.nodes,
+            results.makespan,
+            results.mean_wait
+        ),
         (109.0, 0.0, 610.0, (99.0 + 108.0) / 5.0)
     );
     assert_eq!(results.node_utilization, 1160.0 / (4.0 * 610.0));
@@ -134,11 +172,18 @@ fn a_reservation_covers_rabbit_space() {
 #[test]
 fn a_reservation_covers_colocation_keys() {
     let cluster = machine("chassis=1,nodes=4,capacity=1000GiB");
-    let jobs =
-        [job("a", 0, 3, 100, ""), job("b", 1, 2, 10, "lustre 10GiB"), job("c", 2, 1, 500, "lustre 10GiB")];
+    let jobs = [
+        job("a", 0, 3, 100, ""),
+        job("b", 1, 2, 10, "lustre 10GiB"),
+        job("c", 2, 1, 500, "lustre 10GiB"),
+    ];
     let (starts, results) = starts(&cluster, &jobs.concat(), &Scenario::default());
     assert_eq!(
-        (starts.into_values().collect_vec(), results.blocked.nodes, results.blocked.keys),
+        (
+            starts.into_values().collect_vec(),
+            results.blocked.nodes,
+            results.blocked.keys
+        ),
         (vec![0.0, 100.0, 110.0], 99.0, 10.0)
     );
 }
@@ -151,11 +196,22 @@ fn outages_delay_jobs_and_misfits_are_counted() {
         job("c", 20, 1, 10, "xfs 10GiB"),
         job("d", 21, 1, 10, "xfs 2TiB"),
     ];
-    let scenario = Scenario { outages: vec!["rabbit0:5:100".parse().unwrap()], ..Scenario::default() };
-    let (starts, results) = starts(&machine("chassis=1,nodes=4,capacity=1000GiB"), &jobs.concat(), &scenario);
+    let scenario = Scenario {
+        outages: vec!["rabbit0:5:100".parse().unwrap()],
+        ..Scenario::default()
+    };
+    let (starts, results) = starts(
+        &machine("chassis=1,nodes=4,capacity=1000GiB"),
+        &jobs.concat(),
+        &scenario,
+    );
     assert_eq!(starts.into_values().collect_vec(), [0.0, 100.0]);
     assert_eq!(
-        results.rejections.iter().map(|kind| (kind.causes.as_str(), kind.jobs)).collect_vec(),
+        results
+            .rejections
+            .iter()
+            .map(|kind| (kind.causes.as_str(), kind.jobs))
+            .collect_vec(),
         [("capacity", 1), ("nodes", 1)]
     );
 }

@@ -19,7 +19,10 @@ impl Scene<'_> {
             groups: Vec::new(),
             ..demand.clone()
         };
-        alone.nodes.iter_mut().for_each(|need| (need.parent, need.count) = (None, demand.total(need)));
+        alone
+            .nodes
+            .iter_mut()
+            .for_each(|need| (need.parent, need.count) = (None, demand.total(need)));
         let demands = [&alone];
         let Some(survey) = Survey::new(self.cluster, &demands, 1, Bytes::ZERO, self.trial.deadline)
             .filter(|survey| !survey.leaves.is_empty())
@@ -35,20 +38,35 @@ impl Scene<'_> {
 
     /// The total that an `across` shares out.
     pub(super) fn across(&self) -> Option<&Vertex> {
-        self.trial.request.resources().iter().flat_map(Vertex::walk).find(|vertex| {
-            vertex.across.as_ref().is_some_and(|parent| parent.count.fixed().is_none() || !parent.balanced)
-        })
+        self.trial
+            .request
+            .resources()
+            .iter()
+            .flat_map(Vertex::walk)
+            .find(|vertex| {
+                vertex
+                    .across
+                    .as_ref()
+                    .is_some_and(|parent| parent.count.fixed().is_none() || !parent.balanced)
+            })
     }
 
     pub(super) fn nodes(&self) -> Cause {
         let (demand, cluster) = (&self.demand, self.cluster);
         let on_rabbits = demand.nodes.iter().all(|need| need.on_rabbit);
-        let usable =
-            |&node: &NodeId| cluster.machine.nodes[node].is_rabbit == on_rabbits && !cluster.is_down(node);
+        let usable = |&node: &NodeId| {
+            cluster.machine.nodes[node].is_rabbit == on_rabbits && !cluster.is_down(node)
+        };
         let nodes = || cluster.machine.nodes.indices().filter(usable);
         let whole = demand.nodes.iter().all(|need| need.exclusive);
         let free = nodes()
-            .filter(|&node| !if whole { cluster.is_held(node) } else { cluster.is_wholly_held(node) })
+            .filter(|&node| {
+                !if whole {
+                    cluster.is_held(node)
+                } else {
+                    cluster.is_wholly_held(node)
+                }
+            })
             .count() as u64;
         let room = (demand.nodes.len() == 1).then(|| self.room_for(demand));
         let (needed, available, message) = match (&demand.nodes[..], self.across()) {
@@ -65,8 +83,14 @@ impl Scene<'_> {
                 )
             }
             ([need], _) if need.floating => {
-                let (needed, noun) =
-                    (demand.total(need), if need.slots.is_empty() { "piece" } else { "slot" });
+                let (needed, noun) = (
+                    demand.total(need),
+                    if need.slots.is_empty() {
+                        "piece"
+                    } else {
+                        "slot"
+                    },
+                );
                 (
                     needed,
                     room.unwrap_or(0),
@@ -83,7 +107,10 @@ impl Scene<'_> {
                 } else {
                     demand.least_nodes()
                 };
-                let all = cluster.machine.kind(if on_rabbits { "storage_node" } else { "node" }).total;
+                let all = cluster
+                    .machine
+                    .kind(if on_rabbits { "storage_node" } else { "node" })
+                    .total;
                 let there = if free == all {
                     format!("the machine has {}", grouped(all))
                 } else {
@@ -117,17 +144,31 @@ impl Scene<'_> {
             .iter_enumerated()
             .filter(|(id, _)| cluster.has_room(*id))
             .unique_by(|(id, node)| (node.hardware, cluster.held_share(*id)));
-        let frees = states.map(|(id, _)| (machine.hardware_of(id), cluster.free_share(id))).collect_vec();
+        let frees = states
+            .map(|(id, _)| (machine.hardware_of(id), cluster.free_share(id)))
+            .collect_vec();
         let most = |kind: &str| {
-            frees.iter().map(|(hardware, free)| hardware.amount(free, 0, kind)).max().unwrap_or(0)
+            frees
+                .iter()
+                .map(|(hardware, free)| hardware.amount(free, 0, kind))
+                .max()
+                .unwrap_or(0)
         };
-        if let Some(total) = self.across().filter(|total| machine.kind(&total.kind).in_nodes) {
+        if let Some(total) = self
+            .across()
+            .filter(|total| machine.kind(&total.kind).in_nodes)
+        {
             let needed = self
                 .demand
                 .nodes
                 .iter()
                 .filter_map(|need| {
-                    Some(need.inside.totals().get(&total.kind)?.saturating_mul(self.demand.total(need)))
+                    Some(
+                        need.inside
+                            .totals()
+                            .get(&total.kind)?
+                            .saturating_mul(self.demand.total(need)),
+                    )
                 })
                 .fold(0, u64::saturating_add);
             let message = format!(
@@ -145,7 +186,10 @@ impl Scene<'_> {
             .chain([("node", &self.demand.per_node)]);
         let in_nodes = insides
             .flat_map(|(noun, inside)| {
-                inside.totals().into_iter().map(move |(kind, amount)| (noun, inside, kind, amount))
+                inside
+                    .totals()
+                    .into_iter()
+                    .map(move |(kind, amount)| (noun, inside, kind, amount))
             })
             .map(|(noun, inside, kind, amount)| {
                 let message = format!(
@@ -164,7 +208,8 @@ impl Scene<'_> {
                     .map(move |pool| cluster.free_pool(id, pool))
             });
             let (needed, free) = (
-                need.amount.saturating_mul(self.demand.instances(need.parent)),
+                need.amount
+                    .saturating_mul(self.demand.instances(need.parent)),
                 pools.fold(0, u64::saturating_add),
             );
             (
@@ -178,16 +223,21 @@ impl Scene<'_> {
                 need.kind.clone(),
             )
         });
-        let scarcest = in_nodes
-            .chain(in_groups)
-            .max_by(|a, b| (u128::from(a.1) * u128::from(b.2)).cmp(&(u128::from(b.1) * u128::from(a.2))));
+        let scarcest = in_nodes.chain(in_groups).max_by(|a, b| {
+            (u128::from(a.1) * u128::from(b.2)).cmp(&(u128::from(b.1) * u128::from(a.2)))
+        });
         match scarcest {
             Some((message, needed, available, kind)) => Cause {
                 unit: machine.kind(&kind).unit.map(|_| "bytes".into()),
                 ..Cause::new(Requirement::Resources, message, needed, available)
             },
             None => {
-                let wanted = self.demand.nodes.iter().map(|need| need.inside.describe(machine)).join(", ");
+                let wanted = self
+                    .demand
+                    .nodes
+                    .iter()
+                    .map(|need| need.inside.describe(machine))
+                    .join(", ");
                 Cause::new(
                     Requirement::Resources,
                     format!("each node or slot needs {wanted}, which too few nodes have free"),
@@ -200,9 +250,18 @@ impl Scene<'_> {
 
     pub(super) fn uniformity(&self) -> Cause {
         let (demand, machine) = (&self.demand, &self.cluster.machine);
-        if let Some((total, parent)) = self.across().and_then(|total| Some((total, total.across.as_ref()?))) {
+        if let Some((total, parent)) = self
+            .across()
+            .and_then(|total| Some((total, total.across.as_ref()?)))
+        {
             let parents = parent.count.fixed().map_or_else(
-                || format!("{} ({})", counted(2, &parent.kind).trim_start_matches("2 "), parent.count),
+                || {
+                    format!(
+                        "{} ({})",
+                        counted(2, &parent.kind).trim_start_matches("2 "),
+                        parent.count
+                    )
+                },
                 |count| counted(count, &parent.kind),
             );
             let message = format!(
@@ -213,13 +272,22 @@ impl Scene<'_> {
                 Requirement::Uniformity,
                 message,
                 total.count.least(),
-                parent.count.fixed().unwrap_or(machine.kind(&parent.kind).total),
+                parent
+                    .count
+                    .fixed()
+                    .unwrap_or(machine.kind(&parent.kind).total),
             );
         }
-        let Some(last) = demand.groups.last() else { return crate::explain::indivisible() };
-        let family =
-            (0..demand.groups.len()).filter(|&need| demand.groups[need].family == last.family).collect_vec();
-        let needed = family.iter().map(|&need| demand.instances(Some(need))).fold(0, u64::saturating_add);
+        let Some(last) = demand.groups.last() else {
+            return crate::explain::indivisible();
+        };
+        let family = (0..demand.groups.len())
+            .filter(|&need| demand.groups[need].family == last.family)
+            .collect_vec();
+        let needed = family
+            .iter()
+            .map(|&need| demand.instances(Some(need)))
+            .fold(0, u64::saturating_add);
         let each = demand
             .nodes
             .iter()
@@ -227,10 +295,16 @@ impl Scene<'_> {
             .min_by_key(|need| need.count);
         let barred = self.cluster.barred_groups(last.exclusive);
         let mut free = vec![0; machine.groups.len()];
-        let usable = machine.nodes.iter_enumerated().filter(|(id, _)| self.cluster.has_room(*id));
-        usable.flat_map(|(_, node)| machine.lineage(node.group)).for_each(|group| free[group.index()] += 1);
-        let nodes =
-            each.filter(|need| !need.floating && self.blamed.contains(&Atom::Nodes)).map(|need| need.count);
+        let usable = machine
+            .nodes
+            .iter_enumerated()
+            .filter(|(id, _)| self.cluster.has_room(*id));
+        usable
+            .flat_map(|(_, node)| machine.lineage(node.group))
+            .for_each(|group| free[group.index()] += 1);
+        let nodes = each
+            .filter(|need| !need.floating && self.blamed.contains(&Atom::Nodes))
+            .map(|need| need.count);
         let available = machine
             .groups
             .iter_enumerated()
@@ -238,7 +312,9 @@ impl Scene<'_> {
                 group.kind == last.kind && !barred[*id] && free[id.index()] >= nodes.unwrap_or(0)
             })
             .count() as u64;
-        let with = nodes.map_or(String::new(), |nodes| format!(" with {} each", counted(nodes, "node")));
+        let with = nodes.map_or(String::new(), |nodes| {
+            format!(" with {} each", counted(nodes, "node"))
+        });
         let state = if last.exclusive {
             "wholly free"
         } else if nodes.is_some() {
@@ -263,10 +339,17 @@ impl Scene<'_> {
         let passing = machine
             .nodes
             .iter_enumerated()
-            .filter(|(_, node)| filter.constraint.matches(&node.name, node.rank, &node.properties))
+            .filter(|(_, node)| {
+                filter
+                    .constraint
+                    .matches(&node.name, node.rank, &node.properties)
+            })
             .map(|(id, _)| id)
             .collect_vec();
-        let free = passing.iter().filter(|&&node| self.cluster.is_idle(node)).count() as u64;
+        let free = passing
+            .iter()
+            .filter(|&&node| self.cluster.is_idle(node))
+            .count() as u64;
         let of_them = if free < passing.len() as u64 {
             format!(", {} of them free", grouped(free))
         } else {
@@ -278,6 +361,11 @@ impl Scene<'_> {
             grouped(passing.len() as u64),
             counted(machine.nodes.len() as u64, "node")
         );
-        Cause::new(Requirement::Constraints, message, self.demand.least_nodes(), free)
+        Cause::new(
+            Requirement::Constraints,
+            message,
+            self.demand.least_nodes(),
+            free,
+        )
     }
 }

@@ -25,7 +25,12 @@ struct Scene<'a> {
 pub(super) fn describe(trial: &Trial<'_>, blamed: &[Atom]) -> Vec<Cause> {
     let mut demand = trial.demand.clone();
     keep_only(&mut demand, blamed);
-    let scene = Scene { trial, blamed, cluster: trial.state(blamed), demand };
+    let scene = Scene {
+        trial,
+        blamed,
+        cluster: trial.state(blamed),
+        demand,
+    };
     let cause = |atom: &Atom| match *atom {
         Atom::Health => scene.health(),
         Atom::Cap => scene.cap(),
@@ -43,7 +48,11 @@ pub(super) fn describe(trial: &Trial<'_>, blamed: &[Atom]) -> Vec<Cause> {
 /// `scratch (ost)`: a set by the name that the user gave its file system.
 pub(super) fn set_title(demand: &Demand, set: usize) -> String {
     match demand.owners().nth(set).filter(|_| demand.flux.is_none()) {
-        Some((system, _)) => format!("{} ({})", demand.file_systems[system].title(), demand.sets[set].label),
+        Some((system, _)) => format!(
+            "{} ({})",
+            demand.file_systems[system].title(),
+            demand.sets[set].label
+        ),
         None => "Flux's charge for the job's storage".into(),
     }
 }
@@ -53,13 +62,20 @@ fn brief(hosts: String) -> String {
 }
 
 fn having(number: u64, noun: &str) -> String {
-    format!("{} {}", counted(number, noun), if number == 1 { "has" } else { "have" })
+    format!(
+        "{} {}",
+        counted(number, noun),
+        if number == 1 { "has" } else { "have" }
+    )
 }
 
 impl Scene<'_> {
     /// A chassis's nodes that a job could use and that reach its rabbit.
     fn linked_nodes(&self, chassis: ChassisId) -> u64 {
-        let (cluster, whole) = (self.cluster, self.demand.nodes.iter().all(|need| need.exclusive));
+        let (cluster, whole) = (
+            self.cluster,
+            self.demand.nodes.iter().all(|need| need.exclusive),
+        );
         let is_free = |node| cluster.is_idle(node) || (!whole && cluster.has_room(node));
         cluster.machine.chassis[chassis]
             .nodes
@@ -81,7 +97,9 @@ impl Scene<'_> {
             .holdings()
             .map(|holding| (&holding.name, amount(holding)))
             .filter(|(_, amount)| *amount > 0);
-        let holders = holders.into_grouping_map().fold(0u64, |sum, _, amount| sum.saturating_add(amount));
+        let holders = holders
+            .into_grouping_map()
+            .fold(0u64, |sum, _, amount| sum.saturating_add(amount));
         let largest = holders
             .iter()
             .k_smallest_by_key(NAMED_HOLDERS, |&(name, amount)| (Reverse(*amount), *name))
@@ -90,10 +108,19 @@ impl Scene<'_> {
             let others = Some(holders.len() - largest.len())
                 .filter(|&others| others > 0)
                 .map(|others| format!(" and {}", counted(others as u64, "other")));
-            let named =
-                largest.iter().map(|(name, amount)| format!("{name} ({})", spell(**amount))).join(", ");
-            cause.message = format!("{}; held by {named}{}", cause.message, others.unwrap_or_default());
-            cause.holders = largest.into_iter().map(|(name, _)| name.to_string()).collect();
+            let named = largest
+                .iter()
+                .map(|(name, amount)| format!("{name} ({})", spell(**amount)))
+                .join(", ");
+            cause.message = format!(
+                "{}; held by {named}{}",
+                cause.message,
+                others.unwrap_or_default()
+            );
+            cause.holders = largest
+                .into_iter()
+                .map(|(name, _)| name.to_string())
+                .collect();
         }
         cause
     }
@@ -117,20 +144,37 @@ impl Scene<'_> {
             .map(|(_, rabbit)| &*rabbit.name)
             .collect_vec();
         let needs_links = crate::survey::rabbits::needs_links(&self.demand);
-        let (nodes, links) =
-            (names(&|node| cluster.is_down(node)), names(&|node| needs_links && cluster.link_is_dead(node)));
+        let (nodes, links) = (
+            names(&|node| cluster.is_down(node)),
+            names(&|node| needs_links && cluster.link_is_dead(node)),
+        );
         let (needed, available) = match nodes.len() + links.len() {
-            0 => (machine.rabbit_count(), machine.rabbit_count() - rabbits.len() as u64),
-            lost => (self.demand.least_nodes(), (machine.nodes.len()).saturating_sub(lost) as u64),
+            0 => (
+                machine.rabbit_count(),
+                machine.rabbit_count() - rabbits.len() as u64,
+            ),
+            lost => (
+                self.demand.least_nodes(),
+                (machine.nodes.len()).saturating_sub(lost) as u64,
+            ),
         };
         let lists = [("node", nodes), ("rabbit", rabbits), ("link", links)]
             .into_iter()
             .filter(|(_, names)| !names.is_empty());
         let down = lists
             .map(|(noun, names)| {
-                format!("{} ({})", counted(names.len() as u64, noun), brief(hostlist::compress(names)))
+                format!(
+                    "{} ({})",
+                    counted(names.len() as u64, noun),
+                    brief(hostlist::compress(names))
+                )
             })
             .join(", ");
-        Cause::new(Requirement::Health, format!("hardware is down: {down}"), needed, available)
+        Cause::new(
+            Requirement::Health,
+            format!("hardware is down: {down}"),
+            needed,
+            available,
+        )
     }
 }

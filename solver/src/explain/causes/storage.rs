@@ -16,22 +16,32 @@ impl Scene<'_> {
     pub(super) fn mount(&self, index: usize) -> Cause {
         let mount = &self.trial.demand.mounts[index];
         let nodes = mount.counts.values().sum();
-        let names =
-            mount.counts.keys().map(|&chassis| self.cluster.machine.chassis_name(chassis)).collect_vec();
+        let names = mount
+            .counts
+            .keys()
+            .map(|&chassis| self.cluster.machine.chassis_name(chassis))
+            .collect_vec();
         let message = format!(
             "the persistent file system {} serves {}, on {}",
             mount.name,
             counted(nodes, "node"),
             brief(hostlist::compress(names.iter().map(|name| &**name)))
         );
-        Cause::new(Requirement::Location, message, self.demand.least_nodes(), nodes)
+        Cause::new(
+            Requirement::Location,
+            message,
+            self.demand.least_nodes(),
+            nodes,
+        )
     }
 
     pub(super) fn allocations(&self, set: &AllocationSet) -> u64 {
         match set.strategy {
             Strategy::PerCompute => self.demand.least_nodes(),
             _ => set.fixed_count().unwrap_or_else(|| {
-                set.capacity.pieces(self.cluster.machine.labelled(&[&[]]).1.max(Bytes::GIB)).max(1)
+                set.capacity
+                    .pieces(self.cluster.machine.labelled(&[&[]]).1.max(Bytes::GIB))
+                    .max(1)
             }),
         }
     }
@@ -43,7 +53,12 @@ impl Scene<'_> {
             .rabbits()
             .map(|(id, _)| cluster.allocations_left(id))
             .fold(0, u64::saturating_add);
-        let needed = self.demand.sets.iter().map(|set| self.allocations(set)).fold(0, u64::saturating_add);
+        let needed = self
+            .demand
+            .sets
+            .iter()
+            .map(|set| self.allocations(set))
+            .fold(0, u64::saturating_add);
         let message = format!(
             "the site allows {} on a rabbit, which leaves {} in all",
             counted(cluster.site.max_allocations.unwrap_or(0), "allocation"),
@@ -53,13 +68,24 @@ impl Scene<'_> {
     }
 
     pub(super) fn one_target(&self) -> Cause {
-        let sets = self.demand.sets.iter().filter(|set| set.target.is_some()).collect_vec();
+        let sets = self
+            .demand
+            .sets
+            .iter()
+            .filter(|set| set.target.is_some())
+            .collect_vec();
         let stocks = stocks(self.cluster, &self.demand, Bytes::ZERO);
-        let smallest =
-            sets.iter().map(|set| set.size(self.cluster.machine.rabbit_count())).min().unwrap_or_default();
+        let smallest = sets
+            .iter()
+            .map(|set| set.size(self.cluster.machine.rabbit_count()))
+            .min()
+            .unwrap_or_default();
         let (needed, available) = (
             sets.iter().map(|set| self.allocations(set)).sum(),
-            stocks.iter().filter(|stock| stock.allowed != 0 && stock.free >= smallest).count() as u64,
+            stocks
+                .iter()
+                .filter(|stock| stock.allowed != 0 && stock.free >= smallest)
+                .count() as u64,
         );
         let message = format!(
             "a job puts one OST and one MDT on a rabbit at most; it needs at least {} apart, and {} have room",
@@ -73,15 +99,26 @@ impl Scene<'_> {
         let machine = &self.cluster.machine;
         let position = (0..index)
             .filter(|&before| {
-                self.blamed.iter().any(|atom| matches!(atom, Atom::Set(of, _) if *of == before))
+                self.blamed
+                    .iter()
+                    .any(|atom| matches!(atom, Atom::Set(of, _) if *of == before))
             })
             .count();
-        let (set, title) = (&self.demand.sets[position], set_title(self.trial.demand, index));
+        let (set, title) = (
+            &self.demand.sets[position],
+            set_title(self.trial.demand, index),
+        );
         let stocks = stocks(self.cluster, &self.demand, Bytes::ZERO);
-        let allowed =
-            stocks.iter_enumerated().filter(|(_, stock)| stock.allowed >> position & 1 == 1).collect_vec();
+        let allowed = stocks
+            .iter_enumerated()
+            .filter(|(_, stock)| stock.allowed >> position & 1 == 1)
+            .collect_vec();
         let (rabbits, of_all) = (
-            if set.strategy == Strategy::PerCompute { 1 } else { self.allocations(set) },
+            if set.strategy == Strategy::PerCompute {
+                1
+            } else {
+                self.allocations(set)
+            },
             counted(machine.rabbit_count(), "rabbit"),
         );
         match facet {
@@ -99,10 +136,12 @@ impl Scene<'_> {
                 )
             }
             Facet::Keys => {
-                let clashes = |keys: &[std::sync::Arc<str>]| keys.iter().any(|key| set.keys.contains(key));
-                let without =
-                    machine.rabbits().filter(|(id, _)| !clashes(&self.cluster.state(*id).keys)).count()
-                        as u64;
+                let clashes =
+                    |keys: &[std::sync::Arc<str>]| keys.iter().any(|key| set.keys.contains(key));
+                let without = machine
+                    .rabbits()
+                    .filter(|(id, _)| !clashes(&self.cluster.state(*id).keys))
+                    .count() as u64;
                 let sharing = self
                     .demand
                     .sets
@@ -135,7 +174,12 @@ impl Scene<'_> {
                     "{title} lies on each node's own rabbit, and {} a working link to one that can take it",
                     having(linked, "free node")
                 );
-                Cause::new(Requirement::Location, message, self.demand.least_nodes(), linked)
+                Cause::new(
+                    Requirement::Location,
+                    message,
+                    self.demand.least_nodes(),
+                    linked,
+                )
             }
             Facet::Location => {
                 let idle = allowed
@@ -152,11 +196,18 @@ impl Scene<'_> {
                     "every node needs a link to a rabbit that holds {title}, and those rabbits reach {} at most",
                     counted(reached, "free node")
                 );
-                Cause::new(Requirement::Location, message, self.demand.least_nodes(), reached)
+                Cause::new(
+                    Requirement::Location,
+                    message,
+                    self.demand.least_nodes(),
+                    reached,
+                )
             }
             Facet::Count => {
-                let roomy =
-                    allowed.iter().filter(|(_, stock)| stock.free >= set.size(rabbits)).count() as u64;
+                let roomy = allowed
+                    .iter()
+                    .filter(|(_, stock)| stock.free >= set.size(rabbits))
+                    .count() as u64;
                 let of_size = Some(set.size(rabbits))
                     .filter(|&size| size > Bytes::ZERO)
                     .map_or(String::new(), |size| format!(" of {size}"));
@@ -189,7 +240,9 @@ impl Scene<'_> {
                         .sum::<Bytes>()
                         .0
                 };
-                self.held_by(self.capacity(set, &title, &allowed), held, |bytes| Bytes(bytes).to_string())
+                self.held_by(self.capacity(set, &title, &allowed), held, |bytes| {
+                    Bytes(bytes).to_string()
+                })
             }
         }
     }
@@ -200,19 +253,33 @@ impl Scene<'_> {
         title: &str,
         allowed: &[(ChassisId, &Stock)],
     ) -> Cause {
-        let frees =
-            allowed.iter().map(|(_, stock)| stock.free).sorted_by_key(|&free| Reverse(free)).collect_vec();
+        let frees = allowed
+            .iter()
+            .map(|(_, stock)| stock.free)
+            .sorted_by_key(|&free| Reverse(free))
+            .collect_vec();
         let (most, size) = (frees.first().copied().unwrap_or_default(), set.size(1));
-        let cause =
-            |message, needed, available| Cause::in_bytes(Requirement::Capacity, message, needed, available);
-        let beside = if self.demand.sets.len() > 1 { ", before the job's other storage" } else { "" };
+        let cause = |message, needed, available| {
+            Cause::in_bytes(Requirement::Capacity, message, needed, available)
+        };
+        let beside = if self.demand.sets.len() > 1 {
+            ", before the job's other storage"
+        } else {
+            ""
+        };
         if self.cluster.machine.rabbit_count() == 0 {
-            return cause(format!("{title} needs {size}, and the machine has no rabbit"), size, Bytes::ZERO);
+            return cause(
+                format!("{title} needs {size}, and the machine has no rabbit"),
+                size,
+                Bytes::ZERO,
+            );
         }
         if let Strategy::Across { count, .. } = set.strategy {
             let equal_shares = (1..)
                 .zip(&frees)
-                .filter(|(parts, _)| count.is_none_or(|count| *parts == count.min(frees.len() as u64)))
+                .filter(|(parts, _)| {
+                    count.is_none_or(|count| *parts == count.min(frees.len() as u64))
+                })
                 .map(|(parts, &free)| (free * parts, parts));
             let (held, parts) = equal_shares.max().unwrap_or_default();
             return cause(
@@ -225,12 +292,21 @@ impl Scene<'_> {
             );
         }
         let is_in_chassis = |need: &&warren_model::demand::NodeNeed| {
-            need.parent
-                .is_some_and(|parent| self.cluster.machine.kind(&self.demand.groups[parent].kind).is_chassis)
-                && !need.floating
+            need.parent.is_some_and(|parent| {
+                self.cluster
+                    .machine
+                    .kind(&self.demand.groups[parent].kind)
+                    .is_chassis
+            }) && !need.floating
         };
-        let together =
-            self.demand.nodes.iter().filter(is_in_chassis).map(|need| need.count).max().unwrap_or(1);
+        let together = self
+            .demand
+            .nodes
+            .iter()
+            .filter(is_in_chassis)
+            .map(|need| need.count)
+            .max()
+            .unwrap_or(1);
         if set.strategy != Strategy::PerCompute || size > most {
             return cause(
                 format!(
@@ -264,7 +340,12 @@ impl Scene<'_> {
             self.demand.least_nodes(),
             allowed
                 .iter()
-                .map(|(id, stock)| stock.free.holds(stock.node_bytes).min(self.linked_nodes(*id)))
+                .map(|(id, stock)| {
+                    stock
+                        .free
+                        .holds(stock.node_bytes)
+                        .min(self.linked_nodes(*id))
+                })
                 .sum(),
         );
         cause(

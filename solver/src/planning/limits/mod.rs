@@ -63,7 +63,8 @@ impl Load {
 
 /// The distinct sets among these, and their union.
 fn family<'a>(sets: impl Iterator<Item = &'a FixedBitSet>) -> BTreeSet<FixedBitSet> {
-    let mut family: BTreeSet<FixedBitSet> = sets.collect::<BTreeSet<_>>().into_iter().cloned().collect();
+    let mut family: BTreeSet<FixedBitSet> =
+        sets.collect::<BTreeSet<_>>().into_iter().cloned().collect();
     family.extend(family.iter().cloned().reduce(|all, set| &all | &set));
     family
 }
@@ -93,7 +94,13 @@ impl Limits {
         in_bytes: bool,
     ) {
         if usage.iter().any(|&used| used > 0) {
-            self.rows.push(Limit { constraint, what, usage, available, in_bytes });
+            self.rows.push(Limit {
+                constraint,
+                what,
+                usage,
+                available,
+                in_bytes,
+            });
         }
     }
 
@@ -114,7 +121,11 @@ impl Limits {
             .dedup()
             .collect_vec();
         let bins = bins.iter().sorted().dedup_with_count().collect_vec();
-        for &size in sizes.iter().rev().step_by(sizes.len().div_ceil(MOST_THRESHOLDS).max(1)) {
+        for &size in sizes
+            .iter()
+            .rev()
+            .step_by(sizes.len().div_ceil(MOST_THRESHOLDS).max(1))
+        {
             let available = bins
                 .iter()
                 .map(|&(count, bin)| (bin / size).saturating_mul(count as u64))
@@ -138,7 +149,9 @@ impl Limits {
     }
 
     pub fn allow(&self, copies: &[u64]) -> bool {
-        self.rows.iter().all(|row| Self::used(row, copies) <= row.available)
+        self.rows
+            .iter()
+            .all(|row| Self::used(row, copies) <= row.available)
     }
 
     /// The most copies of one item by itself.
@@ -152,18 +165,29 @@ impl Limits {
 
     /// For each kind of resource, the limit that these copies come nearest to; the fullest first.
     pub fn binding(&self, copies: &[u64]) -> Vec<Binding> {
-        let fullness = |row: &Limit| Self::used(row, copies) as f64 / (row.available as f64).max(1e-9);
+        let fullness =
+            |row: &Limit| Self::used(row, copies) as f64 / (row.available as f64).max(1e-9);
         let mut fullest: BTreeMap<Requirement, &Limit> = BTreeMap::new();
         for row in self.rows.iter().filter(|row| Self::used(row, copies) > 0) {
             fullest
                 .entry(row.constraint)
-                .and_modify(|known| *known = if fullness(row) > fullness(known) { row } else { known })
+                .and_modify(|known| {
+                    *known = if fullness(row) > fullness(known) {
+                        row
+                    } else {
+                        known
+                    }
+                })
                 .or_insert(row);
         }
         let describe = |row: &Limit| {
             let (needed, available) = (Self::used(row, copies), row.available);
             let spell = |amount| {
-                if row.in_bytes { Bytes(amount).to_string() } else { warren_model::syntax::grouped(amount) }
+                if row.in_bytes {
+                    Bytes(amount).to_string()
+                } else {
+                    warren_model::syntax::grouped(amount)
+                }
             };
             Binding {
                 constraint: row.constraint,
@@ -191,7 +215,10 @@ impl Limits {
             .map(|(index, item)| item.copies.min(self.most_copies(index)))
             .collect_vec();
         let mut program = Program::default();
-        let columns = most.iter().map(|&most| program.var(most, 0, String::new)).collect_vec();
+        let columns = most
+            .iter()
+            .map(|&most| program.var(most, 0, String::new))
+            .collect_vec();
         for row in &self.rows {
             let available = if row.constraint == Requirement::Capacity {
                 row.available - (row.available as f64 * margin) as u64
@@ -217,7 +244,11 @@ impl Limits {
             .map(|(item, most)| (item.weight / unit).saturating_mul(*most))
             .fold(0, u64::saturating_add);
         program.minimise(
-            columns.iter().zip(items).map(|(&column, item)| (column, -signed(item.weight / unit))).collect(),
+            columns
+                .iter()
+                .zip(items)
+                .map(|(&column, item)| (column, -signed(item.weight / unit)))
+                .collect(),
             -signed(all),
         );
         match bounded(&program, SELECTION_NODES, deadline) {

@@ -19,7 +19,8 @@ impl Limits {
         let machine = &cluster.machine;
         let usable = |item: &Item| -> Vec<(FixedBitSet, u64)> {
             let demands = [&item.demand];
-            let Some(survey) = Survey::new(cluster, &demands, 1, Bytes::ZERO, Deadline::NEVER) else {
+            let Some(survey) = Survey::new(cluster, &demands, 1, Bytes::ZERO, Deadline::NEVER)
+            else {
                 return Vec::new();
             };
             let hosts = survey
@@ -27,7 +28,12 @@ impl Limits {
                 .zip(machine.chassis.indices())
                 .filter_map(|(room, chassis)| Some((room?, survey.nodes(chassis))))
                 .collect_vec();
-            let whole = item.demand.nodes.iter().enumerate().filter(|(_, need)| need.exclusive);
+            let whole = item
+                .demand
+                .nodes
+                .iter()
+                .enumerate()
+                .filter(|(_, need)| need.exclusive);
             whole
                 .map(|(leaf, need)| {
                     let nodes = hosts
@@ -35,7 +41,10 @@ impl Limits {
                         .filter(|(room, _)| *room > 0 || need.on_rabbit)
                         .flat_map(|(_, nodes)| nodes)
                         .filter(|(_, class)| survey.classes[*class].most[leaf] > 0);
-                    (bits(machine.nodes.len(), nodes.map(|(node, _)| node.index())), item.demand.total(need))
+                    (
+                        bits(machine.nodes.len(), nodes.map(|(node, _)| node.index())),
+                        item.demand.total(need),
+                    )
                 })
                 .collect()
         };
@@ -44,7 +53,11 @@ impl Limits {
             let usage = needs
                 .iter()
                 .map(|needs| {
-                    needs.iter().filter(|(own, _)| own.is_subset(&nodes)).map(|(_, count)| count).sum()
+                    needs
+                        .iter()
+                        .filter(|(own, _)| own.is_subset(&nodes))
+                        .map(|(_, count)| count)
+                        .sum()
                 })
                 .collect();
             let what = if nodes.count_ones(..) as u64 == cluster.idle_nodes() {
@@ -52,18 +65,32 @@ impl Limits {
             } else {
                 "free nodes that suit these jobs"
             };
-            self.add(Requirement::Nodes, what.into(), usage, nodes.count_ones(..) as u64, false);
+            self.add(
+                Requirement::Nodes,
+                what.into(),
+                usage,
+                nodes.count_ones(..) as u64,
+                false,
+            );
         }
         let together = |item: &Item| {
             let in_chassis = item.demand.nodes.iter().filter(|need| {
                 need.exclusive
-                    && need
-                        .parent
-                        .is_some_and(|parent| machine.kind(&item.demand.groups[parent].kind).is_chassis)
+                    && need.parent.is_some_and(|parent| {
+                        machine.kind(&item.demand.groups[parent].kind).is_chassis
+                    })
             });
-            Load::of(in_chassis.map(|need| (need.count, item.demand.instances(need.parent))).collect())
+            Load::of(
+                in_chassis
+                    .map(|need| (need.count, item.demand.instances(need.parent)))
+                    .collect(),
+            )
         };
-        let idle = machine.chassis.indices().map(|chassis| cluster.state(chassis).idle.into()).collect_vec();
+        let idle = machine
+            .chassis
+            .indices()
+            .map(|chassis| cluster.state(chassis).idle.into())
+            .collect_vec();
         self.add_thresholds(
             Requirement::Uniformity,
             &idle,
@@ -75,16 +102,27 @@ impl Limits {
     /// Cores, GPUs and pools, where jobs share nodes or draw on a group's pool.
     pub(super) fn add_insides(&mut self, cluster: &Cluster, items: &[Item]) {
         let machine = &cluster.machine;
-        let shared = items.iter().flat_map(|item| &item.demand.nodes).filter(|need| !need.exclusive);
-        for kind in shared.flat_map(|need| need.inside.totals().into_keys()).collect::<BTreeSet<_>>() {
-            let nodes = machine.nodes.indices().filter(|&node| cluster.has_room(node));
+        let shared = items
+            .iter()
+            .flat_map(|item| &item.demand.nodes)
+            .filter(|need| !need.exclusive);
+        for kind in shared
+            .flat_map(|need| need.inside.totals().into_keys())
+            .collect::<BTreeSet<_>>()
+        {
+            let nodes = machine
+                .nodes
+                .indices()
+                .filter(|&node| cluster.has_room(node));
             let whole = machine
                 .hardware
                 .iter()
                 .map(|hardware| hardware.amount(&hardware.all_of(0), 0, &kind))
                 .collect_vec();
             let held = |node| {
-                cluster.held_share(node).map_or(0, |held| machine.hardware_of(node).amount(held, 0, &kind))
+                cluster
+                    .held_share(node)
+                    .map_or(0, |held| machine.hardware_of(node).amount(held, 0, &kind))
             };
             let bins = nodes
                 .map(|node| whole[machine.nodes[node].hardware.index()].saturating_sub(held(node)))
@@ -92,11 +130,12 @@ impl Limits {
             let smallest = whole.iter().copied().min().unwrap_or(0);
             let load = |item: &Item| {
                 let each = |need: &warren_model::demand::NodeNeed| {
-                    need.inside.totals().get(&kind).copied().unwrap_or(0).max(if need.exclusive {
-                        smallest
-                    } else {
-                        0
-                    })
+                    need.inside
+                        .totals()
+                        .get(&kind)
+                        .copied()
+                        .unwrap_or(0)
+                        .max(if need.exclusive { smallest } else { 0 })
                 };
                 Load::of(
                     item.demand
@@ -108,8 +147,10 @@ impl Limits {
                 )
             };
             let loads = items.iter().map(load).collect_vec();
-            let (usage, in_bytes) =
-                (loads.iter().map(|load| load.in_units_of(1)).collect(), machine.kind(&kind).unit.is_some());
+            let (usage, in_bytes) = (
+                loads.iter().map(|load| load.in_units_of(1)).collect(),
+                machine.kind(&kind).unit.is_some(),
+            );
             self.add(
                 Requirement::Resources,
                 format!("free {kind}{}", if in_bytes { "" } else { "s" }),
@@ -118,18 +159,27 @@ impl Limits {
                 in_bytes,
             );
             self.add_thresholds(Requirement::Resources, &bins, &loads, |size| {
-                format!("places for {} in one node", describe_amount(machine, &kind, size))
+                format!(
+                    "places for {} in one node",
+                    describe_amount(machine, &kind, size)
+                )
             });
         }
-        for kind in
-            items.iter().flat_map(|item| &item.demand.pools).map(|need| &need.kind).collect::<BTreeSet<_>>()
+        for kind in items
+            .iter()
+            .flat_map(|item| &item.demand.pools)
+            .map(|need| &need.kind)
+            .collect::<BTreeSet<_>>()
         {
             let used = |item: &Item| {
                 item.demand
                     .pools
                     .iter()
                     .filter(|need| need.kind == *kind)
-                    .map(|need| need.amount.saturating_mul(item.demand.instances(need.parent)))
+                    .map(|need| {
+                        need.amount
+                            .saturating_mul(item.demand.instances(need.parent))
+                    })
                     .fold(0, u64::saturating_add)
             };
             self.add(

@@ -16,17 +16,30 @@ impl Limits {
     /// Bytes, large allocations, keys and the site's cap, within each set of rabbits that some set is confined to.
     pub(super) fn add_rabbits(&mut self, cluster: &Cluster, items: &[Item], any_counts: bool) {
         let machine = &cluster.machine;
-        let Some(sample) = items.iter().find(|item| !item.demand.sets.is_empty()) else { return };
-        let chunks = sample.demand.flux.map(|flux| cluster.free_chunks(flux.chunks));
+        let Some(sample) = items.iter().find(|item| !item.demand.sets.is_empty()) else {
+            return;
+        };
+        let chunks = sample
+            .demand
+            .flux
+            .map(|flux| cluster.free_chunks(flux.chunks));
         let frees = machine
             .chassis
             .indices()
-            .map(|id| chunks.as_ref().map_or(cluster.free_bytes(id), |chunks| chunks[id].0 * chunks[id].1).0)
+            .map(|id| {
+                chunks
+                    .as_ref()
+                    .map_or(cluster.free_bytes(id), |chunks| chunks[id].0 * chunks[id].1)
+                    .0
+            })
             .collect_vec();
         let sets_of = |item: &Item| -> Vec<SetLoad> {
             let stocks = stocks(cluster, &item.demand, Bytes::ZERO);
             let describe = |(index, set): (usize, &warren_model::demand::AllocationSet)| {
-                let allowed = stocks.iter().positions(|stock| stock.allowed >> index & 1 == 1).collect_vec();
+                let allowed = stocks
+                    .iter()
+                    .positions(|stock| stock.allowed >> index & 1 == 1)
+                    .collect_vec();
                 let is_open = any_counts && item.sizings[index].is_some();
                 let count = match set.strategy {
                     Strategy::PerCompute => item.nodes(),
@@ -36,12 +49,19 @@ impl Limits {
                 };
                 // Flux rounds each node's charge up to chunks.
                 let size = if chunks.is_some() {
-                    allowed.iter().map(|&at| stocks.raw[at].node_bytes).min().unwrap_or_default()
+                    allowed
+                        .iter()
+                        .map(|&at| stocks.raw[at].node_bytes)
+                        .min()
+                        .unwrap_or_default()
                 } else {
                     set.size(count)
                 };
                 let load = if is_open {
-                    Load { pieces: Vec::new(), loose: set.capacity.max(set.floor).0 }
+                    Load {
+                        pieces: Vec::new(),
+                        loose: set.capacity.max(set.floor).0,
+                    }
                 } else {
                     Load::of(vec![(size.0, count)])
                 };
@@ -58,12 +78,22 @@ impl Limits {
         let sets: Vec<_> = items.par_iter().map(sets_of).collect();
         for rabbits in family(sets.iter().flatten().map(|set| &set.rabbits)) {
             let inside = |sets: &'_ Vec<SetLoad>| {
-                sets.iter().filter(|set| set.rabbits.is_subset(&rabbits)).cloned().collect_vec()
+                sets.iter()
+                    .filter(|set| set.rabbits.is_subset(&rabbits))
+                    .cloned()
+                    .collect_vec()
             };
             let confined = sets.iter().map(inside).collect_vec();
-            let members = machine.chassis.indices().filter(|id| rabbits.contains(id.index())).collect_vec();
+            let members = machine
+                .chassis
+                .indices()
+                .filter(|id| rabbits.contains(id.index()))
+                .collect_vec();
             let bins = members.iter().map(|id| frees[id.index()]).collect_vec();
-            let loads = confined.iter().map(|sets| SetLoad::merged(sets)).collect_vec();
+            let loads = confined
+                .iter()
+                .map(|sets| SetLoad::merged(sets))
+                .collect_vec();
             let which = if rabbits.count_ones(..) as u64 == machine.rabbit_count() {
                 "the rabbits"
             } else {
@@ -82,12 +112,24 @@ impl Limits {
             let counts = |test: &dyn Fn(&SetLoad) -> bool| {
                 confined
                     .iter()
-                    .map(|sets| sets.iter().filter(|set| test(set)).map(|set| set.count).sum())
+                    .map(|sets| {
+                        sets.iter()
+                            .filter(|set| test(set))
+                            .map(|set| set.count)
+                            .sum()
+                    })
                     .collect()
             };
-            for key in confined.iter().flatten().flat_map(|set| &set.keys).collect::<BTreeSet<_>>() {
-                let without =
-                    members.iter().filter(|&&id| !cluster.state(id).keys.contains(key)).count() as u64;
+            for key in confined
+                .iter()
+                .flatten()
+                .flat_map(|set| &set.keys)
+                .collect::<BTreeSet<_>>()
+            {
+                let without = members
+                    .iter()
+                    .filter(|&&id| !cluster.state(id).keys.contains(key))
+                    .count() as u64;
                 self.add(
                     Requirement::Colocation,
                     format!("rabbits without the key {key:?}"),
@@ -101,7 +143,10 @@ impl Limits {
                     Requirement::Policy,
                     "allocations under the site's cap".into(),
                     counts(&|_| true),
-                    members.iter().map(|&id| cluster.allocations_left(id)).fold(0, u64::saturating_add),
+                    members
+                        .iter()
+                        .map(|&id| cluster.allocations_left(id))
+                        .fold(0, u64::saturating_add),
                     false,
                 );
             }
@@ -115,13 +160,21 @@ impl Limits {
                     )
                 })
                 .collect_vec();
-            for size in per_node.iter().map(|(size, _)| *size).filter(|&size| size > 0).sorted().dedup() {
+            for size in per_node
+                .iter()
+                .map(|(size, _)| *size)
+                .filter(|&size| size > 0)
+                .sorted()
+                .dedup()
+            {
                 let served = members
                     .iter()
                     .map(|id| (frees[id.index()] / size).min(cluster.state(*id).idle.into()))
                     .sum();
-                let usage =
-                    per_node.iter().map(|&(own, nodes)| if own >= size { nodes } else { 0 }).collect();
+                let usage = per_node
+                    .iter()
+                    .map(|&(own, nodes)| if own >= size { nodes } else { 0 })
+                    .collect();
                 self.add(
                     Requirement::Capacity,
                     format!("free nodes with {} on their own rabbit", Bytes(size)),
@@ -155,11 +208,20 @@ impl SetLoad {
     }
 
     fn merged(sets: &[Self]) -> Load {
-        let nodes = sets.iter().find(|set| set.per_node).map(|set| (Self::per_node(sets), set.count));
+        let nodes = sets
+            .iter()
+            .find(|set| set.per_node)
+            .map(|set| (Self::per_node(sets), set.count));
         let others = sets.iter().filter(|set| !set.per_node);
         Load {
-            pieces: others.clone().flat_map(|set| set.load.pieces.iter().copied()).chain(nodes).collect(),
-            loose: others.map(|set| set.load.loose).fold(0, u64::saturating_add),
+            pieces: others
+                .clone()
+                .flat_map(|set| set.load.pieces.iter().copied())
+                .chain(nodes)
+                .collect(),
+            loose: others
+                .map(|set| set.load.loose)
+                .fold(0, u64::saturating_add),
         }
     }
 }
