@@ -6,6 +6,7 @@ mod files;
 mod report;
 pub mod scenario;
 mod stop;
+mod sweep;
 mod text;
 
 use clap::Parser;

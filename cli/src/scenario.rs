@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use warren_model::InputError;
-use warren_model::load::with_text;
+use warren_model::document::with_text;
 use warren_model::syntax::counted;
 
 const SCRIPT: &str = "scenario.txt";

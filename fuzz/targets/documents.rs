@@ -2,7 +2,8 @@
 #![no_main]
 
 use std::sync::LazyLock;
-use warren_model::load::{Document, Loaded};
+use warren_model::document::Document;
+use warren_model::load::Loaded;
 use warren_model::trace::Trace;
 use warren_model::{Cluster, RequestBuilder, Sources};
 

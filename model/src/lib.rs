@@ -6,6 +6,7 @@
 
 pub mod check;
 pub mod demand;
+pub mod document;
 mod error;
 pub mod formats;
 pub mod limits;

@@ -1,10 +1,11 @@
 //! Workload files: many jobs, each any request that `solve` takes.
 
+use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::formats::kube::object_name;
-use crate::formats::{listed, text_of};
-use crate::load::{Document, Kind, typed};
+use crate::syntax::typed;
 use crate::syntax::{Count, parse_duration};
+use crate::syntax::{listed, text_of};
 use crate::{Cluster, InputError, Request, RequestBuilder, Result, limits};
 use rustc_hash::FxHashSet;
 use schemars::JsonSchema;

@@ -3,7 +3,7 @@
 use crate::inputs::{EL_CAPITAN, Site, State, directive};
 use crate::{Bench, median, row, time, timed, worst};
 use itertools::Itertools;
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::{Plan, RequestBuilder, Status};
 use warren_solver::Options;
 

@@ -5,8 +5,8 @@ use crate::files::Changes;
 use crate::{Exit, Result, report, stop, text};
 use serde::Serialize;
 use warren_model::check::{Verdict, check_together, plans_in};
-use warren_model::formats::listed;
-use warren_model::load::{Document, Kind};
+use warren_model::document::{Document, Kind};
+use warren_model::syntax::listed;
 use warren_model::{Cluster, InputError, Plan, Request, workload};
 
 #[derive(Serialize)]

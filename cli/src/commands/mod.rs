@@ -5,7 +5,7 @@ mod manual;
 mod planning;
 mod replay;
 mod solve;
-pub(crate) mod sweep;
+mod sweep;
 
 use crate::args::{Command, Format, MachineArgs, OutputArgs, RequestArgs, Show};
 use crate::files::{self, Changes};
@@ -14,7 +14,7 @@ use crate::{Exit, Result, scenario, stop, tell, text};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::overview::{self, Overview};
 use warren_model::{Cluster, InputError, RequestBuilder, Sources};
 use warren_solver::Error;

@@ -4,7 +4,7 @@ use super::{TIME_LIMIT, progress};
 use crate::args::{self, Find};
 use crate::files::Changes;
 use crate::{Exit, Result, report, stop, text};
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::workload::{self, Job};
 use warren_model::{Cluster, InputError};
 use warren_solver::Deadline;

@@ -3,18 +3,18 @@
 use super::progress;
 use crate::args::{self, Merge, OutputArgs, Replay, factor};
 use crate::files::Changes;
+use crate::sweep::{Sweep, SweepRun};
 use crate::{Exit, Result, report, stop, text};
 use clap::ValueEnum;
 use itertools::Itertools;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::trace::Trace;
 use warren_model::{Bytes, Cluster, InputError};
 use warren_solver::planning::with_chassis;
-use warren_solver::replay::{Results, Scenario, arrivals, replay};
+use warren_solver::replay::{Scenario, arrivals, replay};
 
 const MOST_RUNS: usize = 100_000;
 /// In the order that they are applied: a machine is resized before its rabbits are.
@@ -28,33 +28,6 @@ const KEYS: [&str; 8] = [
     "seed",
     "as-flux",
 ];
-
-#[derive(Serialize, Deserialize)]
-pub struct Sweep {
-    kind: String,
-    version: u32,
-    /// Tells the shards of one sweep from those of another.
-    id: String,
-    /// How many runs the whole sweep has.
-    pub total: usize,
-    pub runs: Vec<SweepRun>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct SweepRun {
-    index: usize,
-    pub settings: Map<String, Value>,
-    #[serde(flatten)]
-    pub results: Results,
-}
-
-impl SweepRun {
-    pub fn values(&self) -> impl Iterator<Item = String> + '_ {
-        self.settings
-            .values()
-            .map(|value| value.as_str().unwrap_or_default().to_owned())
-    }
-}
 
 fn bad(problem: String, remedy: impl Into<String>) -> InputError {
     InputError::new(problem, remedy).in_file("--vary")

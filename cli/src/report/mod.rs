@@ -8,7 +8,7 @@ mod space;
 
 pub use page::Page;
 
-use crate::commands::sweep::Sweep;
+use crate::sweep::Sweep;
 use crate::text;
 use itertools::Itertools;
 use map::Map;

@@ -4,10 +4,11 @@ use super::{Parts, Table, brief};
 use itertools::Itertools;
 use std::cmp::Reverse;
 use warren_model::check::{Finding, Verdict};
-use warren_model::demand::describe_amount;
+use warren_model::demand::TierLocation;
 use warren_model::formats::servers::ServersSet;
 use warren_model::machine::Machine;
-use warren_model::plan::{TierLocation, Why};
+use warren_model::machine::describe_amount;
+use warren_model::plan::Why;
 use warren_model::syntax::{IdSet, counted, grouped, hostlist};
 use warren_model::{Cluster, Plan, Status};
 

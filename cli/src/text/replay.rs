@@ -1,7 +1,7 @@
 //! The results of a replay and of a sweep.
 
 use super::{Parts, Table, percent};
-use crate::commands::sweep::Sweep;
+use crate::sweep::Sweep;
 use warren_model::syntax::{counted, grouped};
 use warren_solver::replay::{Percentiles, Results};
 

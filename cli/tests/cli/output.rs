@@ -3,7 +3,7 @@
 use crate::support::Folder;
 use itertools::Itertools;
 use serde_json::{Value, json};
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::syntax::hostlist;
 
 const LUSTRE: &str = "--dw '#DW jobdw type=lustre capacity=9TiB name=scratch'";

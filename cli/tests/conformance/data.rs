@@ -3,7 +3,7 @@
 use crate::support::Folder;
 use serde_json::{Value, json};
 use std::path::Path;
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::trace::Trace;
 
 const TUOLUMNE: &str = "-c $WARREN_DATA/machines/tuolumne";

@@ -7,8 +7,9 @@ mod totals;
 
 use crate::Result;
 use crate::demand::Demand;
+use crate::document::{Document, Kind};
+use crate::formats::resource_set::FLUX_R;
 use crate::formats::resource_set::Member;
-use crate::load::{Document, FLUX_R, Kind};
 use crate::machine::{Cluster, Holding};
 use crate::plan::{Plan, Status};
 use crate::request::Request;

@@ -6,7 +6,7 @@ use crate::demand::Demand;
 use crate::formats::resource_set::Member;
 use crate::machine::{Cluster, Share};
 use crate::plan::Plan;
-use crate::request::{Aim, Request};
+use crate::request::{Preference, Request};
 use crate::syntax::{counted, grouped};
 use itertools::Itertools;
 
@@ -27,7 +27,7 @@ pub(super) fn likeliest_demand(
             (1..=total.min(crate::limits::HOSTS))
                 .filter(move |divisor| total.is_multiple_of(*divisor))
         };
-        let candidates: Vec<u64> = if choice.aim == Aim::First {
+        let candidates: Vec<u64> = if choice.preference == Preference::First {
             (0..)
                 .take_while(|&value| choice.count.allows(value))
                 .collect()

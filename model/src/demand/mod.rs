@@ -2,13 +2,20 @@
 //!
 //! Slots have been multiplied out, and all that lies under a node is one need.
 
+mod break_down;
+mod cause;
 mod storage;
+mod tier;
 
-pub use storage::{Access, AllocationSet, FileSystem, MIN_ALLOCATION, Strategy, Target};
+pub use break_down::break_down;
+pub use cause::{Cause, Requirement};
+pub use storage::{
+    API_VERSION, Access, AllocationSet, FileSystem, MIN_ALLOCATION, Strategy, Target,
+};
+pub use tier::{Granularity, Tier, TierLocation};
 
-use crate::machine::{ChassisId, Machine, NodeId};
-use crate::plan::{Cause, Tier};
-use crate::request::Chosen;
+use crate::machine::{ChassisId, Machine, NodeId, Share, describe_amount};
+
 use crate::syntax::{Bytes, Constraint, counted};
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -127,6 +134,14 @@ pub struct Filter {
 pub struct Mount {
     pub name: String,
     pub counts: BTreeMap<ChassisId, u64>,
+}
+
+/// Nodes that are chosen already, with what the job has of each.
+#[derive(Debug)]
+pub struct Chosen {
+    pub shares: BTreeMap<NodeId, Arc<Share>>,
+    pub(crate) compute_nodes: u64,
+    pub(crate) nslots: Option<u64>,
 }
 
 /// How Fluxion cuts up a rabbit.
@@ -274,14 +289,5 @@ impl Inside {
                 some => format!("{some} with {}", need.inside.describe(machine)),
             });
         takes.chain(domains).join(" and ")
-    }
-}
-
-/// `4 cores`, `1 GPU`, `16 GiB of memory`.
-pub fn describe_amount(machine: &Machine, kind: &str, amount: u64) -> String {
-    match kind {
-        "gpu" => counted(amount, "GPU"),
-        _ if machine.kind(kind).unit.is_some() => format!("{} of {kind}", Bytes(amount)),
-        _ => counted(amount, kind),
     }
 }

@@ -1,10 +1,13 @@
 //! What a job needs of the rabbits.
 
-use crate::formats::directive::Directive;
-use crate::formats::kube::API_VERSION;
+use crate::syntax::Directive;
+
 use crate::machine::Lifetime;
 use crate::syntax::Bytes;
 use std::sync::Arc;
+
+/// The version of the objects that warren writes, unless a breakdown says otherwise.
+pub const API_VERSION: &str = "dataworkflowservices.github.io/v1alpha7";
 
 /// No allocation is smaller.
 pub const MIN_ALLOCATION: Bytes = Bytes(4 << 30);

@@ -1,12 +1,12 @@
 //! DWS DirectiveBreakdowns.
 
 use super::kube::{self, Key, Metadata, Reference};
-use super::or_default;
 use crate::demand::{Access, AllocationSet, FileSystem, Strategy};
 use crate::error::refuse;
-use crate::load::typed;
 use crate::machine::{Lifetime, canonical_label};
 use crate::syntax::Bytes;
+use crate::syntax::or_default;
+use crate::syntax::typed;
 use crate::{InputError, Result, limits};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -60,7 +60,7 @@ struct Set {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct SetConstraints {
-    #[serde(deserialize_with = "super::texts")]
+    #[serde(deserialize_with = "crate::syntax::texts")]
     labels: Vec<String>,
     count: Option<u64>,
     scale: Option<u64>,

@@ -1,11 +1,11 @@
 //! Flux's configuration: the `resource`, `queues`, `policy` and `rabbit` tables.
 
+use super::facts::{Facts, Host, Origin};
 use super::resource_set::Children;
-use super::survey::{Host, Origin, Survey};
-use super::{listed, text_of, texts};
 use crate::error::refuse;
 use crate::machine::Hardware;
 use crate::syntax::{IdSet, hostlist};
+use crate::syntax::{listed, text_of, texts};
 use crate::{Result, limits};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -64,8 +64,8 @@ struct RabbitPolicy {
 
 impl FluxConfig {
     /// The hosts of `resource.config`. Entries accumulate, and ranks follow first appearance.
-    pub fn survey(&self) -> Result<Survey> {
-        let mut survey = Survey::new(Origin::Config);
+    pub fn survey(&self) -> Result<Facts> {
+        let mut survey = Facts::new(Origin::Config);
         let mut ranks: FxHashMap<Arc<str>, usize> = FxHashMap::default();
         let empty = Arc::new(Hardware::flat(IdSet::default(), IdSet::default()));
         let mut listed = 0;

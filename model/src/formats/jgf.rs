@@ -3,7 +3,7 @@
 //! El Capitan's graph has a million vertices, nearly all of them cores. They are folded into
 //! idsets as they stream past, and containment is read from their paths.
 
-use super::survey::{Host, Origin, RabbitFacts, Survey};
+use super::facts::{Facts, Host, Origin, RabbitFacts};
 use crate::error::refuse;
 use crate::machine::{Group, GroupId, Hardware, Pool};
 use crate::syntax::{Bytes, IdSet, hostlist, unit_size};
@@ -113,9 +113,9 @@ impl Vertices {
                 down: vertex.status != 0,
                 properties: match vertex.properties {
                     Value::Object(properties) => properties,
-                    names => super::listed(&names)
+                    names => crate::syntax::listed(&names)
                         .iter()
-                        .map(|name| (super::text_of(name), Value::Null))
+                        .map(|name| (crate::syntax::text_of(name), Value::Null))
                         .collect(),
                 },
             },
@@ -163,7 +163,7 @@ fn parent_of(path: &str) -> &str {
 }
 
 impl Graph {
-    pub fn survey(&self) -> Result<Survey> {
+    pub fn survey(&self) -> Result<Facts> {
         let Vertices {
             vertices,
             processors,
@@ -179,7 +179,7 @@ impl Graph {
             .map(|(_, vertex)| &*vertex.kind)
             .collect();
         let mut builder = Builder {
-            survey: Survey::new(Origin::Graph),
+            survey: Facts::new(Origin::Graph),
             hardware: Vec::new(),
             ranks: Vec::new(),
         };
@@ -237,7 +237,7 @@ impl Graph {
 }
 
 struct Builder {
-    survey: Survey,
+    survey: Facts,
     hardware: Vec<Hardware>,
     ranks: Vec<Option<u32>>,
 }
@@ -326,7 +326,7 @@ impl Builder {
         None
     }
 
-    fn finish(mut self) -> Survey {
+    fn finish(mut self) -> Facts {
         // Generated graphs leave every rank at -1.
         let ranked = self.ranks.iter().all(Option::is_some) && self.ranks.iter().all_unique();
         let mut builds: FxHashSet<Arc<Hardware>> = FxHashSet::default();

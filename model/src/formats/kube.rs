@@ -1,17 +1,14 @@
 //! The DWS objects that describe a site, in every API version and under both groups.
 
-use super::or_default;
-use super::survey::{Origin, RabbitFacts, Survey};
+use super::facts::{Facts, Origin, RabbitFacts};
 use crate::machine::canonical_label;
 use crate::syntax::Bytes;
+use crate::syntax::or_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-/// The version of the objects that warren writes, unless a breakdown says otherwise.
-pub const API_VERSION: &str = "dataworkflowservices.github.io/v1alpha7";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -94,7 +91,7 @@ impl Metadata {
             self.labels
                 .iter()
                 .find(|(name, _)| name.ends_with(end))
-                .map(|(_, value)| super::text_of(value))
+                .map(|(_, value)| crate::syntax::text_of(value))
         };
         let referenced = self
             .owner_references
@@ -172,11 +169,9 @@ impl Storage {
             .status
             .capacity
             .filter(|&capacity| capacity > Bytes::ZERO || self.is_up());
-        let labels = self
-            .metadata
-            .labels
-            .iter()
-            .map(|(name, value)| canonical_label(&format!("{name}={}", super::text_of(value))));
+        let labels = self.metadata.labels.iter().map(|(name, value)| {
+            canonical_label(&format!("{name}={}", crate::syntax::text_of(value)))
+        });
         RabbitFacts {
             name: self.metadata.name.clone(),
             hosts: self.links().map(|link| link.name.clone()).collect(),
@@ -246,18 +241,18 @@ struct StorageNode {
 }
 
 impl SystemConfiguration {
-    pub fn survey(self) -> Survey {
+    pub fn survey(self) -> Facts {
         let names = |nodes: Vec<Named>| nodes.into_iter().map(|node| node.name);
         let rabbit = |node: StorageNode| RabbitFacts {
             name: node.name,
             hosts: names(node.computes_access).collect(),
             ..RabbitFacts::default()
         };
-        Survey {
+        Facts {
             external: names(self.spec.external_compute_nodes)
                 .chain(names(self.spec.compute_nodes))
                 .collect(),
-            ..Survey::of_rabbits(
+            ..Facts::of_rabbits(
                 Origin::SystemConfiguration,
                 self.spec.storage_nodes.into_iter().map(rabbit).collect(),
             )

@@ -1,9 +1,9 @@
 //! warren's own compact description of a machine, as a file or inline.
 
-use super::survey::{Host, Origin, RabbitFacts, Survey};
+use super::facts::{Facts, Host, Origin, RabbitFacts};
 use crate::error::{excerpt, refuse};
-use crate::load::typed;
 use crate::machine::{Group, GroupId, Hardware, Pool, RABBIT_LABEL, canonical_label};
+use crate::syntax::typed;
 use crate::syntax::{Bytes, IdSet, counted, hostlist};
 use crate::{Result, limits};
 use itertools::Itertools;
@@ -236,7 +236,7 @@ impl MachineFile {
         Ok(levels)
     }
 
-    pub(crate) fn survey(&self) -> Result<Survey> {
+    pub(crate) fn survey(&self) -> Result<Facts> {
         if self.version != 1 {
             refuse!("the machine file has version {}", self.version; "this warren reads version 1");
         }
@@ -246,7 +246,7 @@ impl MachineFile {
         {
             refuse!("the machine has no chassis, or more than {} nodes", limits::HOSTS; "check the counts of chassis and nodes");
         }
-        let mut survey = Survey::new(Origin::MachineFile);
+        let mut survey = Facts::new(Origin::MachineFile);
         let mut tree = Tree {
             levels: self.levels()?,
             open: Vec::new(),
@@ -287,7 +287,7 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    fn next_chassis(&mut self, survey: &mut Survey) -> GroupId {
+    fn next_chassis(&mut self, survey: &mut Facts) -> GroupId {
         let lasting = self
             .levels
             .iter()
@@ -311,7 +311,7 @@ impl Tree<'_> {
 fn add_block(
     block: &Block,
     tree: &mut Tree<'_>,
-    survey: &mut Survey,
+    survey: &mut Facts,
     rabbit_hosts: &mut Vec<Host>,
 ) -> Result<()> {
     let hardware = Arc::new(block.hardware()?);

@@ -1,6 +1,6 @@
 //! flux-coral2's rabbitmapping.
 
-use super::survey::{Origin, RabbitFacts, Survey};
+use super::facts::{Facts, Origin, RabbitFacts};
 use crate::error::refuse;
 use crate::syntax::{Bytes, hostlist};
 use crate::{Result, limits};
@@ -19,12 +19,12 @@ pub struct Mapping {
 #[derive(Deserialize)]
 struct MappedRabbit {
     capacity: Bytes,
-    #[serde(default, deserialize_with = "super::texts")]
+    #[serde(default, deserialize_with = "crate::syntax::texts")]
     hostlist: Vec<String>,
 }
 
 impl Mapping {
-    pub fn survey(mut self) -> Result<Survey> {
+    pub fn survey(mut self) -> Result<Facts> {
         let mut rabbits = BTreeMap::new();
         let mut listed = 0;
         for (name, rabbit) in self.rabbits {
@@ -55,7 +55,7 @@ impl Mapping {
             };
             rabbit.hosts.push(host);
         }
-        Ok(Survey::of_rabbits(
+        Ok(Facts::of_rabbits(
             Origin::Mapping,
             rabbits.into_values().collect(),
         ))

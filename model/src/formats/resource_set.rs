@@ -1,9 +1,9 @@
 //! R, Flux's resource set (RFC 20).
 
-use super::or_default;
-use super::survey::{Host, Origin, Survey};
+use super::facts::{Facts, Host, Origin};
 use crate::error::refuse;
-use crate::machine::{Hardware, Machine, NodeId};
+use crate::machine::{Hardware, Machine, NodeId, Share};
+use crate::syntax::or_default;
 use crate::syntax::{IdSet, counted, hostlist};
 use crate::{Result, limits};
 use schemars::JsonSchema;
@@ -21,7 +21,7 @@ pub struct ResourceSet {
 pub struct Execution {
     #[serde(rename = "R_lite", deserialize_with = "or_default")]
     pub entries: Vec<Entry>,
-    #[serde(deserialize_with = "super::texts")]
+    #[serde(deserialize_with = "crate::syntax::texts")]
     pub nodelist: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nslots: Option<u64>,
@@ -143,7 +143,7 @@ impl ResourceSet {
     }
 
     /// Reads it as the description of a machine.
-    pub(crate) fn survey(&self) -> Result<Survey> {
+    pub(crate) fn survey(&self) -> Result<Facts> {
         let ranks = self.ranks().map_err(|e| e.at("execution"))?;
         let names = self.hosts(ranks.len()).map_err(|e| e.at("execution"))?;
         let flat = |entry: &Entry| {
@@ -168,9 +168,21 @@ impl ResourceSet {
                 having.for_each(|host| host.properties.push(property.clone()));
             }
         }
-        Ok(Survey {
+        Ok(Facts {
             hosts,
-            ..Survey::new(Origin::ResourceSet)
+            ..Facts::new(Origin::ResourceSet)
         })
+    }
+}
+
+pub(crate) const FLUX_R: &str = "give R as `flux resource R` or `flux job info ID R` prints it";
+
+impl From<&Children> for Share {
+    fn from(children: &Children) -> Self {
+        Self {
+            cores: children.core.clone(),
+            gpus: children.gpu.clone(),
+            pools: Vec::new(),
+        }
     }
 }

@@ -1,14 +1,12 @@
 //! The DWS objects that record a placement: Servers and Computes.
 
 use super::kube::Metadata;
-use super::or_default;
+use crate::machine::MGT_KEY;
 use crate::syntax::Bytes;
+use crate::syntax::or_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-
-/// The colocation key that nnf-sos gives every MGT.
-pub const MGT_KEY: &str = "lustre-mgt";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

@@ -1,11 +1,11 @@
 //! The inside of nodes as RFC 49 describes it, under an R's `scheduling` key.
 
+use super::facts::Facts;
 use super::resource_set::Children;
-use super::survey::Survey;
 use crate::Result;
 use crate::error::refuse;
-use crate::load::typed;
 use crate::machine::{Hardware, Pool};
+use crate::syntax::typed;
 use crate::syntax::{Bytes, IdSet};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -40,7 +40,7 @@ struct Drive {
 }
 
 /// Gives the hosts of an R the topology in its `scheduling.children`.
-pub fn apply(children: &Value, survey: &mut Survey) -> Result<()> {
+pub fn apply(children: &Value, survey: &mut Facts) -> Result<()> {
     for entry in typed::<Vec<Entry>>(children, "give each child `ranks` and `topo`, as in RFC 49")?
     {
         let mut built: FxHashMap<Arc<Hardware>, Arc<Hardware>> = FxHashMap::default();

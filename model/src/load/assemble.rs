@@ -1,7 +1,7 @@
 //! Builds the containment tree from an inventory.
 
 use super::inventory::Inventory;
-use crate::formats::survey::{Host, RabbitFacts};
+use crate::formats::facts::{Host, RabbitFacts};
 use crate::machine::{
     Chassis, ChassisId, Group, GroupId, Hardware, HardwareId, Machine, Node, NodeId, RABBIT_LABEL,
     Rabbit,

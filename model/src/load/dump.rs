@@ -1,30 +1,30 @@
 //! The documents under `--cluster` and `--busy`, sorted by what they tell.
 
 use super::objects::Objects;
-use super::{Document, Kind};
+use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::formats::breakdown::Breakdown;
+use crate::formats::facts::{Facts, Origin};
 use crate::formats::flux_config::{FluxConfig, Queue};
 use crate::formats::kube::{Key, Metadata, Persistent, Storage, SystemConfiguration};
 use crate::formats::machine_file::{self, MachineFile};
 use crate::formats::mapping::Mapping;
-use crate::formats::profile::Profile;
+use crate::formats::resource_set::FLUX_R;
 use crate::formats::resource_set::ResourceSet;
 use crate::formats::servers::Servers;
-use crate::formats::survey::{Origin, Survey};
 use crate::formats::topology;
-use crate::load::typed;
+use crate::machine::Profile;
 use crate::machine::Site;
 use crate::syntax::Constraint;
+use crate::syntax::typed;
 use crate::{Plan, Result};
 use std::sync::Arc;
 
 const KUBECTL: &str = "give the object as `kubectl get -o yaml` prints it";
-pub(crate) const FLUX_R: &str = "give R as `flux resource R` or `flux job info ID R` prints it";
 
 #[derive(Default)]
 pub(super) struct Dump {
-    pub surveys: Vec<(Arc<str>, Survey)>,
+    pub surveys: Vec<(Arc<str>, Facts)>,
     pub storages: Objects<Arc<str>, Storage>,
     /// With whether each came under `--busy`.
     pub servers: Objects<Key, (Servers, bool)>,
@@ -233,11 +233,11 @@ impl Dump {
     }
 
     /// Takes out every survey, the Storage objects among them.
-    pub fn take_surveys(&mut self) -> Vec<(Arc<str>, Survey)> {
+    pub fn take_surveys(&mut self) -> Vec<(Arc<str>, Facts)> {
         let storages = self.storages.iter().map(|(_, file, storage)| {
             (
                 file.clone(),
-                Survey::of_rabbits(Origin::Storage, vec![storage.facts()]),
+                Facts::of_rabbits(Origin::Storage, vec![storage.facts()]),
             )
         });
         self.surveys.drain(..).chain(storages).collect()

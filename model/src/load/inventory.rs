@@ -1,7 +1,7 @@
 //! Reconciles what several documents say about the hardware.
 
 use super::objects::conflict;
-use crate::formats::survey::{Host, Origin, RabbitFacts, Survey};
+use crate::formats::facts::{Facts, Host, Origin, RabbitFacts};
 use crate::machine::{Group, GroupId, Hardware};
 use crate::syntax::{IdSet, counted, hostlist};
 use crate::{InputError, Result};
@@ -34,7 +34,7 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
-    pub fn new(mut surveys: Vec<(Arc<str>, Survey)>) -> Result<Self> {
+    pub fn new(mut surveys: Vec<(Arc<str>, Facts)>) -> Result<Self> {
         surveys.sort_by(|a, b| (a.1.origin, &a.0).cmp(&(b.1.origin, &b.0)));
         surveys.dedup_by(|a, b| a.1 == b.1);
         let mut inventory = Self::default();

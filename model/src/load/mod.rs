@@ -1,19 +1,15 @@
 //! Reads a site's files into a [`Cluster`].
 
 mod assemble;
-mod document;
+
 mod dump;
-mod files;
+
 mod inventory;
 mod objects;
 mod occupancy;
-mod parse;
 
-pub use document::{Document, Kind};
-pub(crate) use dump::FLUX_R;
-pub(crate) use files::display;
-pub use files::with_text;
-pub use parse::typed;
+use crate::document::{Document, display, with_text};
+use crate::formats::resource_set::FLUX_R;
 
 use crate::error::refuse;
 use crate::formats::machine_file::MachineFile;

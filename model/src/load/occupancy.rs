@@ -3,9 +3,9 @@
 use super::dump::Dump;
 use super::inventory::Inventory;
 use crate::formats::breakdown::Breakdown;
+use crate::formats::facts::Origin;
 use crate::formats::kube::{self, Key};
 use crate::formats::servers::Servers;
-use crate::formats::survey::Origin;
 use crate::machine::{Allocation, Cluster, Holding, Instance, Lifetime, Machine};
 use crate::syntax::{Bytes, hostlist};
 use crate::{InputError, Plan, Result};

@@ -1,8 +1,8 @@
 //! What is inside a node.
 
 use super::Machine;
-use crate::demand::describe_amount;
-use crate::syntax::{IdSet, counted};
+
+use crate::syntax::{Bytes, IdSet, counted};
 use itertools::Itertools;
 use std::sync::Arc;
 
@@ -211,5 +211,14 @@ impl Share {
 
     pub fn covers(&self, other: &Self) -> bool {
         other.without(self).is_empty()
+    }
+}
+
+/// `4 cores`, `1 GPU`, `16 GiB of memory`.
+pub fn describe_amount(machine: &Machine, kind: &str, amount: u64) -> String {
+    match kind {
+        "gpu" => counted(amount, "GPU"),
+        _ if machine.kind(kind).unit.is_some() => format!("{} of {kind}", Bytes(amount)),
+        _ => counted(amount, kind),
     }
 }

@@ -3,11 +3,13 @@
 mod cluster;
 mod hardware;
 mod holding;
+pub(crate) mod profile;
 mod site;
 
 pub use cluster::{ChassisState, Cluster, HoldingId};
-pub use hardware::{Domain, Hardware, Pool, Share};
+pub use hardware::{Domain, Hardware, Pool, Share, describe_amount};
 pub use holding::{Allocation, Holding, Lifetime};
+pub use profile::Profile;
 pub use site::{Instance, Site};
 
 use crate::syntax::{Bytes, hostlist};
@@ -36,6 +38,9 @@ define_index_type! {
 
 /// The label that every rabbit has unless its Storage object says otherwise.
 pub const RABBIT_LABEL: &str = "dataworkflowservices.github.io/storage=Rabbit";
+
+/// The colocation key that nnf-sos gives every MGT.
+pub const MGT_KEY: &str = "lustre-mgt";
 
 /// A label under DWS's present prefix.
 pub fn canonical_label(label: &str) -> String {

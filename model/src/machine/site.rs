@@ -1,7 +1,7 @@
 //! A site's policy and the names that its jobs may use.
 
 use super::ChassisId;
-use crate::formats::profile::Profile;
+use crate::machine::Profile;
 use crate::syntax::Constraint;
 use std::collections::BTreeMap;
 

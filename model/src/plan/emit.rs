@@ -1,14 +1,15 @@
 //! Writes a placement as documents.
 
+use super::prediction::flux_layout;
 use super::{
-    Holds, KeyHold, Layout, Placement, Plan, PoolHold, Seats, Sized, Status, Witness, slots,
+    Holds, KeyHold, Layout, Placement, Plan, PoolHold, Seats, SetSizing, Status, Witness, slots,
 };
-use crate::demand::{Demand, FileSystem};
-use crate::formats::kube::{API_VERSION, Metadata, object_name};
+use crate::demand::{API_VERSION, Demand, FileSystem};
+use crate::formats::kube::{Metadata, object_name};
 use crate::formats::resource_set::{Children, Entry, Execution, ResourceSet};
 use crate::formats::servers::{Compute, Computes, Servers, ServersEntry, ServersSet, ServersSpec};
 use crate::machine::{ChassisId, Cluster, GroupId, Machine, NodeId, Share};
-use crate::request::{Request, flux_layout};
+use crate::request::Request;
 use crate::syntax::IdSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -166,7 +167,7 @@ impl Plan {
                 allocation_size: layout.size,
                 storage: layout.counts.iter().map(entry).collect(),
             };
-            self.sizing.extend(layout.sizing.map(|sizing| Sized {
+            self.sizing.extend(layout.sizing.map(|sizing| SetSizing {
                 servers: system.name.clone(),
                 set: index,
                 sizing,

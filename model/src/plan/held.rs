@@ -2,22 +2,12 @@
 
 use super::Plan;
 use crate::error::refuse;
-use crate::formats::resource_set::{Children, Member, ResourceSet};
+use crate::formats::resource_set::{Member, ResourceSet};
 use crate::formats::servers::ServersSet;
 use crate::machine::{Allocation, ChassisId, Holding, Lifetime, Machine, Share};
 use crate::{InputError, Result};
 use itertools::Itertools;
 use std::sync::Arc;
-
-impl From<&Children> for Share {
-    fn from(children: &Children) -> Self {
-        Self {
-            cores: children.core.clone(),
-            gpus: children.gpu.clone(),
-            pools: Vec::new(),
-        }
-    }
-}
 
 fn unknown(what: &str, name: &str) -> InputError {
     InputError::new(

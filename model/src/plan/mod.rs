@@ -2,25 +2,29 @@
 
 mod emit;
 mod held;
+mod pinned;
 mod placement;
+mod prediction;
 mod slots;
 mod why;
 
 pub use placement::{Grant, Layout, Placement, Seat};
-pub use why::{Cause, Change, Fix, Requirement, Why};
+pub use why::{Change, Fix, Why};
 
 use crate::Result;
+use crate::demand::Tier;
+use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::formats::resource_set::ResourceSet;
 use crate::formats::servers::{Computes, Servers};
-use crate::formats::{listed, or_default};
-use crate::load::{Document, Kind, typed};
 use crate::machine::Lifetime;
 use crate::request::Vertex;
-use crate::syntax::{Bytes, IdSet};
+use crate::syntax::IdSet;
+use crate::syntax::typed;
+use crate::syntax::{listed, or_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -53,7 +57,7 @@ pub struct Plan {
     pub tiers: Vec<Tier>,
     /// How each open allocation count was arrived at.
     #[serde(default)]
-    pub sizing: Vec<Sized>,
+    pub sizing: Vec<SetSizing>,
     pub why: Option<Why>,
     /// Remarks on the placement, for people.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -141,41 +145,6 @@ pub struct KeyHold {
     pub set: usize,
 }
 
-/// One `storage` request.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Tier {
-    pub label: Arc<str>,
-    pub mode: Option<String>,
-    pub granularity: Granularity,
-    pub location: TierLocation,
-    /// For each node or chassis, or in all, as `location` implies.
-    pub capacity: Bytes,
-    /// The name of its Servers.
-    pub servers: Option<Arc<str>>,
-    /// The directives that it equals, staging included.
-    pub directives: Vec<String>,
-    /// Its other keys, as they were given.
-    #[serde(flatten)]
-    pub others: Map<String, Value>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Granularity {
-    PerNode,
-    PerJob,
-    PerWorkflow,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum TierLocation {
-    NodeDrive,
-    NodeRabbit,
-    ChassisRabbit,
-    AnyRabbits,
-}
-
 /// The counts that a set's `scale` picks between, and the one that it picks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sizing {
@@ -186,7 +155,7 @@ pub struct Sizing {
 
 /// The sizing of one set, and the count that it got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Sized {
+pub struct SetSizing {
     pub servers: Arc<str>,
     pub set: usize,
     #[serde(flatten)]

@@ -8,13 +8,13 @@ use crate::syntax::Count;
 
 /// Whether shares that are not whole make the tree invalid or are rounded down.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shares {
+pub(crate) enum Shares {
     Whole,
     RoundedDown,
 }
 
 /// The tree without `across`; `None` if some total does not divide among its parents.
-pub(super) fn expand(
+pub(crate) fn expand(
     siblings: Vec<Vertex>,
     machine: &Machine,
     shares: Shares,

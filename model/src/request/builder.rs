@@ -1,18 +1,18 @@
 //! Builds a request from files and flags.
 
-use super::chosen::Chosen;
 use super::jobspec::Jobspec;
 use super::{Request, Vertex, tiers};
+use crate::demand::Chosen;
+use crate::demand::break_down;
 use crate::demand::{Filter, Mount};
+use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::formats::breakdown::Breakdown;
-use crate::formats::directive::Directive;
 use crate::formats::kube::object_name;
-use crate::formats::profile::break_down;
-use crate::formats::{listed, text_of};
-use crate::load::{Document, Kind};
 use crate::machine::{Cluster, Site};
+use crate::syntax::Directive;
 use crate::syntax::{Constraint, Count, parse_query, parse_shape};
+use crate::syntax::{listed, text_of};
 use crate::{InputError, Result};
 use itertools::Itertools;
 use serde_json::Value;
@@ -129,7 +129,7 @@ impl RequestBuilder {
             .choices
             .iter()
             .enumerate()
-            .filter(|(_, choice)| choice.aim == super::Aim::First)
+            .filter(|(_, choice)| choice.preference == super::Preference::First)
         {
             for position in (1..).take_while(|&position| choice.count.allows(position)) {
                 let values = [&least[..at], &[position], &least[at + 1..]].concat();

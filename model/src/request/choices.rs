@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// Which of a choice's values is best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Aim {
+pub enum Preference {
     /// The first alternative. Values are positions among the `xor_slot`s.
     First,
     Largest,
@@ -20,7 +20,7 @@ pub enum Aim {
 /// One open value. A request lists its choices in the order that they are settled.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Choice {
-    pub aim: Aim,
+    pub preference: Preference,
     pub count: Count,
     pub kind: Arc<str>,
     pub(super) vertex: usize,
@@ -55,7 +55,13 @@ pub(super) fn prepare(resources: &mut [Vertex]) -> Result<Vec<Choice>> {
     }
     let mut choices = Vec::new();
     collect(resources, 0, &[], &mut choices)?;
-    choices.sort_by_key(|choice| (choice.aim != Aim::First, choice.depth, choice.vertex));
+    choices.sort_by_key(|choice| {
+        (
+            choice.preference != Preference::First,
+            choice.depth,
+            choice.vertex,
+        )
+    });
     Ok(choices)
 }
 
@@ -93,8 +99,8 @@ fn collect(
         .iter()
         .filter(|vertex| is_alternative(vertex))
         .collect();
-    let choice = |vertex: &Vertex, aim, count, guards: &[_], depth| Choice {
-        aim,
+    let choice = |vertex: &Vertex, preference, count, guards: &[_], depth| Choice {
+        preference,
         count,
         depth,
         kind: vertex.kind.clone(),
@@ -105,7 +111,7 @@ fn collect(
     };
     if let Some(first) = alternatives.first() {
         let positions = Count::OneOf((0..alternatives.len() as u32).collect());
-        choices.push(choice(first, Aim::First, positions, guards, depth));
+        choices.push(choice(first, Preference::First, positions, guards, depth));
     }
     for vertex in siblings {
         let mut guards = guards.to_vec();
@@ -118,7 +124,7 @@ fn collect(
         if vertex.count.fixed().is_none() {
             choices.push(choice(
                 vertex,
-                Aim::Largest,
+                Preference::Largest,
                 vertex.count.clone(),
                 &guards,
                 depth,
@@ -146,7 +152,7 @@ fn collect(
                     total,
                     ..choice(
                         parent,
-                        Aim::Parents,
+                        Preference::Parents,
                         parent.count.clone(),
                         &guards,
                         depth + step,
@@ -169,7 +175,7 @@ pub(super) struct Settled<'a> {
 impl Settled<'_> {
     pub fn value(self, vertex: usize, alternative: bool) -> Option<u64> {
         let at = self.choices.iter().position(|choice| {
-            choice.vertex == vertex && (choice.aim == Aim::First) == alternative
+            choice.vertex == vertex && (choice.preference == Preference::First) == alternative
         })?;
         self.values.get(at).copied()
     }

@@ -2,20 +2,14 @@
 
 use super::Request;
 use crate::Result;
-use crate::demand::{Demand, Inside, NodeNeed, Slot, Strategy};
+use crate::demand::{Chosen, Demand, Inside, NodeNeed, Slot, Strategy};
+use crate::document::{Document, Kind};
 use crate::error::refuse;
+use crate::formats::resource_set::FLUX_R;
 use crate::formats::resource_set::ResourceSet;
-use crate::load::{Document, FLUX_R, Kind};
-use crate::machine::{Cluster, Machine, NodeId, Share};
+use crate::machine::{Cluster, Machine, Share};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-#[derive(Debug)]
-pub struct Chosen {
-    pub shares: BTreeMap<NodeId, Arc<Share>>,
-    pub(super) compute_nodes: u64,
-    nslots: Option<u64>,
-}
 
 impl Chosen {
     pub(super) fn read(document: &Document, machine: &Machine) -> Result<Self> {

@@ -1,12 +1,12 @@
-//! What flux-coral2 0.36 makes of a request: its charge per node, its limits and its Servers.
+//! What flux-coral2 0.36 makes of a request: its charge per node and its limits.
 
 use super::Vertex;
 use crate::demand::{AllocationSet, Chunking, Demand, MIN_ALLOCATION, Strategy};
-use crate::machine::{ChassisId, Site};
-use crate::plan::{Cause, Layout, Requirement};
+use crate::demand::{Cause, Requirement};
+use crate::machine::Site;
+
 use crate::syntax::{Bytes, grouped};
 use itertools::Itertools;
-use std::cmp::Reverse;
 
 /// The chunks that dws2jgf cuts a rabbit into unless it is told otherwise.
 pub const CHUNKS: u64 = 36;
@@ -99,42 +99,5 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
         demand
             .refusals
             .push(Cause::new(Requirement::Policy, message.into(), 1, 0));
-    }
-}
-
-/// Lays a set out as flux-coral2 does, on rabbits that have these numbers of the job's nodes.
-pub fn flux_layout(set: &AllocationSet, rabbits: &[(ChassisId, u64)]) -> Layout {
-    fn gcd(a: u64, b: u64) -> u64 {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
-    let each = |count: &dyn Fn(u64) -> u64| {
-        rabbits
-            .iter()
-            .map(|&(rabbit, nodes)| (rabbit, count(nodes)))
-            .collect()
-    };
-    let counts: Vec<_> = match (set.strategy, set.fixed_count()) {
-        (Strategy::PerCompute, _) => each(&|nodes| nodes),
-        (Strategy::PerServer | Strategy::PerChassis { .. }, _) => each(&|_| 1),
-        (_, Some(count)) => {
-            let mut busiest = rabbits.to_vec();
-            busiest.sort_by_key(|&(_, nodes)| Reverse(nodes));
-            let rounds = |position: u64| {
-                (count + rabbits.len() as u64 - 1 - position) / rabbits.len() as u64
-            };
-            (0..count)
-                .zip(busiest)
-                .map(|(position, (rabbit, _))| (rabbit, rounds(position)))
-                .collect()
-        }
-        _ => {
-            let divisor = rabbits.iter().map(|&(_, nodes)| nodes).fold(0, gcd);
-            each(&|nodes| nodes / divisor)
-        }
-    };
-    Layout {
-        size: set.size(counts.iter().map(|(_, count)| count).sum()),
-        counts,
-        sizing: None,
     }
 }

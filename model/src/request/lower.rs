@@ -3,10 +3,10 @@
 use super::tiers::{Locality, StorageVertex};
 use super::{Request, Vertex};
 use crate::Result;
+use crate::demand::{Cause, Requirement};
 use crate::demand::{Demand, DomainNeed, GroupNeed, Inside, NodeNeed, PoolNeed, Slot, Take};
 use crate::error::refuse;
 use crate::machine::Machine;
-use crate::plan::{Cause, Requirement};
 use crate::syntax::{Bytes, Count, unit_size};
 use std::sync::Arc;
 

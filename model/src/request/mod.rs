@@ -1,29 +1,29 @@
 //! What a job asks for, from any of its input forms.
 
-mod across;
+pub(crate) mod across;
 mod builder;
 mod choices;
 mod chosen;
 mod flux;
 mod jobspec;
 mod lower;
-mod pinned;
+
 mod tiers;
 mod vertex;
 
 pub use builder::RequestBuilder;
-pub use choices::{Aim, Choice};
-pub use chosen::Chosen;
-pub use flux::{CHUNKS, flux_layout};
+pub use choices::{Choice, Preference};
+
+pub use flux::CHUNKS;
 pub use vertex::Vertex;
 
-use crate::demand::{Demand, FileSystem, Filter, Mount, Strategy};
+use crate::demand::break_down;
+use crate::demand::{Cause, Requirement};
+use crate::demand::{Chosen, Demand, FileSystem, Filter, Mount, Strategy};
 use crate::error::refuse;
-use crate::formats::directive::Directive;
 use crate::formats::kube::object_name;
-use crate::formats::profile::break_down;
 use crate::machine::{Cluster, Lifetime};
-use crate::plan::{Cause, Requirement};
+use crate::syntax::Directive;
 use crate::syntax::{Bytes, Count};
 use crate::{Result, limits};
 use across::Shares;
@@ -39,7 +39,7 @@ pub struct Request {
     resources: Vec<Vertex>,
     choices: Vec<Choice>,
     /// The jobspec as it was given, for its tasks and attributes.
-    document: Option<Arc<Value>>,
+    pub(crate) document: Option<Arc<Value>>,
     task_slots: Vec<Arc<str>>,
     tiers: Vec<tiers::TierConfig>,
     /// From breakdowns or directives.
@@ -50,7 +50,7 @@ pub struct Request {
     /// Changes that an explanation tries out.
     pub edits: Vec<Edit>,
     on: Option<Arc<Chosen>>,
-    queue: Option<String>,
+    pub(crate) queue: Option<String>,
     renamed_from: Option<String>,
     /// Seconds, if limited.
     pub duration: Option<f64>,
@@ -87,7 +87,7 @@ impl Request {
     pub fn with_resources(&self, mut resources: Vec<Vertex>) -> Result<Self> {
         let mut choices = choices::prepare(&mut resources)?;
         // Whoever chose the nodes has settled the ranges too.
-        choices.retain(|choice| self.on.is_none() || choice.aim == Aim::First);
+        choices.retain(|choice| self.on.is_none() || choice.preference == Preference::First);
         Ok(Self {
             choices,
             resources,
@@ -163,7 +163,9 @@ impl Request {
             .filter_map(|choice| choice.total.as_ref());
         totals
             .cartesian_product(&self.choices)
-            .any(|((vertex, _), range)| range.vertex == *vertex && range.aim == Aim::Largest)
+            .any(|((vertex, _), range)| {
+                range.vertex == *vertex && range.preference == Preference::Largest
+            })
     }
 
     /// `resources` with every count resolved to an integer.
@@ -262,7 +264,10 @@ impl Request {
                 .flat_map(Vertex::walk)
                 .map(|vertex| vertex.index)
                 .all_unique();
-            if self.choices.iter().any(|choice| choice.aim == Aim::Parents)
+            if self
+                .choices
+                .iter()
+                .any(|choice| choice.preference == Preference::Parents)
                 || (is_uneven && !monotone)
             {
                 demand.refusals.insert(

@@ -1,16 +1,16 @@
 //! Storage in the jobspec itself: `storage` tiers, and the `ssd` of flux-coral2's rewritten form.
 
 use super::{Request, Vertex};
+use crate::demand::break_down;
 use crate::demand::{AllocationSet, Demand, FileSystem, Strategy, Take};
+use crate::demand::{Granularity, Tier, TierLocation};
 use crate::error::{excerpt, refuse};
-use crate::formats::directive::Directive;
 use crate::formats::kube::object_name;
-use crate::formats::profile::break_down;
-use crate::formats::{listed, text_of};
-use crate::load::typed;
 use crate::machine::{Cluster, Machine, Site};
-use crate::plan::{Granularity, Tier, TierLocation};
 use crate::syntax::Bytes;
+use crate::syntax::Directive;
+use crate::syntax::typed;
+use crate::syntax::{listed, text_of};
 use crate::{InputError, Result};
 use itertools::Itertools;
 use serde::Deserialize;

@@ -1,7 +1,7 @@
 //! The `resources` tree of a jobspec (RFC 14), with `across`.
 
 use crate::error::{excerpt, refuse};
-use crate::load::typed;
+use crate::syntax::typed;
 use crate::syntax::{Count, parse_bool};
 use crate::{InputError, Result};
 use itertools::Itertools;
@@ -38,7 +38,7 @@ const KEYS: &str =
     "a vertex has type and count, and may have unit, label, exclusive, with, across and balanced";
 
 fn flag(value: &Value) -> Result<bool> {
-    parse_bool(&crate::formats::text_of(value)).ok_or_else(|| {
+    parse_bool(&crate::syntax::text_of(value)).ok_or_else(|| {
         InputError::new(
             format!("{} is not a boolean", excerpt(&value.to_string())),
             "write true or false",
@@ -157,7 +157,7 @@ impl Vertex {
             "exclusive" => self.exclusive = Some(flag(value)?),
             "balanced" => self.balanced = flag(value)?,
             "with" => self.with = Self::read_list(value)?,
-            "across" => match crate::formats::listed(value) {
+            "across" => match crate::syntax::listed(value) {
                 [parent] => self.across = Some(Box::new(Self::read(parent, true)?)),
                 _ => {
                     refuse!("`across` takes one parent vertex"; "to spread further, give that parent an `across` of its own")

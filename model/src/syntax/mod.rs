@@ -3,19 +3,24 @@
 mod bytes;
 mod constraint;
 mod count;
+mod directive;
 mod duration;
 pub mod hostlist;
 mod idset;
 mod query;
 mod shape;
+mod value;
 
 pub use bytes::{Bytes, unit_size};
 pub use constraint::Constraint;
 pub use count::{Count, Operator};
+pub use directive::Directive;
 pub use duration::parse_duration;
 pub use idset::IdSet;
 pub use query::parse_query;
 pub use shape::parse_shape;
+pub use value::{listed, typed};
+pub(crate) use value::{or_default, text_of, texts};
 
 /// A boolean in any of YAML's spellings.
 pub fn parse_bool(text: &str) -> Option<bool> {

@@ -4,8 +4,8 @@ mod swf;
 mod table;
 mod times;
 
+use crate::document::{Document, Kind, display, with_text};
 use crate::error::refuse;
-use crate::load::{Document, Kind, display, with_text};
 use crate::syntax::counted;
 use crate::{Result, limits};
 use serde::Deserialize;

@@ -6,7 +6,8 @@ mod site;
 mod syntax;
 mod traces;
 
-use warren_model::load::{Document, Loaded};
+use warren_model::document::Document;
+use warren_model::load::Loaded;
 use warren_model::{Cluster, Result};
 
 /// Each text is a file, named after its place in the list.

@@ -2,7 +2,7 @@
 
 use crate::load;
 use serde_json::json;
-use warren_model::load::Document;
+use warren_model::document::Document;
 use warren_model::overview::Overview;
 use warren_model::{Bytes, Cluster, Sources};
 

@@ -11,7 +11,8 @@ pub use notes::{notes, profiles};
 
 use crate::Deadline;
 use requirements::{Atom, Trial};
-use warren_model::plan::{Cause, Requirement, Why};
+use warren_model::demand::{Cause, Requirement};
+use warren_model::plan::Why;
 use warren_model::{Cluster, Request};
 
 /// Explains why a request does not fit `against`. Fixes are solved on the machine as it is `now`.

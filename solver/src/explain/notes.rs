@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use warren_model::demand::{Access, FileSystem, Strategy};
 use warren_model::machine::ChassisId;
 use warren_model::plan::Sizing;
-use warren_model::request::{Aim, CHUNKS};
+use warren_model::request::{CHUNKS, Preference};
 use warren_model::syntax::{counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
 
@@ -153,7 +153,7 @@ fn balanced(
     let at = request
         .choices()
         .iter()
-        .position(|choice| choice.aim == Aim::Parents && !choice.balanced)
+        .position(|choice| choice.preference == Preference::Parents && !choice.balanced)
         .filter(|_| !request.spread)?;
     let other = Search::new(
         cluster,

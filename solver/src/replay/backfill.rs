@@ -11,8 +11,8 @@ use crate::solve::checked_plan;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
-use warren_model::formats::servers::MGT_KEY;
 use warren_model::machine::Holding;
+use warren_model::machine::MGT_KEY;
 use warren_model::{Bytes, Cluster, Plan, Request, Status};
 
 pub(super) struct Reservation {

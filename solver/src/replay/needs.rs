@@ -3,7 +3,7 @@
 use crate::formulation::is_counted;
 use warren_model::Bytes;
 use warren_model::demand::{Access, AllocationSet, Demand, Inside, Strategy, Target};
-use warren_model::formats::servers::MGT_KEY;
+use warren_model::machine::MGT_KEY;
 use warren_model::machine::RABBIT_LABEL;
 
 /// The least that a job takes. For a group of jobs, the least of each over all of them.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use warren_model::demand::Demand;
 use warren_model::machine::{ChassisId, Holding, HoldingId};
-use warren_model::request::Aim;
+use warren_model::request::Preference;
 use warren_model::syntax::hostlist;
 use warren_model::{Cluster, InputError, Plan, Request};
 
@@ -176,7 +176,11 @@ impl Simulation<'_> {
             .map_err(|e| e.at(format!("job {}", arrival.name)))?;
         let least = match request.choices() {
             [] => request.demand(&self.base, &[])?,
-            choices if choices.iter().all(|choice| choice.aim == Aim::Largest) => {
+            choices
+                if choices
+                    .iter()
+                    .all(|choice| choice.preference == Preference::Largest) =>
+            {
                 request.monotone_demand(&self.base, &request.least_values())?
             }
             _ => None,

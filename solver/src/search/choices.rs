@@ -5,7 +5,7 @@ use crate::survey::largest;
 use itertools::Itertools;
 use warren_model::demand::Demand;
 use warren_model::plan::Placement;
-use warren_model::request::{Aim, Choice};
+use warren_model::request::{Choice, Preference};
 use warren_model::{Cluster, Request, limits};
 
 /// A request, placed.
@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
                 .request
                 .choices()
                 .iter()
-                .all(|choice| choice.aim != Aim::Largest)
+                .all(|choice| choice.preference != Preference::Largest)
         {
             return self.settle(0, values);
         }
@@ -134,15 +134,15 @@ impl<'a> Search<'a> {
         let Some(choice) = self.request.choices().get(at) else {
             return self.place(values);
         };
-        match choice.aim {
+        match choice.preference {
             _ if !self.request.is_active(choice, &values) => self.settle(at + 1, values),
-            Aim::First => self.first(
+            Preference::First => self.first(
                 at,
                 &values,
                 (0..).take_while(|&position| choice.count.allows(position)),
             ),
-            Aim::Largest => self.range(at, choice, &values),
-            Aim::Parents => self.parents(at, choice, &values),
+            Preference::Largest => self.range(at, choice, &values),
+            Preference::Parents => self.parents(at, choice, &values),
         }
     }
 

@@ -4,7 +4,8 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use std::sync::Arc;
-use warren_model::load::{Document, Loaded};
+use warren_model::document::Document;
+use warren_model::load::Loaded;
 use warren_model::machine::{Allocation, ChassisId, Holding, Lifetime, NodeId, Share};
 use warren_model::{Bytes, Cluster, Request, RequestBuilder};
 

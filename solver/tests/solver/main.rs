@@ -9,7 +9,8 @@ mod referee;
 mod replay;
 mod worked;
 
-use warren_model::load::{Document, Loaded};
+use warren_model::document::Document;
+use warren_model::load::Loaded;
 use warren_model::{Cluster, Plan, Request, RequestBuilder, Sources};
 use warren_solver::Options;
 

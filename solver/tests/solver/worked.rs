@@ -3,7 +3,8 @@
 use crate::{machine, request, site, solve};
 use itertools::Itertools;
 use std::time::Duration;
-use warren_model::plan::{Change, Requirement};
+use warren_model::demand::Requirement;
+use warren_model::plan::Change;
 use warren_model::{Cluster, Plan, RequestBuilder, Status};
 use warren_solver::{Deadline, Options};
 

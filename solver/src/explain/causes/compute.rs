@@ -5,9 +5,10 @@ use crate::explain::requirements::Atom;
 use crate::survey::Survey;
 use itertools::Itertools;
 use warren_model::Bytes;
-use warren_model::demand::{Demand, describe_amount};
+use warren_model::demand::Demand;
+use warren_model::demand::{Cause, Requirement};
 use warren_model::machine::NodeId;
-use warren_model::plan::{Cause, Requirement};
+use warren_model::machine::describe_amount;
 use warren_model::request::Vertex;
 use warren_model::syntax::{counted, grouped};
 

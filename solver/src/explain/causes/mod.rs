@@ -8,8 +8,8 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use warren_model::Cluster;
 use warren_model::demand::Demand;
+use warren_model::demand::{Cause, Requirement};
 use warren_model::machine::{ChassisId, Holding, NodeId};
-use warren_model::plan::{Cause, Requirement};
 use warren_model::syntax::{counted, hostlist};
 
 const NAMED_HOLDERS: usize = 3;

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use warren_model::Bytes;
 use warren_model::demand::{AllocationSet, Strategy};
+use warren_model::demand::{Cause, Requirement};
 use warren_model::machine::{ChassisId, Holding};
-use warren_model::plan::{Cause, Requirement};
 use warren_model::syntax::{counted, grouped, hostlist};
 
 impl Scene<'_> {

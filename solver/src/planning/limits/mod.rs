@@ -11,7 +11,7 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
-use warren_model::plan::Requirement;
+use warren_model::demand::Requirement;
 use warren_model::{Bytes, Cluster};
 
 /// The selection's search is cut off by nodes, not time, so that it repeats exactly.

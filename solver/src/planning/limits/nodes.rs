@@ -8,8 +8,8 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
-use warren_model::demand::describe_amount;
-use warren_model::plan::Requirement;
+use warren_model::demand::Requirement;
+use warren_model::machine::describe_amount;
 use warren_model::syntax::counted;
 use warren_model::{Bytes, Cluster};
 

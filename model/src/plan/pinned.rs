@@ -1,9 +1,9 @@
 //! The jobspec that makes stock Flux follow a plan.
 
-use super::across::{self, Shares};
-use super::{Request, Vertex};
 use crate::machine::{Cluster, Machine};
 use crate::plan::Plan;
+use crate::request::across::{self, Shares};
+use crate::request::{Request, Vertex};
 use itertools::Itertools;
 use serde_json::{Value, json};
 

@@ -19,7 +19,7 @@ pub enum Origin {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Survey {
+pub struct Facts {
     pub origin: Origin,
     pub groups: IndexVec<GroupId, Group>,
     pub hosts: Vec<Host>,
@@ -48,7 +48,7 @@ pub struct RabbitFacts {
     pub group: Option<GroupId>,
 }
 
-impl Survey {
+impl Facts {
     pub fn new(origin: Origin) -> Self {
         Self {
             origin,

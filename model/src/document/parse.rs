@@ -2,7 +2,7 @@
 
 use crate::formats::jgf::Graph;
 use crate::{InputError, Result, limits};
-use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor, value::SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor, value::SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -156,23 +156,4 @@ fn toml(text: &str) -> Result<Vec<Parsed>> {
         )
     })?;
     Ok(vec![Parsed { value, graph: None }])
-}
-
-/// A value as a `T`. An error gives the path of keys to the fault.
-pub fn typed<T: DeserializeOwned>(value: &Value, remedy: &str) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let path = error.path().to_string();
-        let message = error
-            .inner()
-            .to_string()
-            .replace("a nonzero u64", "a positive whole number")
-            .replace("u64", "a whole number")
-            .replace("u32", "a whole number");
-        let message = message
-            .split_once(", expected struct")
-            .map_or(message.clone(), |(found, _)| {
-                format!("{found}, expected a mapping")
-            });
-        InputError::from_serde(&message, remedy).at(path.trim_start_matches('.'))
-    })
 }

@@ -1,11 +1,17 @@
 //! Documents, recognised by their content.
 
-use super::files::{self, with_text};
-use super::parse::{self, Parsed, typed};
+mod files;
+mod parse;
+
+pub(crate) use files::display;
+pub use files::with_text;
+
 use crate::error::refuse;
 use crate::formats::jgf::Graph;
+use crate::syntax::typed;
 use crate::{InputError, Result};
 use itertools::Itertools;
+use parse::Parsed;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

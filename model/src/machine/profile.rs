@@ -1,34 +1,30 @@
-//! NnfStorageProfiles, and the breakdown of a directive under one, as nnf-sos does it.
+//! NnfStorageProfiles.
 
-use super::directive::Directive;
-use super::servers::MGT_KEY;
-use super::text_of;
-use crate::demand::{Access, AllocationSet, FileSystem, Strategy};
+use super::Site;
 use crate::error::refuse;
-use crate::load::typed;
-use crate::machine::{Lifetime, RABBIT_LABEL, Site, canonical_label};
 use crate::syntax::Bytes;
+use crate::syntax::text_of;
+use crate::syntax::typed;
 use crate::{InputError, Result, limits};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 /// The parts of a profile that decide sizes and placement.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Profile {
     pub is_default: bool,
     /// By file system type or Lustre target.
-    options: BTreeMap<&'static str, Options>,
-    mdt_capacity: Bytes,
-    mgt_capacity: Bytes,
-    mgt: Mgt,
-    exclusive_mdt: bool,
+    pub(crate) options: BTreeMap<&'static str, Options>,
+    pub(crate) mdt_capacity: Bytes,
+    pub(crate) mgt_capacity: Bytes,
+    pub(crate) mgt: Mgt,
+    pub(crate) exclusive_mdt: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Mgt {
+pub(crate) enum Mgt {
     Combined,
     External,
     Standalone,
@@ -36,10 +32,10 @@ enum Mgt {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Options {
+pub(crate) struct Options {
     factor: f64,
     padding: Padding,
-    placement: Placement,
+    pub(crate) placement: Placement,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -50,12 +46,12 @@ enum Padding {
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Placement {
-    colocate_computes: bool,
-    count: u64,
-    scale: u64,
-    #[serde(deserialize_with = "super::texts")]
-    storage_labels: Vec<String>,
+pub(crate) struct Placement {
+    pub(crate) colocate_computes: bool,
+    pub(crate) count: u64,
+    pub(crate) scale: u64,
+    #[serde(deserialize_with = "crate::syntax::texts")]
+    pub(crate) storage_labels: Vec<String>,
 }
 
 const METADATA_CAPACITY: Bytes = Bytes(5 << 30);
@@ -99,7 +95,7 @@ impl Options {
     }
 
     /// In floating point and truncated, to match nnf-sos to the byte.
-    fn scaled_and_padded(&self, capacity: Bytes) -> Bytes {
+    pub(crate) fn scaled_and_padded(&self, capacity: Bytes) -> Bytes {
         let scaled = Bytes((capacity.0 as f64 * self.factor) as u64);
         scaled
             + match self.padding {
@@ -220,7 +216,7 @@ impl Profile {
     }
 
     /// The profile that a directive gets, and words that say which it is.
-    fn find(site: &Site, named: Option<&str>) -> Result<(Self, String)> {
+    pub(crate) fn find(site: &Site, named: Option<&str>) -> Result<(Self, String)> {
         let defaults: Vec<_> = site
             .profiles
             .iter()
@@ -247,85 +243,4 @@ impl Profile {
         };
         Ok((profile, format!("the built-in profile {name}")))
     }
-
-    fn set(
-        &self,
-        label: &str,
-        capacity: Bytes,
-        key: Option<&str>,
-        with_compute: bool,
-    ) -> AllocationSet {
-        let Placement {
-            colocate_computes,
-            count,
-            scale,
-            storage_labels,
-        } = &self.options[label].placement;
-        let strategy = match label {
-            "xfs" | "gfs2" | "raw" => Strategy::PerCompute,
-            "mgt" => Strategy::Single,
-            _ => Strategy::Across {
-                count: Some(*count).filter(|&count| count > 0),
-                scale: if *scale == 0 { 10 } else { *scale },
-                least: 1,
-            },
-        };
-        AllocationSet {
-            labels: storage_labels
-                .iter()
-                .map(|label| canonical_label(label))
-                .chain([RABBIT_LABEL.into()])
-                .collect(),
-            keys: key.map(Arc::from).into_iter().collect(),
-            access: if *colocate_computes && with_compute {
-                Access::PreferLocal
-            } else {
-                Access::Network
-            },
-            ..AllocationSet::new(
-                label,
-                strategy,
-                self.options[label].scaled_and_padded(capacity),
-            )
-        }
-    }
-}
-
-/// Breaks down a `jobdw` or `create_persistent` directive. Its Servers is called `name`.
-pub fn break_down(directive: &Directive, site: &Site, name: &str) -> Result<FileSystem> {
-    let (profile, which) = Profile::find(site, directive.get("profile"))?;
-    let persistent = directive.command == "create_persistent";
-    let set = |label, capacity, key| profile.set(label, capacity, key, !persistent);
-    let kind = directive.get("type").unwrap_or_default();
-    let mdt_key = profile.exclusive_mdt.then_some("");
-    let mdt = || set("mdt", profile.mdt_capacity, mdt_key);
-    let mgt = || set("mgt", profile.mgt_capacity, Some(MGT_KEY));
-    let sets = match (kind, profile.mgt, directive.capacity()) {
-        ("lustre", Mgt::Standalone, None) if persistent => vec![mgt()],
-        ("lustre", Mgt::Standalone, _) => {
-            refuse!("{which} makes a standalone MGT"; "use it only with create_persistent, without a capacity")
-        }
-        (_, _, None) => {
-            refuse!("{} needs a capacity", directive.name(); "add capacity=..., such as capacity=1TiB")
-        }
-        ("lustre", Mgt::Combined, Some(bytes)) => {
-            vec![
-                set("ost", bytes, None),
-                set("mgtmdt", profile.mdt_capacity, mdt_key.or(Some(MGT_KEY))),
-            ]
-        }
-        ("lustre", Mgt::External, Some(bytes)) => vec![set("ost", bytes, None), mdt()],
-        ("lustre", Mgt::Separate, Some(bytes)) => vec![set("ost", bytes, None), mdt(), mgt()],
-        (_, _, Some(bytes)) => vec![set(kind, bytes, None)],
-    };
-    Ok(FileSystem {
-        lifetime: if persistent {
-            Lifetime::Persistent
-        } else {
-            Lifetime::Job
-        },
-        directive: Some(Arc::new(directive.clone())),
-        profile: Some(which.into()),
-        ..FileSystem::new(name, sets)
-    })
 }
