@@ -24,15 +24,18 @@
 //!
 //! [`planning`] places many jobs at once, and [`replay`] places them over time.
 
+mod bounds;
+mod choices;
+mod classes;
 mod deadline;
+mod decode;
 mod explain;
 mod formulation;
 pub mod planning;
 mod program;
+mod rabbit;
 pub mod replay;
-mod search;
 mod solve;
-mod survey;
 
 pub use deadline::Deadline;
 pub use solve::{Options, Weights, export_model, solve};

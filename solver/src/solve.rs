@@ -1,7 +1,7 @@
 //! One request, from verdict to checked plan.
 
+use crate::choices::{Attempt, Conditions, Effort, Found, Placer, Search};
 use crate::program::write_model;
-use crate::search::{Attempt, Effort, Found, Placer, Search, Terms};
 use crate::{Deadline, Error, explain};
 use std::path::Path;
 use std::time::Duration;
@@ -31,17 +31,17 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(crate) fn terms(&self, effort: Effort) -> Terms<'static> {
-        Terms {
+    pub(crate) fn conditions(&self, effort: Effort) -> Conditions<'static> {
+        Conditions {
             pooling: self.pooling,
-            ..Terms::new(effort, self.deadline)
+            ..Conditions::new(effort, self.deadline)
         }
     }
 }
 
 /// Finds the best placement of a request, or proves that there is none.
 pub fn solve(cluster: &Cluster, request: &Request, options: &Options) -> Result<Plan, Error> {
-    let mut plan = match Search::new(cluster, request, options.terms(Effort::Best)).run() {
+    let mut plan = match Search::new(cluster, request, options.conditions(Effort::Best)).run() {
         Attempt::Fits(found, proven) => {
             let (mut plan, _) = checked_plan(cluster, request, &found, proven)?;
             if options.explain {
@@ -59,7 +59,8 @@ pub fn solve(cluster: &Cluster, request: &Request, options: &Options) -> Result<
 /// The plan for a request that is proven not to fit now.
 pub(crate) fn refuse(cluster: &Cluster, request: &Request, options: &Options) -> Plan {
     let idle = cluster.idle();
-    let (status, against) = match Search::new(&idle, request, options.terms(Effort::Any)).run() {
+    let (status, against) = match Search::new(&idle, request, options.conditions(Effort::Any)).run()
+    {
         Attempt::Fits(..) => (Status::Busy, cluster),
         Attempt::No => (Status::Never, &idle),
         Attempt::Unknown => return Plan::empty(&request.name, Status::Unknown),
@@ -147,11 +148,11 @@ pub fn export_model(
         .flat_map(|servers| &servers.spec.allocation_sets)
         .map(|set| set.count())
         .collect();
-    let terms = Terms {
+    let conditions = Conditions {
         counts: (placed && !plan.prediction).then_some(&counts),
-        ..Terms::new(Effort::Best, Deadline::NEVER)
+        ..Conditions::new(Effort::Best, Deadline::NEVER)
     };
-    let program = Placer::program(cluster, &demand, terms)
+    let program = Placer::program(cluster, &demand, conditions)
         .ok_or_else(|| no_program("its nodes have too many patterns"))?;
     let rabbits = cluster.machine.chassis.len() as i64;
     let chassis = 1 + if placed {

@@ -3,8 +3,8 @@
 use super::causes::set_title;
 use super::requirements::{Atom, Facet};
 use crate::Deadline;
-use crate::search::{Attempt, Effort, Search, Terms, count_options};
-use crate::survey::largest;
+use crate::choices::{Attempt, Conditions, Effort, Search, count_options};
+use crate::classes::largest;
 use itertools::Itertools;
 use std::cell::Cell;
 use warren_model::demand::{Demand, Strategy};
@@ -94,9 +94,9 @@ impl Fixer<'_> {
         Search::new(
             self.cluster,
             request,
-            Terms {
+            Conditions {
                 tries: super::tries(self.cluster),
-                ..Terms::new(effort, self.deadline)
+                ..Conditions::new(effort, self.deadline)
             },
         )
     }

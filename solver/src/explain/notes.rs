@@ -2,7 +2,7 @@
 
 use super::causes::set_title;
 use crate::Deadline;
-use crate::search::{Attempt, Effort, Found, Search, Terms};
+use crate::choices::{Attempt, Conditions, Effort, Found, Search};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use warren_model::demand::{Access, FileSystem, Strategy};
@@ -158,7 +158,7 @@ fn balanced(
     let other = Search::new(
         cluster,
         &request.balanced()?,
-        Terms::new(Effort::Any, deadline),
+        Conditions::new(Effort::Any, deadline),
     )
     .run()
     .found()?;
@@ -184,8 +184,9 @@ fn under_flux(
 ) -> Option<String> {
     let mut request = request.clone();
     request.as_flux = Some(CHUNKS);
-    let attempt =
-        |cluster: &Cluster| Search::new(cluster, &request, Terms::new(Effort::Any, deadline)).run();
+    let attempt = |cluster: &Cluster| {
+        Search::new(cluster, &request, Conditions::new(Effort::Any, deadline)).run()
+    };
     // Flux has no way to ask for storage alone, so there is nothing to compare.
     if found.demand.nodes.is_empty() || !attempt(cluster).is_no() {
         return None;

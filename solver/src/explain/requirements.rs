@@ -1,8 +1,8 @@
 //! A request as separate requirements, and the search for a set of them that cannot hold.
 
 use crate::Deadline;
-use crate::formulation::is_counted;
-use crate::search::{Attempt, Effort, Search, Terms};
+use crate::choices::{Attempt, Conditions, Effort, Search};
+use crate::rabbit::is_counted;
 use itertools::Itertools;
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -144,9 +144,9 @@ impl<'a> Trial<'a> {
         Search::new(
             self.state(kept),
             request,
-            Terms {
+            Conditions {
                 tries,
-                ..Terms::new(Effort::Any, self.deadline)
+                ..Conditions::new(Effort::Any, self.deadline)
             },
         )
         .relaxed(&relax)

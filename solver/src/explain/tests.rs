@@ -4,7 +4,7 @@
 mod cases;
 
 use super::requirements::Trial;
-use crate::search::{Effort, Search, Terms};
+use crate::choices::{Conditions, Effort, Search};
 use crate::{Deadline, Options, solve};
 use cases::{Draw, GIB, Job, Strategy, Tree};
 use itertools::Itertools;
@@ -16,7 +16,7 @@ fn fits(cluster: &Cluster, job: &Job) -> bool {
     Search::new(
         cluster,
         &job.request(cluster),
-        Terms::new(Effort::Any, Deadline::NEVER),
+        Conditions::new(Effort::Any, Deadline::NEVER),
     )
     .run()
     .fits()

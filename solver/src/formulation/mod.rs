@@ -4,32 +4,38 @@
 //! and pattern ([`pooled`]) or one by one ([`unpooled`]). The rows that ask for that supply
 //! ([`tree`], [`storage`]) are the same for both.
 
-mod decode;
-mod deferred;
-mod grant;
-mod offers;
-mod pooled;
+pub mod offers;
+pub mod pooled;
 mod storage;
-mod targets;
-mod task;
-mod tree;
-mod trim;
-mod unpooled;
 
-pub use deferred::{deferrable, place_deferred};
-pub use task::{Allot, Exclusion, Reason, Task, exclusions, is_counted};
+mod tree;
+
+pub mod unpooled;
+
+use crate::bounds::Outlook;
+use crate::rabbit::{Allot, Exclusion};
 pub use tree::gcd;
 
+use crate::classes::Survey;
 use crate::program::{Program, Terms, Var, signed};
-use crate::survey::Survey;
 use index_vec::IndexVec;
 use std::collections::BTreeMap;
 use warren_model::demand::Demand;
 use warren_model::machine::{ChassisId, GroupId};
 
+/// One job as the program takes it: its demand, with a count and a size for every set.
+#[derive(Clone)]
+pub struct Task<'a> {
+    pub demand: &'a Demand,
+    pub outlook: &'a Outlook,
+    /// One for each of the demand's sets.
+    pub allots: Vec<Allot>,
+    pub exclusions: Vec<Exclusion>,
+}
+
 /// What a program minimises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Aim {
+pub enum Goals {
     /// Nodes, then chassis, then best-effort allocations off the job's rabbits.
     Best,
     Chassis,
@@ -38,7 +44,7 @@ pub enum Aim {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Settings {
-    pub aim: Aim,
+    pub goals: Goals,
     /// Counts interchangeable chassis once wherever that is exact.
     pub pooling: bool,
     /// Assumes that the fewest nodes by arithmetic can be had, which rules out most patterns.
@@ -50,18 +56,18 @@ pub struct Settings {
 
 /// A need of one job that chassis or groups supply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Item {
+pub enum Item {
     Leaf(usize),
     Group(usize),
     Pool(usize),
 }
 
 /// The nearest group that has columns of its own, if any does.
-type Scope = Option<GroupId>;
+pub type Scope = Option<GroupId>;
 
 /// The sums that the chassis contribute for one job.
 #[derive(Default)]
-struct Supply {
+pub struct Supply {
     instances: BTreeMap<(Item, Scope), Terms>,
     /// Chassis that hold the job's nodes.
     hosts: BTreeMap<Scope, Terms>,
@@ -70,27 +76,27 @@ struct Supply {
     allocations: Vec<Terms>,
     local: Vec<Terms>,
     /// By group need: a column for each candidate, unless chassis patterns stand for them.
-    groups: Vec<Vec<(GroupId, Var)>>,
+    pub groups: Vec<Vec<(GroupId, Var)>>,
     /// By pool need: the group, the index of its pool, the column, and the amount that one of it stands for.
-    pools: Vec<Vec<(GroupId, usize, Var, u64)>>,
+    pub pools: Vec<Vec<(GroupId, usize, Var, u64)>>,
     runs: Option<Var>,
 }
 
 /// How the chassis were written down, for decoding.
-enum Chassis {
+pub enum Encoding {
     Pooled(pooled::Blocks),
     Unpooled(Vec<unpooled::Cell>),
 }
 
 pub struct Formulation<'a> {
     pub program: Program,
-    survey: &'a Survey<'a>,
-    tasks: &'a [Task<'a>],
+    pub survey: &'a Survey<'a>,
+    pub tasks: &'a [Task<'a>],
     settings: Settings,
     /// Empty where the request names no group with columns.
     scopes: IndexVec<GroupId, Scope>,
-    supplies: Vec<Supply>,
-    chassis: Chassis,
+    pub supplies: Vec<Supply>,
+    pub encoding: Encoding,
 }
 
 /// Whether placements of a demand can differ in their number of nodes.
@@ -112,7 +118,7 @@ impl<'a> Formulation<'a> {
             },
             scopes: IndexVec::new(),
             supplies: Vec::new(),
-            chassis: Chassis::Unpooled(Vec::new()),
+            encoding: Encoding::Unpooled(Vec::new()),
             survey,
             tasks,
             settings,
@@ -125,9 +131,9 @@ impl<'a> Formulation<'a> {
                 .is_some_and(pooled::Pooling::covers_chassis_needs),
         );
         formulation.program.lead();
-        formulation.chassis = match pooling {
-            Some(pooling) => Chassis::Pooled(formulation.add_pooled(pooling)),
-            None => Chassis::Unpooled(formulation.add_unpooled()),
+        formulation.encoding = match pooling {
+            Some(pooling) => Encoding::Pooled(formulation.add_pooled(pooling)),
+            None => Encoding::Unpooled(formulation.add_unpooled()),
         };
         formulation.group_exclusivity();
         formulation.pool_capacity();
@@ -145,7 +151,7 @@ impl<'a> Formulation<'a> {
         self.supplies[job].runs
     }
 
-    fn scope(&self, group: GroupId) -> Scope {
+    pub fn scope(&self, group: GroupId) -> Scope {
         self.scopes.get(group).copied().flatten()
     }
 
@@ -173,15 +179,15 @@ impl<'a> Formulation<'a> {
         };
         let hosts: Terms = supply.hosts.values().flatten().copied().collect();
         let nodes = supply.nodes.clone();
-        if self.settings.aim == Aim::Best && nodes_vary(task.demand) {
+        if self.settings.goals == Goals::Best && nodes_vary(task.demand) {
             self.program
                 .minimise(nodes, signed(task.outlook.least_nodes));
-        } else if self.settings.aim == Aim::Nothing {
+        } else if self.settings.goals == Goals::Nothing {
             return;
         }
         self.program
             .minimise(hosts, signed(task.outlook.least_chassis));
-        if self.settings.aim == Aim::Best {
+        if self.settings.goals == Goals::Best {
             self.best_effort_location();
         }
     }

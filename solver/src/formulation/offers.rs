@@ -1,11 +1,12 @@
 //! What one chassis can offer the compute side of a job, given how many nodes its rabbit serves.
 
 use super::{Item, Task};
-use crate::survey::{Survey, Threshold};
+use crate::bounds::Threshold;
+use crate::classes::Survey;
 use warren_model::machine::ChassisId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Offer {
+pub enum Offer {
     /// `instances` of an item, as instances of `leaf` on the chassis's `nodes` roomiest nodes.
     Fixed {
         item: Item,
@@ -72,7 +73,7 @@ pub(super) fn offers(
     for (leaf, need) in demand.nodes.iter().enumerate() {
         let held = survey.holds(leaf, chassis, room);
         let enough = |instances: u64| {
-            crate::survey::largest(0, instances.min(room), |nodes| {
+            crate::classes::largest(0, instances.min(room), |nodes| {
                 survey.holds(leaf, chassis, nodes) < instances
             }) + 1
         };

@@ -4,10 +4,10 @@
 //! labels and colocation are settled while listing patterns, so no size in bytes reaches HiGHS.
 
 use super::offers::{Form, Offer, offers};
-use super::targets::{Beside, Combinations};
 use super::{Formulation, Item, Scope, Task};
+use crate::classes::{Entry, Survey};
 use crate::program::{Terms, Var, signed};
-use crate::survey::{Entry, Survey};
+use crate::rabbit::{Beside, Combinations};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -22,13 +22,13 @@ pub(super) struct Pooling {
 }
 
 /// Chassis that the request cannot tell apart.
-pub(super) struct Class {
+pub struct Class {
     pub members: Vec<ChassisId>,
     pub blocks: Vec<Block>,
 }
 
 /// `y[c, p]`: the chassis of a class that have one pattern.
-pub(super) struct Block {
+pub struct Block {
     pub column: Var,
     /// The allocations of each set on each of their rabbits.
     pub targets: Vec<u64>,
@@ -38,7 +38,7 @@ pub(super) struct Block {
     pub nodes: Vec<((Scope, usize), Var)>,
 }
 
-pub(super) struct Blocks {
+pub struct Blocks {
     pub classes: Vec<Class>,
     /// `z[d, q]`: the nodes of a scope and class that have each pattern.
     pub patterns: BTreeMap<(Scope, usize), Vec<Var>>,
@@ -114,7 +114,7 @@ impl Pooling {
             .unwrap_or(Bytes::ZERO);
         Some(Self {
             form,
-            combinations: Combinations::of(task, largest)?,
+            combinations: Combinations::of(demand, &task.allots, &task.exclusions, largest)?,
         })
     }
 

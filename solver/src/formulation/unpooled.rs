@@ -1,8 +1,9 @@
 //! Chassis one by one, with capacity rows: for several jobs, and wherever pooling is not exact.
 
 use super::pooled::host_cost;
-use super::{Aim, Formulation, Reason, is_counted};
+use super::{Formulation, Goals};
 use crate::program::{Terms, Var, scaled, signed};
+use crate::rabbit::{Reason, is_counted};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -11,7 +12,7 @@ use warren_model::demand::{Access, Strategy};
 use warren_model::machine::ChassisId;
 
 /// The columns of one chassis.
-pub(super) struct Cell {
+pub struct Cell {
     pub chassis: ChassisId,
     /// For each of its entries, a column for each pattern.
     pub patterns: Vec<Vec<Var>>,
@@ -198,7 +199,7 @@ impl Formulation<'_> {
             most,
             || format!("nodes_allowed_on_{name}"),
         );
-        if nodes.is_empty() || (self.settings.aim == Aim::Nothing && !follows_hosts) {
+        if nodes.is_empty() || (self.settings.goals == Goals::Nothing && !follows_hosts) {
             return Terms::new();
         }
         let host = vec![(
@@ -290,7 +291,7 @@ impl Formulation<'_> {
                 self.program
                     .bound_by(&host, 1, &here, || format!("physical_{}", label()));
             } else if set.access == Access::PreferLocal
-                && self.settings.aim == Aim::Best
+                && self.settings.goals == Goals::Best
                 && !here.is_empty()
                 && !host.is_empty()
             {

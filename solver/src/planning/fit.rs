@@ -1,13 +1,13 @@
 //! How many copies of a job fit at once, and what stops the next?
 
-use super::item::Item;
-use super::limits::{Binding, Limits};
 use super::lose::{Failures, without};
+use super::member::Member;
 use super::packing::Packing;
+use super::totals::{Binding, Totals};
 use super::{Run, search};
-use crate::search::{Attempt, Effort, Placer, Terms};
+use crate::choices::{Attempt, Conditions, Effort, Placer};
+use crate::classes::largest;
 use crate::solve::refuse;
-use crate::survey::largest;
 use crate::{Deadline, Error, Options, explain};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -61,7 +61,7 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
         why,
         holdings: Vec::new(),
     };
-    let item = match Item::alone(
+    let member = match Member::alone(
         0,
         &Job {
             copies: limits::JOBS,
@@ -71,7 +71,7 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
         cluster,
         run.deadline,
     ) {
-        Attempt::Fits(item, _) => item,
+        Attempt::Fits(member, _) => member,
         Attempt::Unknown => return Ok(none(Status::Unknown, limits::JOBS, None)),
         Attempt::No => {
             let plan = refuse(
@@ -90,12 +90,13 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
         ..*run
     };
     let (worst, lost) = if run.lose == 0 {
-        (count(cluster, &item, &searching)?, Vec::new())
+        (count(cluster, &member, &searching)?, Vec::new())
     } else {
-        worst_failure(cluster, &item, &searching)?
+        worst_failure(cluster, &member, &searching)?
     };
     let mut after = without(cluster, &lost);
-    let binding = Limits::new(&after, std::slice::from_ref(&item), false).binding(&[worst.copies]);
+    let binding =
+        Totals::new(&after, std::slice::from_ref(&member), false).binding(&[worst.copies]);
     for holding in &worst.holdings {
         after.take(holding.clone());
     }
@@ -122,24 +123,24 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
         ..none(
             status,
             worst.bound,
-            why_no_more(&after, &item, run.deadline),
+            why_no_more(&after, &member, run.deadline),
         )
     })
 }
 
-fn why_no_more(full: &Cluster, item: &Item, deadline: Deadline) -> Option<Why> {
-    let mut request = item.request.clone();
-    let fits = |terms| !Placer::place(full, &item.demand, terms).is_no();
-    if fits(item.terms(Effort::Any, deadline)) {
+fn why_no_more(full: &Cluster, member: &Member, deadline: Deadline) -> Option<Why> {
+    let mut request = member.request.clone();
+    let fits = |conditions| !Placer::place(full, &member.demand, conditions).is_no();
+    if fits(member.conditions(Effort::Any, deadline)) {
         return None;
     }
     // Where another count would fit, the count that the copies keep is among the causes.
-    if fits(Terms::new(Effort::Any, deadline)) {
-        let open = item
+    if fits(Conditions::new(Effort::Any, deadline)) {
+        let open = member
             .demand
             .owners()
-            .zip(&item.counts)
-            .zip(&item.sizings)
+            .zip(&member.counts)
+            .zip(&member.sizings)
             .filter(|(_, sizing)| sizing.is_some());
         request
             .edits
@@ -148,17 +149,17 @@ fn why_no_more(full: &Cluster, item: &Item, deadline: Deadline) -> Option<Why> {
     Some(explain::why(full, full, &request, deadline))
 }
 
-fn count(cluster: &Cluster, item: &Item, run: &Run<'_>) -> Result<Count, Error> {
-    let items = std::slice::from_ref(item);
-    let limits = Limits::new(cluster, items, false);
-    let most = limits.most_copies(0).min(item.copies);
-    if item.scales(cluster) {
-        return count_as_one(cluster, item, most, run);
+fn count(cluster: &Cluster, member: &Member, run: &Run<'_>) -> Result<Count, Error> {
+    let members = std::slice::from_ref(member);
+    let totals = Totals::new(cluster, members, false);
+    let most = totals.most_copies(0).min(member.copies);
+    if member.scales(cluster) {
+        return count_as_one(cluster, member, most, run);
     }
-    let empty = Packing::new(items, cluster, false, run.deadline);
+    let empty = Packing::new(members, cluster, false, run.deadline);
     let mut start = empty.clone();
     start.fill([0]);
-    let (best, bound) = search::best(&empty, &limits, vec![start], run);
+    let (best, bound) = search::best(&empty, &totals, vec![start], run);
     let holdings = best
         .plans(cluster)?
         .into_iter()
@@ -166,20 +167,25 @@ fn count(cluster: &Cluster, item: &Item, run: &Run<'_>) -> Result<Count, Error> 
         .try_collect()?;
     Ok(Count {
         copies: best.copies[0],
-        bound: bound / item.weight,
+        bound: bound / member.weight,
         holdings,
     })
 }
 
 /// Bisects on the number of copies, each probe being one program however many they are.
-fn count_as_one(cluster: &Cluster, item: &Item, most: u64, run: &Run<'_>) -> Result<Count, Error> {
+fn count_as_one(
+    cluster: &Cluster,
+    member: &Member,
+    most: u64,
+    run: &Run<'_>,
+) -> Result<Count, Error> {
     let attempt = |copies, effort| {
         Placer::place(
             cluster,
-            &item.demand,
-            Terms {
+            &member.demand,
+            Conditions {
                 copies,
-                ..item.terms(effort, run.deadline.share(0.4))
+                ..member.conditions(effort, run.deadline.share(0.4))
             },
         )
     };
@@ -197,18 +203,18 @@ fn count_as_one(cluster: &Cluster, item: &Item, most: u64, run: &Run<'_>) -> Res
         step = 4 * step + u64::from(step == 0);
     }
     let (copies, placement) = best;
-    let mut together = item.demand.clone();
+    let mut together = member.demand.clone();
     together.slots.clear();
     together
         .nodes
         .iter_mut()
         .for_each(|need| need.slots.clear());
     let plan = Plan {
-        name: format!("copies of {}", item.request.name),
+        name: format!("copies of {}", member.request.name),
         ..Plan::placed(
             cluster,
-            &item.request,
-            &item.values,
+            &member.request,
+            &member.values,
             &together,
             &placement,
             Status::Feasible,
@@ -234,18 +240,23 @@ fn count_as_one(cluster: &Cluster, item: &Item, most: u64, run: &Run<'_>) -> Res
 
 fn worst_failure(
     cluster: &Cluster,
-    item: &Item,
+    member: &Member,
     run: &Run<'_>,
 ) -> Result<(Count, Vec<ChassisId>), Error> {
-    let failures = Failures::of(cluster, std::slice::from_ref(item), run.lose);
+    let failures = Failures::of(cluster, std::slice::from_ref(member), run.lose);
     let quiet = |share: f64| Run {
         deadline: run.deadline.share(share),
         lose: 0,
         progress: &drop,
     };
-    let intact = count(cluster, item, &quiet(0.2))?;
+    let intact = count(cluster, member, &quiet(0.2))?;
     let cautious = if failures.scenarios.len() > 1 {
-        count(&without(cluster, &failures.all_at_risk), item, &quiet(0.2))?.copies
+        count(
+            &without(cluster, &failures.all_at_risk),
+            member,
+            &quiet(0.2),
+        )?
+        .copies
     } else {
         0
     };
@@ -257,7 +268,7 @@ fn worst_failure(
             failures.scenarios.len()
         ));
         let count = (!run.deadline.has_passed())
-            .then(|| count(&without(cluster, lost), item, &quiet(each)));
+            .then(|| count(&without(cluster, lost), member, &quiet(each)));
         // Only the worst one's placement is wanted, and it is found again below.
         count
             .transpose()
@@ -293,7 +304,7 @@ fn worst_failure(
         ));
     };
     let lost = failures.scenarios[index].clone();
-    let holdings = count(&without(cluster, &lost), item, &quiet(1.0))?.holdings;
+    let holdings = count(&without(cluster, &lost), member, &quiet(1.0))?.holdings;
     Ok((
         Count {
             copies,

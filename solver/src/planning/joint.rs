@@ -1,11 +1,13 @@
 //! The program over all jobs together, chassis by chassis. It closes small cases.
 
-use super::item::Item;
+use super::member::Member;
 use super::packing::Packing;
-use crate::formulation::{Aim, Allot, Formulation, Settings, Task, exclusions, gcd};
+use crate::bounds::Outlook;
+use crate::choices::{count_options, wanted_counts};
+use crate::classes::Survey;
+use crate::formulation::{Formulation, Goals, Settings, Task, gcd};
 use crate::program::{Outcome, Terms, bounded, signed};
-use crate::search::{count_options, wanted_counts};
-use crate::survey::{Outlook, Survey};
+use crate::rabbit::{Allot, exclusions};
 use itertools::Itertools;
 use std::sync::Arc;
 use warren_model::Bytes;
@@ -16,9 +18,9 @@ const MOST_CELLS: usize = 1500;
 const MOST_SHARING: usize = 12;
 const BRANCH_NODES: i32 = 20_000;
 
-/// One copy of an item with one choice of counts.
+/// One copy of a member with one choice of counts.
 struct Variant {
-    item: usize,
+    member: usize,
     copy: u64,
     counts: Vec<u64>,
 }
@@ -26,7 +28,7 @@ struct Variant {
 fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
     let machine = &empty.cluster.machine;
     let mut variants = Vec::new();
-    for (index, item) in empty.items.iter().enumerate() {
+    for (index, member) in empty.members.iter().enumerate() {
         let options = |(set, (sizing, &count)): (_, (&Option<_>, &u64))| {
             if empty.departs && sizing.is_some() {
                 count_options(set, count, machine)
@@ -34,11 +36,11 @@ fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
                 vec![count]
             }
         };
-        let options = item
+        let options = member
             .demand
             .sets
             .iter()
-            .zip(item.sizings.iter().zip(&item.counts))
+            .zip(member.sizings.iter().zip(&member.counts))
             .map(options)
             .collect_vec();
         for copy in 0..most[index] {
@@ -48,7 +50,7 @@ fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
                 .multi_cartesian_product()
             {
                 variants.push(Variant {
-                    item: index,
+                    member: index,
                     copy,
                     counts,
                 });
@@ -61,18 +63,18 @@ fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
 
 /// The best packing worth at least `least`, if one is found, and a bound on the value of any.
 ///
-/// `most` limits each item's copies. `None` if the case is too large to try.
+/// `most` limits each member's copies. `None` if the case is too large to try.
 pub(super) fn solve<'a>(
     empty: &Packing<'a>,
     most: &[u64],
     least: u64,
 ) -> Option<(Option<Packing<'a>>, u64)> {
-    let (items, cluster) = (empty.items, &empty.cluster);
+    let (members, cluster) = (empty.members, &empty.cluster);
     let variants = variants(empty, most)?;
-    let item = |variant: &Variant| -> &Item { &items[variant.item] };
+    let member = |variant: &Variant| -> &Member { &members[variant.member] };
     let demands = variants
         .iter()
-        .map(|variant| &items[variant.item].demand)
+        .map(|variant| &members[variant.member].demand)
         .collect_vec();
     let rounds_by_chassis = demands
         .iter()
@@ -94,12 +96,12 @@ pub(super) fn solve<'a>(
         })
         .collect_vec();
     let task = |(variant, outlook): (&Variant, _)| {
-        let Item {
+        let Member {
             demand,
             sizings,
             chassis,
             ..
-        } = &items[variant.item];
+        } = &members[variant.member];
         let allots = demand
             .sets
             .iter()
@@ -123,7 +125,7 @@ pub(super) fn solve<'a>(
         &survey,
         &tasks,
         Settings {
-            aim: Aim::Nothing,
+            goals: Goals::Nothing,
             pooling: false,
             hopeful: false,
             optional: true,
@@ -138,7 +140,7 @@ pub(super) fn solve<'a>(
     for ((index, _), alike) in &variants
         .iter()
         .zip(&runs)
-        .chunk_by(|(variant, _)| (variant.item, variant.copy))
+        .chunk_by(|(variant, _)| (variant.member, variant.copy))
     {
         let one_of: Terms = alike.map(|(_, &runs)| (runs, 1)).collect();
         // Copies are interchangeable, so each runs only if the one before it does.
@@ -148,16 +150,20 @@ pub(super) fn solve<'a>(
         }
         previous = Some((index, one_of));
     }
-    let unit = items.iter().map(|item| item.weight).fold(0, gcd).max(1);
+    let unit = members
+        .iter()
+        .map(|member| member.weight)
+        .fold(0, gcd)
+        .max(1);
     let value: Terms = variants
         .iter()
         .zip(&runs)
-        .map(|(variant, &runs)| (runs, -signed(item(variant).weight / unit)))
+        .map(|(variant, &runs)| (runs, -signed(member(variant).weight / unit)))
         .collect();
-    let all = items
+    let all = members
         .iter()
         .zip(most)
-        .map(|(item, most)| item.weight / unit * most)
+        .map(|(member, most)| member.weight / unit * most)
         .sum::<u64>();
     program.at_most(value.clone(), -signed(least.div_ceil(unit)), String::new);
     program.minimise(value, -signed(all));
@@ -179,9 +185,9 @@ pub(super) fn solve<'a>(
             placement
                 .sets
                 .iter_mut()
-                .zip(&item(variant).sizings)
+                .zip(&member(variant).sizings)
                 .for_each(|(layout, sizing)| layout.sizing = *sizing);
-            packing.add(variant.item, Arc::new(placement));
+            packing.add(variant.member, Arc::new(placement));
         }
     }
     Some((Some(packing), unit * bound.unsigned_abs()))

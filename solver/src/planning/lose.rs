@@ -3,7 +3,7 @@
 //! Of two chassis that the jobs cannot otherwise tell apart, losing the rabbit with more free
 //! bytes and more idle nodes is never better. So only sets that lose such rabbits first need trying.
 
-use super::item::Item;
+use super::member::Member;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -35,9 +35,9 @@ pub(super) fn without(cluster: &Cluster, rabbits: &[ChassisId]) -> Cluster {
     cluster
 }
 
-fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
+fn classes(cluster: &Cluster, members: &[Member]) -> Vec<Class> {
     let machine = &cluster.machine;
-    let demands = || items.iter().map(|item| &item.demand);
+    let demands = || members.iter().map(|member| &member.demand);
     let names_groups =
         demands().any(|demand| !demand.groups.is_empty() || !demand.pools.is_empty());
     let filtered = demands()
@@ -136,11 +136,11 @@ fn classes(cluster: &Cluster, items: &[Item]) -> Vec<Class> {
 }
 
 impl Failures {
-    pub fn of(cluster: &Cluster, items: &[Item], lose: u64) -> Self {
+    pub fn of(cluster: &Cluster, members: &[Member], lose: u64) -> Self {
         let classes = if lose == 0 {
             Vec::new()
         } else {
-            classes(cluster, items)
+            classes(cluster, members)
         };
         let lose = classes
             .iter()

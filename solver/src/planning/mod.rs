@@ -1,25 +1,25 @@
 //! Capacity planning: many jobs at once, with proven bounds.
 //!
-//! A relaxation over the machine's totals ([`limits`]) selects jobs and bounds their value. Every
+//! A relaxation over the machine's totals ([`totals`]) selects jobs and bounds their value. Every
 //! job is placed by the same program that [`solve`](crate::solve) uses, and small cases are closed
 //! by that program over all jobs together.
 
 mod fit;
 mod grow;
-mod item;
 mod joint;
-mod limits;
 mod lose;
+mod member;
 mod pack;
 mod packing;
 mod search;
 mod size;
+mod totals;
 
 pub use fit::{Fit, fit};
 pub use grow::with_chassis;
-pub use limits::Binding;
 pub use pack::{Baselines, Pack, Placed, Rejected, Value, pack};
 pub use size::{Find, Size, size};
+pub use totals::Binding;
 
 use crate::Deadline;
 

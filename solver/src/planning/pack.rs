@@ -1,10 +1,10 @@
 //! Which of these jobs run together, and where?
 
-use super::item::Item;
-use super::limits::{Binding, Limits};
+use super::member::Member;
 use super::packing::Packing;
+use super::totals::{Binding, Totals};
 use super::{Run, search};
-use crate::search::Attempt;
+use crate::choices::Attempt;
 use crate::solve::refuse;
 use crate::{Deadline, Error, Options, explain};
 use rayon::prelude::*;
@@ -91,10 +91,10 @@ impl std::fmt::Display for Value {
 }
 
 /// Each job by itself.
-pub(super) fn alone(cluster: &Cluster, jobs: &[Job], deadline: Deadline) -> Vec<Attempt<Item>> {
+pub(super) fn alone(cluster: &Cluster, jobs: &[Job], deadline: Deadline) -> Vec<Attempt<Member>> {
     jobs.par_iter()
         .enumerate()
-        .map(|(index, job)| Item::alone(index, job, cluster, deadline))
+        .map(|(index, job)| Member::alone(index, job, cluster, deadline))
         .collect()
 }
 
@@ -125,14 +125,14 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
         })
         .fold(0, u64::saturating_add);
     let misfits: Vec<bool> = attempts.iter().map(Attempt::is_no).collect();
-    let items: Vec<Item> = attempts.into_iter().filter_map(Attempt::found).collect();
-    let (empty, limits) = (
-        Packing::new(&items, cluster, true, searching),
-        Limits::new(cluster, &items, true),
+    let members: Vec<Member> = attempts.into_iter().filter_map(Attempt::found).collect();
+    let (empty, totals) = (
+        Packing::new(&members, cluster, true, searching),
+        Totals::new(cluster, &members, true),
     );
     let (starts, as_flux) = rayon::join(
         || search::one_at_a_time(&empty),
-        || as_flux(cluster, &items, searching),
+        || as_flux(cluster, &members, searching),
     );
     let value = |start: usize| (!searching.has_passed()).then(|| Value(starts[start].value()));
     let one_at_a_time = Baselines {
@@ -141,20 +141,20 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
         by_density: value(2).max(value(3)),
         as_flux,
     };
-    let (mut best, bound) = search::best(&empty, &limits, starts, run);
+    let (mut best, bound) = search::best(&empty, &totals, starts, run);
     best.deadline = run.deadline.share(0.5);
     best.regroup(cluster);
     best.compact();
-    best.fill(search::by_density(&items, cluster));
+    best.fill(search::by_density(&members, cluster));
     let (value, bound) = (
         best.value(),
         bound.max(best.value()).saturating_add(unknown_value),
     );
     let mut placed_copies = vec![0; jobs.len()];
-    items
+    members
         .iter()
         .zip(&best.copies)
-        .for_each(|(item, &copies)| placed_copies[item.job] = copies);
+        .for_each(|(member, &copies)| placed_copies[member.job] = copies);
     let reject = |(index, job): (usize, &Job)| {
         let left = job.copies - placed_copies[index];
         let why = (left > 0).then(|| match misfits[index] {
@@ -208,27 +208,27 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
         chassis_fewest: best
             .placed
             .iter()
-            .map(|copy| items[copy.item].chassis)
+            .map(|copy| members[copy.member].chassis)
             .sum(),
-        binding: limits.binding(&best.copies),
+        binding: totals.binding(&best.copies),
         placed: named(jobs, plans?),
         one_at_a_time,
         rejected,
     })
 }
 
-fn as_flux(cluster: &Cluster, items: &[Item], deadline: Deadline) -> Option<Value> {
-    let lower = |item: &Item| {
+fn as_flux(cluster: &Cluster, members: &[Member], deadline: Deadline) -> Option<Value> {
+    let lower = |member: &Member| {
         let mut job = Job {
-            copies: item.copies,
-            weight: Some(item.weight),
-            ..Job::new(item.request.clone())
+            copies: member.copies,
+            weight: Some(member.weight),
+            ..Job::new(member.request.clone())
         };
         job.request.as_flux.get_or_insert(CHUNKS);
-        Item::alone(item.job, &job, cluster, deadline).found()
+        Member::alone(member.job, &job, cluster, deadline).found()
     };
-    let items: Vec<Item> = items.iter().filter_map(lower).collect();
-    let mut packing = Packing::new(&items, cluster, false, deadline);
-    packing.fill(0..items.len());
+    let members: Vec<Member> = members.iter().filter_map(lower).collect();
+    let mut packing = Packing::new(&members, cluster, false, deadline);
+    packing.fill(0..members.len());
     (!deadline.has_passed()).then(|| Value(packing.value()))
 }

@@ -1,7 +1,7 @@
 //! Jobs placed together on a machine, one program at a time.
 
-use super::item::Item;
-use crate::search::{Attempt, Effort, Found, Placer, Terms};
+use super::member::Member;
+use crate::choices::{Attempt, Conditions, Effort, Found, Placer};
 use crate::solve::checked_plan;
 use crate::{Deadline, Error};
 use itertools::Itertools;
@@ -16,11 +16,11 @@ use warren_model::{Bytes, Cluster, Plan, Status};
 
 #[derive(Clone)]
 pub(super) struct Packing<'a> {
-    pub items: &'a [Item],
+    pub members: &'a [Member],
     /// With everything in `placed` taken.
     pub cluster: Cluster,
-    pub placed: Vec<Copy>,
-    /// How many copies of each item are placed.
+    pub placed: Vec<Running>,
+    /// How many copies of each member are placed.
     pub copies: Vec<u64>,
     /// Open counts may differ from those that a job has alone.
     pub departs: bool,
@@ -28,54 +28,59 @@ pub(super) struct Packing<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Copy {
-    pub item: usize,
+pub(super) struct Running {
+    pub member: usize,
     pub placement: Arc<Placement>,
     receipt: HoldingId,
 }
 
 impl<'a> Packing<'a> {
-    pub fn new(items: &'a [Item], cluster: &Cluster, departs: bool, deadline: Deadline) -> Self {
+    pub fn new(
+        members: &'a [Member],
+        cluster: &Cluster,
+        departs: bool,
+        deadline: Deadline,
+    ) -> Self {
         Self {
-            items,
+            members,
             cluster: cluster.clone(),
             placed: Vec::new(),
-            copies: vec![0; items.len()],
+            copies: vec![0; members.len()],
             departs,
             deadline,
         }
     }
 
     pub fn value(&self) -> u64 {
-        self.items
+        self.members
             .iter()
             .zip(&self.copies)
-            .map(|(item, copies)| item.weight.saturating_mul(*copies))
+            .map(|(member, copies)| member.weight.saturating_mul(*copies))
             .fold(0, u64::saturating_add)
     }
 
     pub fn is_complete(&self) -> bool {
-        self.items
+        self.members
             .iter()
             .zip(&self.copies)
-            .all(|(item, &copies)| copies == item.copies)
+            .all(|(member, &copies)| copies == member.copies)
     }
 
     pub fn add(&mut self, index: usize, placement: Arc<Placement>) -> bool {
-        let item = &self.items[index];
+        let member = &self.members[index];
         let plan = Plan::placed(
             &self.cluster,
-            &item.request,
-            &item.values,
-            &item.demand,
+            &member.request,
+            &member.values,
+            &member.demand,
             &placement,
             Status::Feasible,
         );
         let Ok(holding) = plan.holding(&self.cluster.machine) else {
             return false;
         };
-        self.placed.push(Copy {
-            item: index,
+        self.placed.push(Running {
+            member: index,
             placement,
             receipt: self.cluster.take(holding),
         });
@@ -83,49 +88,49 @@ impl<'a> Packing<'a> {
         true
     }
 
-    pub fn remove(&mut self, position: usize) -> Copy {
+    pub fn remove(&mut self, position: usize) -> Running {
         let copy = self.placed.swap_remove(position);
         self.cluster.release(copy.receipt);
-        self.copies[copy.item] -= 1;
+        self.copies[copy.member] -= 1;
         copy
     }
 
     /// A single hard job must not use up the time of all the others.
-    fn terms(&self, index: usize, effort: Effort) -> Terms<'a> {
-        self.items[index].terms(effort, self.deadline.share(0.1))
+    fn conditions(&self, index: usize, effort: Effort) -> Conditions<'a> {
+        self.members[index].conditions(effort, self.deadline.share(0.1))
     }
 
-    fn place_on(&mut self, index: usize, terms: Terms<'_>) -> bool {
-        match Placer::place(&self.cluster, &self.items[index].demand, terms) {
+    fn place_on(&mut self, index: usize, conditions: Conditions<'_>) -> bool {
+        match Placer::place(&self.cluster, &self.members[index].demand, conditions) {
             Attempt::Fits(placement, _) => self.add(index, Arc::new(placement)),
             _ => false,
         }
     }
 
-    /// Places one more copy of an item, as compactly as it goes.
+    /// Places one more copy of a member, as compactly as it goes.
     pub fn place(&mut self, index: usize) -> bool {
-        let (terms, item) = (self.terms(index, Effort::Best), &self.items[index]);
-        let may_depart = self.departs && item.sizings.iter().any(Option::is_some);
-        let has_nodes = !item.is_whole_nodes()
-            || item.nodes() <= self.cluster.idle_nodes()
-            || item.demand.on.is_some();
+        let (conditions, member) = (self.conditions(index, Effort::Best), &self.members[index]);
+        let may_depart = self.departs && member.sizings.iter().any(Option::is_some);
+        let has_nodes = !member.is_whole_nodes()
+            || member.nodes() <= self.cluster.idle_nodes()
+            || member.demand.on.is_some();
         has_nodes
             && !self.deadline.has_passed()
-            && (self.place_on(index, terms)
+            && (self.place_on(index, conditions)
                 || (may_depart
                     && self.place_on(
                         index,
-                        Terms {
+                        Conditions {
                             counts: None,
-                            ..terms
+                            ..conditions
                         },
                     )))
     }
 
-    /// Places as many further copies of each of these items as fit, in turn.
+    /// Places as many further copies of each of these members as fit, in turn.
     pub fn fill(&mut self, order: impl IntoIterator<Item = usize>) {
         for index in order {
-            while self.copies[index] < self.items[index].copies && self.place(index) {}
+            while self.copies[index] < self.members[index].copies && self.place(index) {}
         }
     }
 
@@ -134,50 +139,51 @@ impl<'a> Packing<'a> {
     /// The hardest go first, and each leaves on every rabbit, for each node that stays idle, `balance`
     /// times what the jobs after it need per idle node. That is what makes heavy and light jobs share chassis.
     pub fn spread(&mut self, copies: &[u64], balance: f64) {
-        let items = self.items;
+        let members = self.members;
         let hardness = |&index: &usize| {
-            let item = &items[index];
-            let is_confined = !item.demand.groups.is_empty()
-                || !item.demand.filters.is_empty()
-                || !item.demand.mounts.is_empty();
+            let member = &members[index];
+            let is_confined = !member.demand.groups.is_empty()
+                || !member.demand.filters.is_empty()
+                || !member.demand.mounts.is_empty();
             Reverse((
                 is_confined,
-                item.is_whole_nodes(),
-                item.targets()
+                member.is_whole_nodes(),
+                member
+                    .targets()
                     .map(|(size, _)| size)
-                    .fold(item.demand.bytes_per_node(), Bytes::max),
-                item.nodes(),
+                    .fold(member.demand.bytes_per_node(), Bytes::max),
+                member.nodes(),
             ))
         };
-        let per_compute = |item: &Item| item.demand.bytes_per_node() * item.nodes();
-        let mut later: Bytes = items
+        let per_compute = |member: &Member| member.demand.bytes_per_node() * member.nodes();
+        let mut later: Bytes = members
             .iter()
             .zip(copies)
-            .map(|(item, &copies)| per_compute(item) * copies)
+            .map(|(member, &copies)| per_compute(member) * copies)
             .sum();
-        for index in (0..items.len()).sorted_by_key(hardness) {
-            let item = &items[index];
+        for index in (0..members.len()).sorted_by_key(hardness) {
+            let member = &members[index];
             for _ in 0..copies[index] {
-                later = later - per_compute(item);
+                later = later - per_compute(member);
                 let each = later.0 as f64
                     / self
                         .cluster
                         .idle_nodes()
-                        .saturating_sub(item.nodes())
+                        .saturating_sub(member.nodes())
                         .max(1) as f64
                     * balance;
                 let mut reserves = [1.0, 0.97, 0.9, 0.75, 0.5, 0.25]
                     .into_iter()
                     .map(|part| Bytes((each * part) as u64))
                     .filter(|&reserve| reserve > Bytes::ZERO);
-                let balanced = item.is_whole_nodes()
-                    && !item.demand.sets.is_empty()
+                let balanced = member.is_whole_nodes()
+                    && !member.demand.sets.is_empty()
                     && reserves.any(|reserve| {
                         self.place_on(
                             index,
-                            Terms {
+                            Conditions {
                                 reserve,
-                                ..self.terms(index, Effort::Best)
+                                ..self.conditions(index, Effort::Best)
                             },
                         )
                     });
@@ -204,12 +210,12 @@ impl<'a> Packing<'a> {
         if self
             .placed
             .iter()
-            .all(|copy| self.chassis(&copy.placement) <= self.items[copy.item].chassis)
+            .all(|copy| self.chassis(&copy.placement) <= self.members[copy.member].chassis)
         {
             return;
         }
         let afresh = |balance: f64| {
-            let mut packing = Self::new(self.items, cluster, false, self.deadline.share(0.5));
+            let mut packing = Self::new(self.members, cluster, false, self.deadline.share(0.5));
             packing.spread(&self.copies, balance);
             (packing.copies == self.copies).then_some(packing)
         };
@@ -239,26 +245,27 @@ impl<'a> Packing<'a> {
                 else {
                     return;
                 };
-                let Copy {
-                    item: index,
+                let Running {
+                    member: index,
                     placement,
                     ..
                 } = &self.placed[position];
                 let (index, counts) = (*index, placement.counts());
-                let departed = self.items[index]
+                let departed = self.members[index]
                     .sizings
                     .iter()
                     .zip(&counts)
-                    .zip(&self.items[index].counts)
+                    .zip(&self.members[index].counts)
                     .any(|((sizing, own), alone)| sizing.is_some() && own != alone);
-                if departed || self.chassis(placement) > self.items[index].chassis {
-                    let (old, terms) = (self.remove(position), self.terms(index, Effort::Best));
-                    let _ = self.place_on(index, terms)
+                if departed || self.chassis(placement) > self.members[index].chassis {
+                    let (old, conditions) =
+                        (self.remove(position), self.conditions(index, Effort::Best));
+                    let _ = self.place_on(index, conditions)
                         || self.place_on(
                             index,
-                            Terms {
+                            Conditions {
                                 counts: Some(&counts),
-                                ..terms
+                                ..conditions
                             },
                         )
                         || self.add(index, old.placement);
@@ -274,40 +281,42 @@ impl<'a> Packing<'a> {
     pub fn plans(&self, cluster: &Cluster) -> Result<Vec<(usize, Plan)>, Error> {
         let mut cluster = cluster.clone();
         let mut names: FxHashSet<String> = self
-            .items
+            .members
             .iter()
-            .map(|item| object_name(&item.request.name))
+            .map(|member| object_name(&member.request.name))
             .collect();
         let mut plans = Vec::new();
         for (index, copies) in &self
             .placed
             .iter()
-            .sorted_by_key(|copy| copy.item)
-            .chunk_by(|copy| copy.item)
+            .sorted_by_key(|copy| copy.member)
+            .chunk_by(|copy| copy.member)
         {
-            let item = &self.items[index];
+            let member = &self.members[index];
             let mut numbered = (1..).map(|number| {
                 format!(
                     "{}-{number}",
-                    item.request.name.chars().take(150).collect::<String>()
+                    member.request.name.chars().take(150).collect::<String>()
                 )
             });
             for copy in copies {
-                let name = if item.copies == 1 {
-                    Some(item.request.name.clone())
+                let name = if member.copies == 1 {
+                    Some(member.request.name.clone())
                 } else {
                     numbered.find(|name| names.insert(object_name(name)))
                 };
-                let request = item.request.renamed(&name.unwrap_or_default());
-                let demand = request.demand(&cluster, &item.values)?.unwrap_or_default();
+                let request = member.request.renamed(&name.unwrap_or_default());
+                let demand = request
+                    .demand(&cluster, &member.values)?
+                    .unwrap_or_default();
                 let found = Found {
-                    values: item.values.clone(),
+                    values: member.values.clone(),
                     demand,
                     placement: (*copy.placement).clone(),
                 };
                 let (plan, holding) = checked_plan(&cluster, &request, &found, false)?;
                 cluster.take(holding);
-                plans.push((item.job, plan));
+                plans.push((member.job, plan));
             }
         }
         Ok(plans)

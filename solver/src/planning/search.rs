@@ -1,8 +1,8 @@
 //! Looks for the most valuable packing, and for a proof that it is.
 
-use super::item::Item;
-use super::limits::Limits;
+use super::member::Member;
 use super::packing::Packing;
+use super::totals::Totals;
 use super::{Run, joint};
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
@@ -25,38 +25,39 @@ const STEPS: usize = 8;
 /// The search ends after this many batches without a gain.
 const PATIENCE: u64 = 25;
 
-/// The items by value for their share of the scarcest resource.
-pub(super) fn by_density(items: &[Item], cluster: &Cluster) -> Vec<usize> {
+/// The members by value for their share of the scarcest resource.
+pub(super) fn by_density(members: &[Member], cluster: &Cluster) -> Vec<usize> {
     let (nodes, bytes) = (
         cluster.idle_nodes().max(1) as f64,
         cluster.usable_bytes().0.max(1) as f64,
     );
-    let density = |item: &Item| {
-        item.weight as f64
-            / (item.nodes() as f64 / nodes)
-                .max(item.bytes().0 as f64 / bytes)
+    let density = |member: &Member| {
+        member.weight as f64
+            / (member.nodes() as f64 / nodes)
+                .max(member.bytes().0 as f64 / bytes)
                 .max(1e-12)
     };
-    (0..items.len())
-        .sorted_by(|&a, &b| density(&items[b]).total_cmp(&density(&items[a])))
+    (0..members.len())
+        .sorted_by(|&a, &b| density(&members[b]).total_cmp(&density(&members[a])))
         .collect()
 }
 
 /// Places the jobs one at a time: in the given order, largest first, and by two measures of density.
 pub(super) fn one_at_a_time<'a>(empty: &Packing<'a>) -> Vec<Packing<'a>> {
-    let items = empty.items;
-    let per_node = |index: usize| items[index].weight as f64 / items[index].nodes().max(1) as f64;
-    let given = 0..items.len();
+    let members = empty.members;
+    let per_node =
+        |index: usize| members[index].weight as f64 / members[index].nodes().max(1) as f64;
+    let given = 0..members.len();
     let orders = [
         given.clone().collect_vec(),
         given
             .clone()
-            .sorted_by_key(|&index| Reverse(items[index].nodes()))
+            .sorted_by_key(|&index| Reverse(members[index].nodes()))
             .collect(),
         given
             .sorted_by(|&a, &b| per_node(b).total_cmp(&per_node(a)))
             .collect(),
-        by_density(items, &empty.cluster),
+        by_density(members, &empty.cluster),
     ];
     let place = |order: Vec<usize>| {
         let mut packing = empty.clone();
@@ -80,13 +81,13 @@ fn keep_best<'a>(best: &mut Packing<'a>, others: impl IntoIterator<Item = Packin
 /// The best packing found, starting from `starts`, and a proven bound.
 pub(super) fn best<'a>(
     empty: &Packing<'a>,
-    limits: &Limits,
+    totals: &Totals,
     starts: Vec<Packing<'a>>,
     run: &Run<'_>,
 ) -> (Packing<'a>, u64) {
-    let (items, deadline) = (empty.items, empty.deadline);
-    let (selected, mut bound) = limits.select(items, 0.0, deadline.share(0.25));
-    let order = by_density(items, &empty.cluster);
+    let (members, deadline) = (empty.members, empty.deadline);
+    let (selected, mut bound) = totals.select(members, 0.0, deadline.share(0.25));
+    let order = by_density(members, &empty.cluster);
     let mut best = empty.clone();
     keep_best(&mut best, starts);
     let goes_on = |best: &Packing<'_>, bound: u64| {
@@ -105,7 +106,7 @@ pub(super) fn best<'a>(
         let copies = if round[0].0 == 0.0 {
             selected.clone()
         } else {
-            limits.select(items, round[0].0, deadline.share(0.1)).0
+            totals.select(members, round[0].0, deadline.share(0.1)).0
         };
         let spread = |(_, balance): (f64, f64)| {
             let mut packing = empty.clone();
@@ -118,8 +119,8 @@ pub(super) fn best<'a>(
             round.into_par_iter().map(spread).collect::<Vec<_>>(),
         );
     }
-    let most = (0..items.len())
-        .map(|index| items[index].copies.min(limits.most_copies(index)))
+    let most = (0..members.len())
+        .map(|index| members[index].copies.min(totals.most_copies(index)))
         .collect_vec();
     let within = |share: f64| Packing {
         deadline: deadline.share(share),
@@ -139,7 +140,7 @@ pub(super) fn best<'a>(
         bound = bound.min(proven);
     }
     let (mut batch, mut last_gain) = (0, 0);
-    while goes_on(&best, bound) && batch - last_gain < PATIENCE && items.len() > 1 {
+    while goes_on(&best, bound) && batch - last_gain < PATIENCE && members.len() > 1 {
         batch += 1;
         let walked: Vec<_> = (0..WALKERS)
             .into_par_iter()
@@ -165,7 +166,7 @@ fn walk<'a>(mut packing: Packing<'a>, order: &[usize], seed: u64) -> Packing<'a>
         let mut waiting = order
             .iter()
             .copied()
-            .filter(|&index| trial.copies[index] < trial.items[index].copies)
+            .filter(|&index| trial.copies[index] < trial.members[index].copies)
             .collect_vec();
         if waiting.is_empty() || trial.deadline.has_passed() {
             break;
@@ -182,7 +183,7 @@ fn walk<'a>(mut packing: Packing<'a>, order: &[usize], seed: u64) -> Packing<'a>
             removed.push(
                 trial
                     .remove(random.random_range(0..trial.placed.len()))
-                    .item,
+                    .member,
             );
         }
         trial.fill(

@@ -1,15 +1,15 @@
 //! How little hardware holds all these jobs, or how much is spare?
 
 use super::grow::Template;
-use super::item::Item;
-use super::limits::{Binding, Limits};
 use super::lose::{Failures, without};
+use super::member::Member;
 use super::pack::{Placed, alone, named};
 use super::packing::Packing;
+use super::totals::{Binding, Totals};
 use super::{Run, joint};
-use crate::search::{Attempt, Effort, Placer};
+use crate::choices::{Attempt, Effort, Placer};
+use crate::classes::largest;
 use crate::solve::refuse;
-use crate::survey::largest;
 use crate::{Deadline, Error, Options};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -74,7 +74,7 @@ struct Ladder<'a> {
     find: Find,
     cluster: &'a Cluster,
     template: Template<'a>,
-    items: Vec<Item>,
+    members: Vec<Member>,
     top: u64,
     run: Run<'a>,
 }
@@ -90,9 +90,9 @@ impl Ladder<'_> {
         }
     }
 
-    fn at(&self, step: u64) -> (Cluster, Vec<Item>) {
-        let (value, mut cluster, mut items) =
-            (self.value(step), self.cluster.clone(), self.items.clone());
+    fn at(&self, step: u64) -> (Cluster, Vec<Member>) {
+        let (value, mut cluster, mut members) =
+            (self.value(step), self.cluster.clone(), self.members.clone());
         match self.find {
             Find::Chassis => cluster = self.template.build(value),
             Find::Capacity => cluster = cluster.with_capacity(Bytes(value)),
@@ -114,37 +114,37 @@ impl Ladder<'_> {
             Find::PerNode if value > 0 => {
                 // The site's maximum is the thing being chosen.
                 Arc::make_mut(&mut cluster.site).maximums.remove("xfs");
-                items
+                members
                     .iter_mut()
-                    .filter(|item| item.nodes() > 0)
-                    .for_each(|item| add_xfs(item, Bytes(value), &cluster));
+                    .filter(|member| member.nodes() > 0)
+                    .for_each(|member| add_xfs(member, Bytes(value), &cluster));
             }
             Find::PerNode => {}
         }
-        (cluster, items)
+        (cluster, members)
     }
 
     /// False only if the totals prove that this step does not hold the jobs.
     fn may_hold(&self, step: u64) -> bool {
-        let (cluster, items) = self.at(step);
-        let failures = Failures::of(&cluster, &items, self.run.lose);
+        let (cluster, members) = self.at(step);
+        let failures = Failures::of(&cluster, &members, self.run.lose);
         failures
             .scenarios
             .iter()
             .take(4)
-            .all(|lost| within_limits(&without(&cluster, lost), &items, self.run.deadline))
+            .all(|lost| within_limits(&without(&cluster, lost), &members, self.run.deadline))
     }
 
     fn attempt(&self, step: u64) -> Attempt<Proof> {
-        let (cluster, items) = self.at(step);
-        let failures = Failures::of(&cluster, &items, self.run.lose);
+        let (cluster, members) = self.at(step);
+        let failures = Failures::of(&cluster, &members, self.run.lose);
         let under = |lost: &Vec<ChassisId>| {
             let cluster = without(&cluster, lost);
-            place_all(&cluster, &items, self.run.deadline).map(|packing| Proof {
+            place_all(&cluster, &members, self.run.deadline).map(|packing| Proof {
                 placed: packing
                     .placed
                     .into_iter()
-                    .map(|copy| (copy.item, copy.placement))
+                    .map(|copy| (copy.member, copy.placement))
                     .collect(),
                 lost: lost.clone(),
                 cluster: cluster.clone(),
@@ -176,56 +176,67 @@ impl Ladder<'_> {
     }
 }
 
-fn add_xfs(item: &mut Item, size: Bytes, cluster: &Cluster) {
-    let at = item
+fn add_xfs(member: &mut Member, size: Bytes, cluster: &Cluster) {
+    let at = member
         .request
         .storage
         .iter()
         .map(|system| system.sets.len())
         .sum::<usize>();
-    item.request.storage.push(FileSystem::new(
+    member.request.storage.push(FileSystem::new(
         "added-xfs",
         vec![AllocationSet::new("xfs", Strategy::PerCompute, size)],
     ));
-    item.demand = item
+    member.demand = member
         .request
-        .demand(cluster, &item.values)
+        .demand(cluster, &member.values)
         .ok()
         .flatten()
         .unwrap_or_default();
-    while item.counts.len() < item.demand.sets.len() {
-        item.counts.insert(at.min(item.counts.len()), item.nodes());
-        item.sizings.insert(at.min(item.sizings.len()), None);
+    while member.counts.len() < member.demand.sets.len() {
+        member
+            .counts
+            .insert(at.min(member.counts.len()), member.nodes());
+        member.sizings.insert(at.min(member.sizings.len()), None);
     }
 }
 
-fn all_copies(items: &[Item]) -> Vec<u64> {
-    items.iter().map(|item| item.copies).collect()
+fn all_copies(members: &[Member]) -> Vec<u64> {
+    members.iter().map(|member| member.copies).collect()
 }
 
-fn within_limits(cluster: &Cluster, items: &[Item], deadline: Deadline) -> bool {
-    let passes = |item: &Item| {
-        let copies = if item.scales(cluster) { item.copies } else { 1 };
+fn within_limits(cluster: &Cluster, members: &[Member], deadline: Deadline) -> bool {
+    let passes = |member: &Member| {
+        let copies = if member.scales(cluster) {
+            member.copies
+        } else {
+            1
+        };
         !Placer::place(
             cluster,
-            &item.demand,
-            crate::search::Terms {
+            &member.demand,
+            crate::choices::Conditions {
                 copies,
-                ..item.terms(Effort::Screen, deadline)
+                ..member.conditions(Effort::Screen, deadline)
             },
         )
         .is_no()
     };
-    Limits::new(cluster, items, false).allow(&all_copies(items)) && items.par_iter().all(passes)
+    Totals::new(cluster, members, false).allow(&all_copies(members))
+        && members.par_iter().all(passes)
 }
 
-fn place_all<'a>(cluster: &Cluster, items: &'a [Item], deadline: Deadline) -> Attempt<Packing<'a>> {
-    if !within_limits(cluster, items, deadline) {
+fn place_all<'a>(
+    cluster: &Cluster,
+    members: &'a [Member],
+    deadline: Deadline,
+) -> Attempt<Packing<'a>> {
+    if !within_limits(cluster, members, deadline) {
         return Attempt::No;
     }
     let (empty, copies) = (
-        Packing::new(items, cluster, false, deadline),
-        all_copies(items),
+        Packing::new(members, cluster, false, deadline),
+        all_copies(members),
     );
     let spread = |balance: f64| {
         let mut packing = empty.clone();
@@ -235,7 +246,10 @@ fn place_all<'a>(cluster: &Cluster, items: &'a [Item], deadline: Deadline) -> At
     if let Some(packing) = [1.0, 0.0].into_par_iter().find_map_first(spread) {
         return Attempt::Fits(packing, true);
     }
-    let all = items.iter().map(|item| item.weight * item.copies).sum();
+    let all = members
+        .iter()
+        .map(|member| member.weight * member.copies)
+        .sum();
     match joint::solve(
         &Packing {
             deadline: deadline.share(0.1),
@@ -256,18 +270,18 @@ fn settle(
     largest: impl Fn() -> Option<Cluster>,
     jobs: &[Job],
     deadline: Deadline,
-) -> Result<Vec<Item>, Box<Plan>> {
+) -> Result<Vec<Member>, Box<Plan>> {
     let attempts = alone(cluster, jobs, deadline);
     let larger = attempts.iter().any(Attempt::is_no).then(largest).flatten();
-    let settle = |(index, (attempt, job)): (usize, (Attempt<Item>, &Job))| match (attempt, &larger)
-    {
-        (Attempt::No, Some(larger)) => (
-            Item::alone(index, job, larger, deadline),
-            larger,
-            job.request.clone(),
-        ),
-        (attempt, _) => (attempt, cluster, job.request.clone()),
-    };
+    let settle =
+        |(index, (attempt, job)): (usize, (Attempt<Member>, &Job))| match (attempt, &larger) {
+            (Attempt::No, Some(larger)) => (
+                Member::alone(index, job, larger, deadline),
+                larger,
+                job.request.clone(),
+            ),
+            (attempt, _) => (attempt, cluster, job.request.clone()),
+        };
     let attempts = attempts
         .into_iter()
         .zip(jobs)
@@ -276,9 +290,9 @@ fn settle(
         .map(settle);
     attempts
         .map(|(attempt, on, request)| match attempt {
-            Attempt::Fits(item, _) => Ok(Item {
+            Attempt::Fits(member, _) => Ok(Member {
                 weight: 1000,
-                ..item
+                ..member
             }),
             Attempt::No => Err(refuse(
                 on,
@@ -373,8 +387,8 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
             ))
         })
     };
-    let items = match settle(&base, largest_machine, jobs, run.deadline) {
-        Ok(items) => items,
+    let members = match settle(&base, largest_machine, jobs, run.deadline) {
+        Ok(members) => members,
         Err(mut refusal) => {
             let outgrows = |cause: &&Cause| match cause.constraint {
                 Requirement::Nodes => cause.needed > most_chassis * template.nodes(),
@@ -418,19 +432,19 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
         find,
         cluster,
         template,
-        items,
+        members,
         top,
         run: *run,
     };
     let (mut bound, best) = climb(&ladder, bottom);
     let Some((step, proof)) = best else {
         if bound > top {
-            let (full, items) = ladder.at(top);
-            let lost = Failures::of(&full, &items, run.lose)
+            let (full, members) = ladder.at(top);
+            let lost = Failures::of(&full, &members, run.lose)
                 .scenarios
                 .swap_remove(0);
             answer.binding =
-                Limits::new(&without(&full, &lost), &items, false).binding(&all_copies(&items));
+                Totals::new(&without(&full, &lost), &members, false).binding(&all_copies(&members));
             answer
                 .binding
                 .iter()
@@ -445,7 +459,7 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
                     over.available,
                 )
             });
-            answer.status = match place_all(&full.idle(), &items, run.deadline) {
+            answer.status = match place_all(&full.idle(), &members, run.deadline) {
                 Attempt::Fits(..) => Status::Busy,
                 Attempt::No => Status::Never,
                 Attempt::Unknown => Status::Unknown,
@@ -461,10 +475,10 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
         });
     };
     bound = bound.min(step);
-    let items = ladder.at(step).1;
-    let mut packing = Packing::new(&items, &proof.cluster, false, run.deadline);
-    for (item, placement) in proof.placed {
-        packing.add(item, placement);
+    let members = ladder.at(step).1;
+    let mut packing = Packing::new(&members, &proof.cluster, false, run.deadline);
+    for (member, placement) in proof.placed {
+        packing.add(member, placement);
     }
     packing.compact();
     Ok(Size {
@@ -480,7 +494,7 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
             .iter()
             .map(|&rabbit| proof.cluster.machine.chassis_name(rabbit))
             .collect(),
-        binding: Limits::new(&proof.cluster, &items, false).binding(&all_copies(&items)),
+        binding: Totals::new(&proof.cluster, &members, false).binding(&all_copies(&members)),
         placed: named(jobs, packing.plans(&proof.cluster)?),
         cluster: Some(proof.cluster),
         ..answer

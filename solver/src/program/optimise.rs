@@ -56,7 +56,7 @@ pub fn optimise(program: &Program, deadline: Deadline) -> Outcome {
     {
         return known;
     }
-    let outcome = Search::new(program, deadline).map_or(Outcome::Unknown, Search::run);
+    let outcome = Optimiser::new(program, deadline).map_or(Outcome::Unknown, Optimiser::run);
     if small && !deadline.has_passed() {
         MEMO.with_borrow_mut(|memo| {
             if memo.len() == MEMO_ENTRIES {
@@ -80,14 +80,15 @@ pub fn relaxation_holds(program: &Program, deadline: Deadline) -> bool {
 /// Branches for so many nodes on the first goal. Returns the best solution and a proven lower bound.
 pub fn bounded(program: &Program, nodes: i32, deadline: Deadline) -> (Outcome, i64) {
     let least = program.goals.first().map_or(0, |goal| goal.least);
-    let Some(mut search) = Search::new(program, deadline).filter(|_| program.columns() > 0) else {
+    let Some(mut optimiser) = Optimiser::new(program, deadline).filter(|_| program.columns() > 0)
+    else {
         return (optimise(program, deadline), least);
     };
-    let (outcome, bound) = search.branch(0, Some(nodes));
+    let (outcome, bound) = optimiser.branch(0, Some(nodes));
     (outcome, bound.max(least))
 }
 
-struct Search<'a> {
+struct Optimiser<'a> {
     program: &'a Program,
     session: Session<'a>,
     deadline: Deadline,
@@ -96,7 +97,7 @@ struct Search<'a> {
     costs: Vec<i64>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Optimiser<'a> {
     fn new(program: &'a Program, deadline: Deadline) -> Option<Self> {
         Some(Self {
             program,
@@ -239,7 +240,7 @@ impl<'a> Search<'a> {
         }
         // A tolerance hid a few bytes.
         let exact = self.program.in_digits();
-        let Some(mut search) = Search::new(&exact, self.deadline)
+        let Some(mut optimiser) = Optimiser::new(&exact, self.deadline)
             .filter(|_| self.program.rows.iter().any(|row| row.in_bytes))
         else {
             return (Outcome::Unknown, bound);
@@ -247,8 +248,8 @@ impl<'a> Search<'a> {
         self.caps
             .iter()
             .enumerate()
-            .for_each(|(goal, &cap)| search.cap(goal, cap));
-        let (mut outcome, exact_bound) = search.branch(goal, nodes);
+            .for_each(|(goal, &cap)| optimiser.cap(goal, cap));
+        let (mut outcome, exact_bound) = optimiser.branch(goal, nodes);
         if let Outcome::Found { values, .. } = &mut outcome {
             values.truncate(columns);
         }

@@ -3,10 +3,10 @@
 //! The reservation is a state of the machine, not a list of nodes, so it covers rabbit space and
 //! colocation keys too. Two placements of a later job are tried before it counts as in the way.
 
-use super::needs::Needs;
 use super::simulation::{Simulation, Time, release};
 use crate::Error;
-use crate::search::{Attempt, Effort};
+use crate::bounds::Needs;
+use crate::choices::{Attempt, Effort};
 use crate::solve::checked_plan;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -2,7 +2,7 @@
 
 mod backfill;
 mod jobs;
-mod needs;
+
 mod queue;
 mod results;
 mod simulation;

@@ -1,6 +1,6 @@
 //! The waiting jobs, indexed so that backfill finds the next candidate without visiting the rest.
 
-use super::needs::Needs;
+use crate::bounds::Needs;
 use std::collections::BTreeMap;
 use warren_model::Bytes;
 

@@ -1,11 +1,11 @@
 //! The event loop.
 
 use super::backfill::{InTheWay, Reservation};
-use super::needs::Needs;
 use super::queue::Queue;
 use super::results::{Block, Ran, Tally};
 use super::{Arrival, Policy, Results, Scenario};
-use crate::search::{Attempt, Effort, Found, Search, Terms};
+use crate::bounds::Needs;
+use crate::choices::{Attempt, Conditions, Effort, Found, Search};
 use crate::solve::checked_plan;
 use crate::{Deadline, Error, explain};
 use itertools::Itertools;
@@ -244,7 +244,7 @@ impl Simulation<'_> {
         request: &Request,
         effort: Effort,
     ) -> Attempt<Found> {
-        Search::new(cluster, request, Terms::new(effort, self.deadline())).run()
+        Search::new(cluster, request, Conditions::new(effort, self.deadline())).run()
     }
 
     /// Starts jobs in order until one does not fit. Returns whether the first waiting job changed.
@@ -289,10 +289,14 @@ impl Simulation<'_> {
     /// What a job that does not fit is waiting for.
     fn block(&self, request: &Request) -> Block {
         let fits = |effort, relax: &dyn Fn(&mut Demand)| {
-            Search::new(&self.cluster, request, Terms::new(effort, self.deadline()))
-                .relaxed(relax)
-                .run()
-                .fits()
+            Search::new(
+                &self.cluster,
+                request,
+                Conditions::new(effort, self.deadline()),
+            )
+            .relaxed(relax)
+            .run()
+            .fits()
         };
         let has_keys = request
             .storage

@@ -1,8 +1,8 @@
 //! Causes among the nodes: their number, contents, grouping and properties.
 
 use super::Scene;
+use crate::classes::Survey;
 use crate::explain::requirements::Atom;
-use crate::survey::Survey;
 use itertools::Itertools;
 use warren_model::Bytes;
 use warren_model::demand::Demand;

@@ -143,7 +143,7 @@ impl Scene<'_> {
             })
             .map(|(_, rabbit)| &*rabbit.name)
             .collect_vec();
-        let needs_links = crate::survey::rabbits::needs_links(&self.demand);
+        let needs_links = crate::rabbit::needs_links(&self.demand);
         let (nodes, links) = (
             names(&|node| cluster.is_down(node)),
             names(&|node| needs_links && cluster.link_is_dead(node)),

@@ -2,8 +2,8 @@
 
 use super::{Scene, brief, having, set_title};
 use crate::explain::requirements::{Atom, Facet};
-use crate::survey::Stock;
-use crate::survey::rabbits::stocks;
+use crate::rabbit::Stock;
+use crate::rabbit::stocks;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use warren_model::Bytes;
@@ -168,7 +168,7 @@ impl Scene<'_> {
                     |rabbits| counted(rabbits, "rabbit"),
                 )
             }
-            Facet::Location if !crate::formulation::is_counted(set) => {
+            Facet::Location if !crate::rabbit::is_counted(set) => {
                 let linked = allowed.iter().map(|(id, _)| self.linked_nodes(*id)).sum();
                 let message = format!(
                     "{title} lies on each node's own rabbit, and {} a working link to one that can take it",

@@ -5,7 +5,7 @@ mod rabbits;
 
 use crate::Deadline;
 use crate::formulation::gcd;
-use crate::planning::item::Item;
+use crate::planning::member::Member;
 use crate::program::{Outcome, Program, bounded, signed};
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
@@ -20,7 +20,7 @@ const MOST_THRESHOLDS: usize = 64;
 
 /// `sum of usage(j) * copies(j) <= available`.
 #[derive(Debug, Clone)]
-pub(super) struct Limit {
+pub(super) struct Total {
     constraint: Requirement,
     what: String,
     usage: Vec<u64>,
@@ -37,11 +37,11 @@ pub struct Binding {
     pub available: u64,
 }
 
-pub(super) struct Limits {
-    rows: Vec<Limit>,
+pub(super) struct Totals {
+    rows: Vec<Total>,
 }
 
-/// Pieces of some sizes that each item puts in bins, and an amount that it may split as it likes.
+/// Pieces of some sizes that each member puts in bins, and an amount that it may split as it likes.
 #[derive(Clone)]
 struct Load {
     pieces: Vec<(u64, u64)>,
@@ -75,14 +75,14 @@ fn bits(size: usize, members: impl Iterator<Item = usize>) -> FixedBitSet {
     bits
 }
 
-impl Limits {
+impl Totals {
     /// With `any_counts`, they hold whatever counts the open sets take.
-    pub fn new(cluster: &Cluster, items: &[Item], any_counts: bool) -> Self {
-        let mut limits = Self { rows: Vec::new() };
-        limits.add_nodes(cluster, items);
-        limits.add_insides(cluster, items);
-        limits.add_rabbits(cluster, items, any_counts);
-        limits
+    pub fn new(cluster: &Cluster, members: &[Member], any_counts: bool) -> Self {
+        let mut totals = Self { rows: Vec::new() };
+        totals.add_nodes(cluster, members);
+        totals.add_insides(cluster, members);
+        totals.add_rabbits(cluster, members, any_counts);
+        totals
     }
 
     fn add(
@@ -94,7 +94,7 @@ impl Limits {
         in_bytes: bool,
     ) {
         if usage.iter().any(|&used| used > 0) {
-            self.rows.push(Limit {
+            self.rows.push(Total {
                 constraint,
                 what,
                 usage,
@@ -140,7 +140,7 @@ impl Limits {
         }
     }
 
-    fn used(row: &Limit, copies: &[u64]) -> u64 {
+    fn used(row: &Total, copies: &[u64]) -> u64 {
         row.usage
             .iter()
             .zip(copies)
@@ -154,11 +154,11 @@ impl Limits {
             .all(|row| Self::used(row, copies) <= row.available)
     }
 
-    /// The most copies of one item by itself.
-    pub fn most_copies(&self, item: usize) -> u64 {
+    /// The most copies of one member by itself.
+    pub fn most_copies(&self, member: usize) -> u64 {
         self.rows
             .iter()
-            .filter_map(|row| row.available.checked_div(row.usage[item]))
+            .filter_map(|row| row.available.checked_div(row.usage[member]))
             .min()
             .unwrap_or(u64::MAX)
     }
@@ -166,8 +166,8 @@ impl Limits {
     /// For each kind of resource, the limit that these copies come nearest to; the fullest first.
     pub fn binding(&self, copies: &[u64]) -> Vec<Binding> {
         let fullness =
-            |row: &Limit| Self::used(row, copies) as f64 / (row.available as f64).max(1e-9);
-        let mut fullest: BTreeMap<Requirement, &Limit> = BTreeMap::new();
+            |row: &Total| Self::used(row, copies) as f64 / (row.available as f64).max(1e-9);
+        let mut fullest: BTreeMap<Requirement, &Total> = BTreeMap::new();
         for row in self.rows.iter().filter(|row| Self::used(row, copies) > 0) {
             fullest
                 .entry(row.constraint)
@@ -180,7 +180,7 @@ impl Limits {
                 })
                 .or_insert(row);
         }
-        let describe = |row: &Limit| {
+        let describe = |row: &Total| {
             let (needed, available) = (Self::used(row, copies), row.available);
             let spell = |amount| {
                 if row.in_bytes {
@@ -204,15 +204,19 @@ impl Limits {
             .collect()
     }
 
-    /// The most valuable copies within the limits, and a bound on the value of any.
+    /// The most valuable copies within the totals, and a bound on the value of any.
     ///
     /// `margin` holds back that share of the storage; the bound is then only of that smaller machine.
-    pub fn select(&self, items: &[Item], margin: f64, deadline: Deadline) -> (Vec<u64>, u64) {
-        let unit = items.iter().map(|item| item.weight).fold(0, gcd).max(1);
-        let most = items
+    pub fn select(&self, members: &[Member], margin: f64, deadline: Deadline) -> (Vec<u64>, u64) {
+        let unit = members
+            .iter()
+            .map(|member| member.weight)
+            .fold(0, gcd)
+            .max(1);
+        let most = members
             .iter()
             .enumerate()
-            .map(|(index, item)| item.copies.min(self.most_copies(index)))
+            .map(|(index, member)| member.copies.min(self.most_copies(index)))
             .collect_vec();
         let mut program = Program::default();
         let columns = most
@@ -238,16 +242,16 @@ impl Limits {
                 program.at_most(terms, signed(available), String::new)
             }
         }
-        let all = items
+        let all = members
             .iter()
             .zip(&most)
-            .map(|(item, most)| (item.weight / unit).saturating_mul(*most))
+            .map(|(member, most)| (member.weight / unit).saturating_mul(*most))
             .fold(0, u64::saturating_add);
         program.minimise(
             columns
                 .iter()
-                .zip(items)
-                .map(|(&column, item)| (column, -signed(item.weight / unit)))
+                .zip(members)
+                .map(|(&column, member)| (column, -signed(member.weight / unit)))
                 .collect(),
             -signed(all),
         );

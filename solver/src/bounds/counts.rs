@@ -1,14 +1,14 @@
 //! What arithmetic alone says about a choice of allocation counts.
 
-use crate::formulation::{Allot, Exclusion, is_counted};
-use crate::survey::Survey;
-use crate::survey::rabbits::{SetMask, mask};
+use crate::classes::Survey;
+use crate::rabbit::{Allot, Exclusion, is_counted};
+use crate::rabbit::{SetMask, mask};
 use itertools::Itertools;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use warren_model::Bytes;
 
-pub(super) struct Screen<'a> {
+pub struct Screen<'a> {
     survey: &'a Survey<'a>,
     exclusions: &'a [Exclusion],
     /// For each set and then each exclusion: the free bytes of the rabbits that it may use, ascending.

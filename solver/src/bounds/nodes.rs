@@ -1,6 +1,6 @@
 //! What arithmetic alone says about a job's compute side: whether it can fit, and bounds if it can.
 
-use super::Survey;
+use crate::classes::Survey;
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -188,7 +188,7 @@ impl Outlook {
                 .flat_map(|chassis| {
                     let entries = survey.entries(chassis);
                     let together = entries.iter().map(|entry| entry.group).all_equal();
-                    let amount = move |entry: &super::Entry| {
+                    let amount = move |entry: &crate::classes::Entry| {
                         if together {
                             held[chassis.index()]
                         } else {

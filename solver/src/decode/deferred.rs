@@ -2,9 +2,9 @@
 //!
 //! They bear on no goal, so if they fit beside its optimum, that optimum stands.
 
-use super::Task;
-use super::decode::by_need;
-use crate::survey::Survey;
+use super::by_need;
+use crate::classes::Survey;
+use crate::formulation::Task;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use warren_model::Bytes;

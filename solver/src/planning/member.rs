@@ -1,8 +1,8 @@
 //! A workload's job with its choices settled, as it would be placed alone.
 
 use crate::Deadline;
-use crate::formulation::is_counted;
-use crate::search::{Attempt, Effort, Found, Search, Terms};
+use crate::choices::{Attempt, Conditions, Effort, Found, Search};
+use crate::rabbit::is_counted;
 use itertools::Itertools;
 use warren_model::demand::{Demand, Strategy};
 use warren_model::plan::Sizing;
@@ -10,7 +10,7 @@ use warren_model::workload::Job;
 use warren_model::{Bytes, Cluster, Request};
 
 #[derive(Clone)]
-pub(super) struct Item {
+pub(super) struct Member {
     /// Its place in the workload.
     pub job: usize,
     pub request: Request,
@@ -25,46 +25,50 @@ pub(super) struct Item {
     pub weight: u64,
 }
 
-impl Item {
+impl Member {
     /// Places a job by itself, at its least range values.
     pub fn alone(index: usize, job: &Job, cluster: &Cluster, deadline: Deadline) -> Attempt<Self> {
-        Search::new(cluster, &job.request, Terms::new(Effort::Best, deadline))
-            .with_least(true)
-            .run()
-            .map(|found: Found| {
-                let nodes = found
+        Search::new(
+            cluster,
+            &job.request,
+            Conditions::new(Effort::Best, deadline),
+        )
+        .with_least(true)
+        .run()
+        .map(|found: Found| {
+            let nodes = found
+                .placement
+                .nodes
+                .iter()
+                .flatten()
+                .map(|seat| seat.node)
+                .unique()
+                .collect_vec();
+            Self {
+                job: index,
+                request: job.request.clone(),
+                counts: found.placement.counts(),
+                sizings: found
                     .placement
-                    .nodes
+                    .sets
                     .iter()
-                    .flatten()
-                    .map(|seat| seat.node)
-                    .unique()
-                    .collect_vec();
-                Self {
-                    job: index,
-                    request: job.request.clone(),
-                    counts: found.placement.counts(),
-                    sizings: found
-                        .placement
-                        .sets
-                        .iter()
-                        .map(|layout| layout.sizing)
-                        .collect(),
-                    chassis: found.placement.hosts(&cluster.machine).len() as u64,
-                    copies: job.copies,
-                    weight: job.weight.unwrap_or(1000 * nodes.len().max(1) as u64),
-                    values: found.values,
-                    demand: found.demand,
-                }
-            })
+                    .map(|layout| layout.sizing)
+                    .collect(),
+                chassis: found.placement.hosts(&cluster.machine).len() as u64,
+                copies: job.copies,
+                weight: job.weight.unwrap_or(1000 * nodes.len().max(1) as u64),
+                values: found.values,
+                demand: found.demand,
+            }
+        })
     }
 
-    /// The terms that keep the counts that it has alone.
-    pub fn terms(&self, effort: Effort, deadline: Deadline) -> Terms<'_> {
-        Terms {
+    /// The conditions that keep the counts that it has alone.
+    pub fn conditions(&self, effort: Effort, deadline: Deadline) -> Conditions<'_> {
+        Conditions {
             counts: Some(&self.counts),
             sizings: Some(&self.sizings),
-            ..Terms::new(effort, deadline)
+            ..Conditions::new(effort, deadline)
         }
     }
 

@@ -1,9 +1,9 @@
 //! Totals of nodes, and of the cores, GPUs and pools in them.
 
-use super::{Limits, Load, bits, family};
+use super::{Load, Totals, bits, family};
 use crate::Deadline;
-use crate::planning::item::Item;
-use crate::survey::Survey;
+use crate::classes::Survey;
+use crate::planning::member::Member;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -13,12 +13,12 @@ use warren_model::machine::describe_amount;
 use warren_model::syntax::counted;
 use warren_model::{Bytes, Cluster};
 
-impl Limits {
+impl Totals {
     /// Whole nodes, within each set of nodes that some need is confined to.
-    pub(super) fn add_nodes(&mut self, cluster: &Cluster, items: &[Item]) {
+    pub(super) fn add_nodes(&mut self, cluster: &Cluster, members: &[Member]) {
         let machine = &cluster.machine;
-        let usable = |item: &Item| -> Vec<(FixedBitSet, u64)> {
-            let demands = [&item.demand];
+        let usable = |member: &Member| -> Vec<(FixedBitSet, u64)> {
+            let demands = [&member.demand];
             let Some(survey) = Survey::new(cluster, &demands, 1, Bytes::ZERO, Deadline::NEVER)
             else {
                 return Vec::new();
@@ -28,7 +28,7 @@ impl Limits {
                 .zip(machine.chassis.indices())
                 .filter_map(|(room, chassis)| Some((room?, survey.nodes(chassis))))
                 .collect_vec();
-            let whole = item
+            let whole = member
                 .demand
                 .nodes
                 .iter()
@@ -43,12 +43,12 @@ impl Limits {
                         .filter(|(_, class)| survey.classes[*class].most[leaf] > 0);
                     (
                         bits(machine.nodes.len(), nodes.map(|(node, _)| node.index())),
-                        item.demand.total(need),
+                        member.demand.total(need),
                     )
                 })
                 .collect()
         };
-        let needs: Vec<_> = items.par_iter().map(usable).collect();
+        let needs: Vec<_> = members.par_iter().map(usable).collect();
         for nodes in family(needs.iter().flatten().map(|(nodes, _)| nodes)) {
             let usage = needs
                 .iter()
@@ -73,16 +73,16 @@ impl Limits {
                 false,
             );
         }
-        let together = |item: &Item| {
-            let in_chassis = item.demand.nodes.iter().filter(|need| {
+        let together = |member: &Member| {
+            let in_chassis = member.demand.nodes.iter().filter(|need| {
                 need.exclusive
                     && need.parent.is_some_and(|parent| {
-                        machine.kind(&item.demand.groups[parent].kind).is_chassis
+                        machine.kind(&member.demand.groups[parent].kind).is_chassis
                     })
             });
             Load::of(
                 in_chassis
-                    .map(|need| (need.count, item.demand.instances(need.parent)))
+                    .map(|need| (need.count, member.demand.instances(need.parent)))
                     .collect(),
             )
         };
@@ -94,17 +94,17 @@ impl Limits {
         self.add_thresholds(
             Requirement::Uniformity,
             &idle,
-            &items.iter().map(together).collect_vec(),
+            &members.iter().map(together).collect_vec(),
             |nodes| format!("blocks of {} in one chassis", counted(nodes, "free node")),
         );
     }
 
     /// Cores, GPUs and pools, where jobs share nodes or draw on a group's pool.
-    pub(super) fn add_insides(&mut self, cluster: &Cluster, items: &[Item]) {
+    pub(super) fn add_insides(&mut self, cluster: &Cluster, members: &[Member]) {
         let machine = &cluster.machine;
-        let shared = items
+        let shared = members
             .iter()
-            .flat_map(|item| &item.demand.nodes)
+            .flat_map(|member| &member.demand.nodes)
             .filter(|need| !need.exclusive);
         for kind in shared
             .flat_map(|need| need.inside.totals().into_keys())
@@ -128,7 +128,7 @@ impl Limits {
                 .map(|node| whole[machine.nodes[node].hardware.index()].saturating_sub(held(node)))
                 .collect_vec();
             let smallest = whole.iter().copied().min().unwrap_or(0);
-            let load = |item: &Item| {
+            let load = |member: &Member| {
                 let each = |need: &warren_model::demand::NodeNeed| {
                     need.inside
                         .totals()
@@ -138,15 +138,16 @@ impl Limits {
                         .max(if need.exclusive { smallest } else { 0 })
                 };
                 Load::of(
-                    item.demand
+                    member
+                        .demand
                         .nodes
                         .iter()
-                        .filter(|_| item.demand.on.is_none())
-                        .map(|need| (each(need), item.demand.total(need)))
+                        .filter(|_| member.demand.on.is_none())
+                        .map(|need| (each(need), member.demand.total(need)))
                         .collect(),
                 )
             };
-            let loads = items.iter().map(load).collect_vec();
+            let loads = members.iter().map(load).collect_vec();
             let (usage, in_bytes) = (
                 loads.iter().map(|load| load.in_units_of(1)).collect(),
                 machine.kind(&kind).unit.is_some(),
@@ -165,27 +166,28 @@ impl Limits {
                 )
             });
         }
-        for kind in items
+        for kind in members
             .iter()
-            .flat_map(|item| &item.demand.pools)
+            .flat_map(|member| &member.demand.pools)
             .map(|need| &need.kind)
             .collect::<BTreeSet<_>>()
         {
-            let used = |item: &Item| {
-                item.demand
+            let used = |member: &Member| {
+                member
+                    .demand
                     .pools
                     .iter()
                     .filter(|need| need.kind == *kind)
                     .map(|need| {
                         need.amount
-                            .saturating_mul(item.demand.instances(need.parent))
+                            .saturating_mul(member.demand.instances(need.parent))
                     })
                     .fold(0, u64::saturating_add)
             };
             self.add(
                 Requirement::Resources,
                 format!("free {kind}"),
-                items.iter().map(used).collect(),
+                members.iter().map(used).collect(),
                 machine.kind(kind).total,
                 machine.kind(kind).unit.is_some(),
             );

@@ -1,7 +1,7 @@
 //! Settles a request's open choices in order of priority.
 
-use super::{Attempt, Effort, Placer, Terms, ruled_out};
-use crate::survey::largest;
+use super::{Attempt, Conditions, Effort, Placer, ruled_out};
+use crate::classes::largest;
 use itertools::Itertools;
 use warren_model::demand::Demand;
 use warren_model::plan::Placement;
@@ -20,7 +20,7 @@ pub struct Found {
 pub struct Search<'a> {
     pub cluster: &'a Cluster,
     pub request: &'a Request,
-    pub terms: Terms<'a>,
+    pub conditions: Conditions<'a>,
     /// Ranges take the least values that fit, not the largest.
     least: bool,
     /// Drops requirements from each demand, for explanations.
@@ -30,12 +30,12 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request, terms: Terms<'a>) -> Self {
+    pub fn new(cluster: &'a Cluster, request: &'a Request, conditions: Conditions<'a>) -> Self {
         Self {
             cluster,
             request,
-            terms,
-            least: terms.effort != Effort::Best,
+            conditions,
+            least: conditions.effort != Effort::Best,
             relax: None,
             monotone: false,
         }
@@ -54,7 +54,7 @@ impl<'a> Search<'a> {
 
     fn probe(self, effort: Effort) -> Self {
         Self {
-            terms: self.terms.with(effort),
+            conditions: self.conditions.with(effort),
             monotone: true,
             least: true,
             ..self
@@ -74,9 +74,9 @@ impl<'a> Search<'a> {
         }
         // Most of the time goes to the largest values. The rest is for a plan to fall back on.
         let ambitious = Self {
-            terms: Terms {
-                deadline: self.terms.deadline.share(0.9),
-                ..self.terms
+            conditions: Conditions {
+                deadline: self.conditions.deadline.share(0.9),
+                ..self.conditions
             },
             ..self
         };
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
             return Attempt::No;
         };
         self.relax.inspect(|relax| relax(&mut demand));
-        Placer::place(self.cluster, &demand, self.terms).map(|placement| Found {
+        Placer::place(self.cluster, &demand, self.conditions).map(|placement| Found {
             values,
             demand,
             placement,
@@ -108,7 +108,7 @@ impl<'a> Search<'a> {
     }
 
     fn with(self, at: usize, values: &[u64], value: u64) -> Attempt<Found> {
-        if self.terms.deadline.has_passed() {
+        if self.conditions.deadline.has_passed() {
             return Attempt::Unknown;
         }
         self.settle(
@@ -161,7 +161,9 @@ impl<'a> Search<'a> {
                 .with(at, values, count.at_most(value).unwrap_or(least))
                 .is_no()
         };
-        if !may_fit(Effort::Screen, least) || (self.least && !may_fit(self.terms.effort, least)) {
+        if !may_fit(Effort::Screen, least)
+            || (self.least && !may_fit(self.conditions.effort, least))
+        {
             return Attempt::No;
         }
         // Arithmetic mostly finds the largest value by itself. Doubling keeps its probes few.
@@ -187,7 +189,7 @@ impl<'a> Search<'a> {
             return attempt;
         }
         let top = largest(least, top - 1, |value| {
-            may_fit(self.terms.effort.min(Effort::Any), value)
+            may_fit(self.conditions.effort.min(Effort::Any), value)
         });
         self.first(
             at,

@@ -1,6 +1,6 @@
 //! A waiting job in a few numbers, by which it is ruled out without the solver.
 
-use crate::formulation::is_counted;
+use crate::rabbit::is_counted;
 use warren_model::Bytes;
 use warren_model::demand::{Access, AllocationSet, Demand, Inside, Strategy, Target};
 use warren_model::machine::MGT_KEY;
@@ -8,7 +8,7 @@ use warren_model::machine::RABBIT_LABEL;
 
 /// The least that a job takes. For a group of jobs, the least of each over all of them.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Needs {
+pub struct Needs {
     /// Whole nodes.
     pub nodes: u64,
     pub duration: f64,

@@ -1,8 +1,9 @@
 //! Takes exactly what a job asks for from what the solution supplied, which may be more.
 
-use super::decode::{Available, by_need};
-use super::{Formulation, is_counted};
+use super::{Available, by_need};
+use crate::formulation::Formulation;
 use crate::program::Var;
+use crate::rabbit::is_counted;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;

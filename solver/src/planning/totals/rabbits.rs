@@ -1,9 +1,9 @@
 //! Totals of what the rabbits hold.
 
-use super::{Limits, Load, bits, family};
-use crate::planning::item::Item;
-use crate::search::count_options;
-use crate::survey::rabbits::stocks;
+use super::{Load, Totals, bits, family};
+use crate::choices::count_options;
+use crate::planning::member::Member;
+use crate::rabbit::stocks;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -12,11 +12,11 @@ use warren_model::demand::Requirement;
 use warren_model::demand::Strategy;
 use warren_model::{Bytes, Cluster};
 
-impl Limits {
+impl Totals {
     /// Bytes, large allocations, keys and the site's cap, within each set of rabbits that some set is confined to.
-    pub(super) fn add_rabbits(&mut self, cluster: &Cluster, items: &[Item], any_counts: bool) {
+    pub(super) fn add_rabbits(&mut self, cluster: &Cluster, members: &[Member], any_counts: bool) {
         let machine = &cluster.machine;
-        let Some(sample) = items.iter().find(|item| !item.demand.sets.is_empty()) else {
+        let Some(sample) = members.iter().find(|member| !member.demand.sets.is_empty()) else {
             return;
         };
         let chunks = sample
@@ -33,19 +33,19 @@ impl Limits {
                     .0
             })
             .collect_vec();
-        let sets_of = |item: &Item| -> Vec<SetLoad> {
-            let stocks = stocks(cluster, &item.demand, Bytes::ZERO);
+        let sets_of = |member: &Member| -> Vec<SetLoad> {
+            let stocks = stocks(cluster, &member.demand, Bytes::ZERO);
             let describe = |(index, set): (usize, &warren_model::demand::AllocationSet)| {
                 let allowed = stocks
                     .iter()
                     .positions(|stock| stock.allowed >> index & 1 == 1)
                     .collect_vec();
-                let is_open = any_counts && item.sizings[index].is_some();
+                let is_open = any_counts && member.sizings[index].is_some();
                 let count = match set.strategy {
-                    Strategy::PerCompute => item.nodes(),
-                    Strategy::PerServer => u64::from(!item.demand.nodes.is_empty()),
+                    Strategy::PerCompute => member.nodes(),
+                    Strategy::PerServer => u64::from(!member.demand.nodes.is_empty()),
                     _ if is_open => count_options(set, 1, machine).first().copied().unwrap_or(1),
-                    _ => item.counts[index],
+                    _ => member.counts[index],
                 };
                 // Flux rounds each node's charge up to chunks.
                 let size = if chunks.is_some() {
@@ -73,9 +73,15 @@ impl Limits {
                     keys: set.keys.clone(),
                 }
             };
-            item.demand.sets.iter().enumerate().map(describe).collect()
+            member
+                .demand
+                .sets
+                .iter()
+                .enumerate()
+                .map(describe)
+                .collect()
         };
-        let sets: Vec<_> = items.par_iter().map(sets_of).collect();
+        let sets: Vec<_> = members.par_iter().map(sets_of).collect();
         for rabbits in family(sets.iter().flatten().map(|set| &set.rabbits)) {
             let inside = |sets: &'_ Vec<SetLoad>| {
                 sets.iter()
@@ -84,12 +90,12 @@ impl Limits {
                     .collect_vec()
             };
             let confined = sets.iter().map(inside).collect_vec();
-            let members = machine
+            let chassis = machine
                 .chassis
                 .indices()
                 .filter(|id| rabbits.contains(id.index()))
                 .collect_vec();
-            let bins = members.iter().map(|id| frees[id.index()]).collect_vec();
+            let bins = chassis.iter().map(|id| frees[id.index()]).collect_vec();
             let loads = confined
                 .iter()
                 .map(|sets| SetLoad::merged(sets))
@@ -126,7 +132,7 @@ impl Limits {
                 .flat_map(|set| &set.keys)
                 .collect::<BTreeSet<_>>()
             {
-                let without = members
+                let without = chassis
                     .iter()
                     .filter(|&&id| !cluster.state(id).keys.contains(key))
                     .count() as u64;
@@ -143,7 +149,7 @@ impl Limits {
                     Requirement::Policy,
                     "allocations under the site's cap".into(),
                     counts(&|_| true),
-                    members
+                    chassis
                         .iter()
                         .map(|&id| cluster.allocations_left(id))
                         .fold(0, u64::saturating_add),
@@ -152,11 +158,12 @@ impl Limits {
             }
             let per_node = confined
                 .iter()
-                .zip(items)
-                .map(|(sets, item)| {
+                .zip(members)
+                .map(|(sets, member)| {
                     (
                         SetLoad::per_node(sets),
-                        item.nodes() * u64::from(item.is_whole_nodes() && item.demand.on.is_none()),
+                        member.nodes()
+                            * u64::from(member.is_whole_nodes() && member.demand.on.is_none()),
                     )
                 })
                 .collect_vec();
@@ -167,7 +174,7 @@ impl Limits {
                 .sorted()
                 .dedup()
             {
-                let served = members
+                let served = chassis
                     .iter()
                     .map(|id| (frees[id.index()] / size).min(cluster.state(*id).idle.into()))
                     .sum();

@@ -1,19 +1,9 @@
-//! One job as the program takes it: its demand, with a count and a size for every set.
+//! The allocations of a set once its count is chosen, and the sets that must stay apart.
 
-use crate::survey::Outlook;
 use itertools::Itertools;
 use warren_model::Bytes;
 use warren_model::demand::{Access, AllocationSet, Demand, Strategy, Target};
 use warren_model::machine::Machine;
-
-#[derive(Clone)]
-pub struct Task<'a> {
-    pub demand: &'a Demand,
-    pub outlook: &'a Outlook,
-    /// One for each of the demand's sets.
-    pub allots: Vec<Allot>,
-    pub exclusions: Vec<Exclusion>,
-}
 
 /// The allocations of one set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

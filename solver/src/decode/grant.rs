@@ -1,7 +1,7 @@
 //! Which cores, GPUs and pools of a node each of its seats gets.
 
-use super::Formulation;
-use crate::survey::patterns::wants;
+use crate::classes::patterns::wants;
+use crate::formulation::Formulation;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;

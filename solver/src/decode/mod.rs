@@ -1,11 +1,17 @@
 //! From counts to names, deterministically.
 
-use super::offers::Offer;
-use super::pooled::{Block, Blocks};
-use super::unpooled::Cell;
-use super::{Chassis, Formulation, Scope};
+mod deferred;
+mod grant;
+mod trim;
+
+pub use deferred::{deferrable, place_deferred};
+
+use crate::classes::Survey;
+use crate::formulation::offers::Offer;
+use crate::formulation::pooled::{Block, Blocks};
+use crate::formulation::unpooled::Cell;
+use crate::formulation::{Encoding, Formulation, Scope};
 use crate::program::Var;
-use crate::survey::Survey;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -62,9 +68,9 @@ impl Formulation<'_> {
                 .map(|task| vec![Vec::new(); task.allots.len()])
                 .collect(),
         };
-        match &self.chassis {
-            Chassis::Pooled(blocks) => self.name_blocks(blocks, &value, &mut available),
-            Chassis::Unpooled(cells) => self.name_cells(cells, &value, &mut available),
+        match &self.encoding {
+            Encoding::Pooled(blocks) => self.name_blocks(blocks, &value, &mut available),
+            Encoding::Unpooled(cells) => self.name_cells(cells, &value, &mut available),
         }
         let mut seats = vec![Vec::new(); self.survey.leaves.len()];
         let runs = |job: usize| self.runs(job).is_none_or(|runs| value(runs) > 0);
@@ -134,7 +140,7 @@ impl Formulation<'_> {
                 continue;
             };
             let mut left = instances;
-            if let (super::Item::Group(need), Some(group)) =
+            if let (crate::formulation::Item::Group(need), Some(group)) =
                 (item, survey.cluster.machine.chassis[chassis].group)
             {
                 available.groups[0][need].push((group, instances));

@@ -1,11 +1,10 @@
 //! The choices that stay outside the program: alternatives, ranges, `across` parents and counts.
 
-mod choices;
 mod counts;
-mod screen;
+mod values;
 
-pub use choices::{Found, Search};
 pub use counts::{Placer, count_options, wanted_counts};
+pub use values::{Found, Search};
 
 use crate::Deadline;
 use warren_model::Bytes;
@@ -59,9 +58,9 @@ impl<T> Attempt<T> {
     }
 }
 
-/// The terms on which a demand is placed.
+/// The conditions on which a demand is placed.
 #[derive(Debug, Clone, Copy)]
-pub struct Terms<'a> {
+pub struct Conditions<'a> {
     pub effort: Effort,
     pub deadline: Deadline,
     /// A count for each set, in place of the nearest that fits.
@@ -77,7 +76,7 @@ pub struct Terms<'a> {
     pub tries: u32,
 }
 
-impl Terms<'_> {
+impl Conditions<'_> {
     pub fn new(effort: Effort, deadline: Deadline) -> Self {
         Self {
             effort,

@@ -1,13 +1,11 @@
 //! The machine as a request sees it: filtered, and grouped by what the request can tell apart.
 
 pub mod inside;
-mod outlook;
-pub mod patterns;
-pub mod rabbits;
 
-pub use outlook::{Outlook, Threshold};
+pub mod patterns;
+
+use crate::rabbit::{self, Stock};
 pub use patterns::NodeClass;
-pub use rabbits::Stock;
 
 use crate::Deadline;
 use index_vec::IndexVec;
@@ -179,7 +177,7 @@ impl<'a> Survey<'a> {
         };
         let linked: Vec<bool> = demands
             .iter()
-            .map(|demand| rabbits::needs_links(demand))
+            .map(|demand| rabbit::needs_links(demand))
             .collect();
         let unfiltered = demands
             .iter()
@@ -262,7 +260,7 @@ impl<'a> Survey<'a> {
         let classes = classifier.classes;
         let stocks = demands
             .iter()
-            .map(|demand| rabbits::stocks(cluster, demand, reserve))
+            .map(|demand| rabbit::stocks(cluster, demand, reserve))
             .collect();
         Some(Self {
             cluster,

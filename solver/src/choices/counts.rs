@@ -4,13 +4,14 @@
 //! three, but not as two. So counts are scanned outward, never bisected. A run of counts can still
 //! be ruled out at once, by its fewest allocations at its smallest size.
 
-use super::screen::Screen;
-use super::{Attempt, Effort, Terms, ruled_out};
-use crate::formulation::{
-    Aim, Allot, Formulation, Settings, Task, deferrable, exclusions, is_counted, place_deferred,
-};
+use super::{Attempt, Conditions, Effort, ruled_out};
+use crate::bounds::Outlook;
+use crate::bounds::Screen;
+use crate::classes::Survey;
+use crate::decode::{deferrable, place_deferred};
+use crate::formulation::{Formulation, Goals, Settings, Task};
 use crate::program::{Outcome, Program, optimise, relaxation_holds};
-use crate::survey::{Outlook, Survey};
+use crate::rabbit::{Allot, exclusions, is_counted};
 use itertools::Itertools;
 use std::cell::Cell;
 use warren_model::demand::{Access, AllocationSet, Demand, MIN_ALLOCATION, Strategy};
@@ -88,7 +89,7 @@ pub fn wanted_counts(demand: &Demand, sizings: &[Option<Sizing>], span: u64) -> 
 
 pub struct Placer<'a> {
     survey: &'a Survey<'a>,
-    terms: Terms<'a>,
+    conditions: Conditions<'a>,
     /// With the wanted counts.
     task: Task<'a>,
     sizings: Vec<Option<Sizing>>,
@@ -96,20 +97,28 @@ pub struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub fn place(cluster: &Cluster, demand: &Demand, terms: Terms<'_>) -> Attempt<Placement> {
-        Placer::with(cluster, demand, terms, |placer| placer.run())
+    pub fn place(
+        cluster: &Cluster,
+        demand: &Demand,
+        conditions: Conditions<'_>,
+    ) -> Attempt<Placement> {
+        Placer::with(cluster, demand, conditions, |placer| placer.run())
     }
 
     /// The whole program for a demand with these counts, or the wanted ones, with names.
-    pub fn program(cluster: &Cluster, demand: &Demand, terms: Terms<'_>) -> Option<Program> {
+    pub fn program(
+        cluster: &Cluster,
+        demand: &Demand,
+        conditions: Conditions<'_>,
+    ) -> Option<Program> {
         let demands = [demand];
-        let survey = Survey::new(cluster, &demands, 1, Bytes::ZERO, terms.deadline)?;
+        let survey = Survey::new(cluster, &demands, 1, Bytes::ZERO, conditions.deadline)?;
         let outlook =
             Outlook::new(&survey, 0).unwrap_or_else(|| Outlook::without_bounds(&survey, 0));
-        let placer = Placer::new(&survey, &outlook, terms, Some(outlook.least_chassis))?;
+        let placer = Placer::new(&survey, &outlook, conditions, Some(outlook.least_chassis))?;
         let settings = Settings {
             named: true,
-            ..placer.settings(Aim::Best)
+            ..placer.settings(Goals::Best)
         };
         Some(Formulation::new(&survey, std::slice::from_ref(&placer.task), settings).program)
     }
@@ -117,7 +126,7 @@ impl<'a> Placer<'a> {
     fn with<T>(
         cluster: &Cluster,
         demand: &Demand,
-        terms: Terms<'_>,
+        conditions: Conditions<'_>,
         work: impl FnOnce(&Placer<'_>) -> Attempt<T>,
     ) -> Attempt<T> {
         if !demand.refusals.is_empty() {
@@ -127,32 +136,32 @@ impl<'a> Placer<'a> {
         let Some(survey) = Survey::new(
             cluster,
             &demands,
-            terms.copies,
-            terms.reserve,
-            terms.deadline,
+            conditions.copies,
+            conditions.reserve,
+            conditions.deadline,
         ) else {
             return Attempt::Unknown;
         };
         let Some(outlook) = Outlook::new(&survey, 0) else {
             return Attempt::No;
         };
-        let span = match span(cluster, demand, &outlook, terms) {
+        let span = match span(cluster, demand, &outlook, conditions) {
             Attempt::Fits(span, true) => span,
             Attempt::No => return Attempt::No,
             _ => return Attempt::Unknown,
         };
-        Placer::new(&survey, &outlook, terms, span).map_or(Attempt::No, |placer| work(&placer))
+        Placer::new(&survey, &outlook, conditions, span).map_or(Attempt::No, |placer| work(&placer))
     }
 
-    /// `None` if `terms` has counts for another demand.
+    /// `None` if `conditions` has counts for another demand.
     fn new(
         survey: &'a Survey<'a>,
         outlook: &'a Outlook,
-        terms: Terms<'a>,
+        conditions: Conditions<'a>,
         span: Option<u64>,
     ) -> Option<Self> {
         let (demand, machine) = (survey.demands[0], &survey.cluster.machine);
-        let sizings = terms.sizings.map_or_else(
+        let sizings = conditions.sizings.map_or_else(
             || {
                 demand
                     .sets
@@ -163,32 +172,32 @@ impl<'a> Placer<'a> {
             <[_]>::to_vec,
         );
         let wanted = wanted_counts(demand, &sizings, span.unwrap_or(0));
-        let counts = terms.counts.unwrap_or(&wanted);
+        let counts = conditions.counts.unwrap_or(&wanted);
         let allots = demand
             .sets
             .iter()
             .zip(counts)
-            .map(|(set, &count)| Allot::new(set, count, terms.copies, machine))
+            .map(|(set, &count)| Allot::new(set, count, conditions.copies, machine))
             .collect();
         let task = Task {
             demand,
             outlook,
             allots,
-            exclusions: exclusions(demand, &wanted, terms.copies, machine),
+            exclusions: exclusions(demand, &wanted, conditions.copies, machine),
         };
         (counts.len() == wanted.len()).then_some(Self {
             survey,
-            terms,
+            conditions,
             task,
             sizings,
-            tries_left: terms.tries.into(),
+            tries_left: conditions.tries.into(),
         })
     }
 
-    fn settings(&self, aim: Aim) -> Settings {
+    fn settings(&self, goals: Goals) -> Settings {
         Settings {
-            aim,
-            pooling: self.terms.pooling,
+            goals,
+            pooling: self.conditions.pooling,
             hopeful: false,
             optional: false,
             named: false,
@@ -198,19 +207,19 @@ impl<'a> Placer<'a> {
     fn run(&self) -> Attempt<Placement> {
         let (demand, outlook) = (self.task.demand, self.task.outlook);
         let nodes = if demand.nodes.iter().all(|need| need.exclusive) {
-            outlook.least_nodes.saturating_mul(self.terms.copies)
+            outlook.least_nodes.saturating_mul(self.conditions.copies)
         } else {
             outlook.least_nodes
         };
         let screen = Screen::new(self.survey, &self.task.exclusions, nodes);
         // A probe near the limit is better served by the finer screen at once.
-        let screen = if self.terms.effort == Effort::Screen {
+        let screen = if self.conditions.effort == Effort::Screen {
             screen.sharpened()
         } else {
             screen
         };
         let mut attempt = self.solve(&screen, &self.task.allots);
-        if attempt.is_no() && self.terms.counts.is_none() && demand.sets.iter().any(is_open) {
+        if attempt.is_no() && self.conditions.counts.is_none() && demand.sets.iter().any(is_open) {
             let options = |(index, (set, sizing)): (usize, (&AllocationSet, &Option<Sizing>))| {
                 Some((
                     index,
@@ -243,7 +252,7 @@ impl<'a> Placer<'a> {
         Allot::new(
             &self.task.demand.sets[set],
             count,
-            self.terms.copies,
+            self.conditions.copies,
             &self.survey.cluster.machine,
         )
     }
@@ -273,7 +282,10 @@ impl<'a> Placer<'a> {
         };
         let (set, mut counts, mut is_first) = (*set, counts.clone(), true);
         let with = |allot: Allot| [&allots[..set], &[allot], &allots[set + 1..]].concat();
-        if !rest.is_empty() && self.terms.effort == Effort::Best && !self.may_fit(screen, &allots) {
+        if !rest.is_empty()
+            && self.conditions.effort == Effort::Best
+            && !self.may_fit(screen, &allots)
+        {
             return Attempt::No;
         }
         while !counts.is_empty() {
@@ -283,14 +295,16 @@ impl<'a> Placer<'a> {
                 .copied()
                 .sorted()
                 .nth(counts.len() / 2)
-                .filter(|_| self.terms.effort != Effort::Best && std::mem::take(&mut is_first));
+                .filter(|_| {
+                    self.conditions.effort != Effort::Best && std::mem::take(&mut is_first)
+                });
             let count = counts.remove(
                 counts
                     .iter()
                     .position(|&count| Some(count) == middle)
                     .unwrap_or(0),
             );
-            let is_spent = self.terms.deadline.has_passed()
+            let is_spent = self.conditions.deadline.has_passed()
                 || self
                     .tries_left
                     .replace(self.tries_left.get().saturating_sub(1))
@@ -351,11 +365,11 @@ impl<'a> Placer<'a> {
     /// False only if the relaxation proves that these allocations do not fit.
     fn may_fit(&self, screen: &Screen<'_>, allots: &[Allot]) -> bool {
         screen.passes(allots, self.task.outlook.least_chassis)
-            && (self.terms.effort == Effort::Screen || {
+            && (self.conditions.effort == Effort::Screen || {
                 let (_, tasks) = self.without_small_sets(allots);
                 relaxation_holds(
-                    &Formulation::new(self.survey, &tasks, self.settings(Aim::Nothing)).program,
-                    self.terms.deadline,
+                    &Formulation::new(self.survey, &tasks, self.settings(Goals::Nothing)).program,
+                    self.conditions.deadline,
                 )
             })
     }
@@ -365,7 +379,7 @@ impl<'a> Placer<'a> {
             allots: allots.to_vec(),
             ..self.task.clone()
         };
-        let deferred = if self.terms.pooling {
+        let deferred = if self.conditions.pooling {
             deferrable(self.survey, &task)
         } else {
             Vec::new()
@@ -378,13 +392,13 @@ impl<'a> Placer<'a> {
         if !screen.passes(allots, self.task.outlook.least_chassis) {
             return Attempt::No;
         }
-        let aim = match self.terms.effort {
+        let goals = match self.conditions.effort {
             Effort::Screen => return Attempt::Fits(Placement::default(), true),
             Effort::Any if self.is_settled_by_arithmetic() => {
                 return Attempt::Fits(Placement::default(), true);
             }
-            Effort::Any | Effort::Placement => Aim::Nothing,
-            Effort::Best => Aim::Best,
+            Effort::Any | Effort::Placement => Goals::Nothing,
+            Effort::Best => Goals::Best,
         };
         let whole = [Task {
             allots: allots.to_vec(),
@@ -392,17 +406,17 @@ impl<'a> Placer<'a> {
         }];
         let (deferred, reduced) = self.without_small_sets(allots);
         // Deferring needs a placement to add to, which costs more than a few more patterns do.
-        if self.terms.effort == Effort::Any
+        if self.conditions.effort == Effort::Any
             && allots.iter().filter(|allot| allot.count > 0).count() <= FEW_SETS
         {
-            return self.optimise(&whole, aim, false);
+            return self.optimise(&whole, goals, false);
         }
-        let mut attempt = self.optimise(&reduced, aim, true);
+        let mut attempt = self.optimise(&reduced, goals, true);
         if let Attempt::Fits(placement, _) = &mut attempt
             && !deferred.is_empty()
             && !place_deferred(self.survey, &whole[0], &deferred, placement)
         {
-            return self.optimise(&whole, aim, true);
+            return self.optimise(&whole, goals, true);
         }
         attempt
     }
@@ -410,9 +424,9 @@ impl<'a> Placer<'a> {
     /// With one need and only per-compute storage, the outlook's sums are exact.
     fn is_settled_by_arithmetic(&self) -> bool {
         let demand = self.task.demand;
-        self.terms.pooling
+        self.conditions.pooling
             && self.task.outlook.least_is_span
-            && self.terms.copies == 1
+            && self.conditions.copies == 1
             && demand.pools.is_empty()
             && demand
                 .sets
@@ -420,17 +434,17 @@ impl<'a> Placer<'a> {
                 .all(|set| set.strategy == Strategy::PerCompute)
     }
 
-    fn optimise(&self, tasks: &[Task<'_>], aim: Aim, decode: bool) -> Attempt<Placement> {
+    fn optimise(&self, tasks: &[Task<'_>], goals: Goals, decode: bool) -> Attempt<Placement> {
         let run = |hopeful: bool| {
             let formulation = Formulation::new(
                 self.survey,
                 tasks,
                 Settings {
                     hopeful,
-                    ..self.settings(aim)
+                    ..self.settings(goals)
                 },
             );
-            match optimise(&formulation.program, self.terms.deadline) {
+            match optimise(&formulation.program, self.conditions.deadline) {
                 Outcome::Found { .. } if !decode => Attempt::Fits(Placement::default(), true),
                 Outcome::Found { values, proven } => formulation
                     .decode(&values)
@@ -442,13 +456,16 @@ impl<'a> Placer<'a> {
                 Outcome::Unknown => Attempt::Unknown,
             }
         };
-        if aim == Aim::Chassis || self.task.outlook.threshold.is_none() || !self.terms.pooling {
+        if goals == Goals::Chassis
+            || self.task.outlook.threshold.is_none()
+            || !self.conditions.pooling
+        {
             return run(false);
         }
         // Hope keeps every placement on the fewest nodes, so it settles the matter if one exists.
         match run(true) {
             Attempt::Fits(placement, proven)
-                if aim == Aim::Nothing
+                if goals == Goals::Nothing
                     || placement.nodes[0].len() as u64 == self.task.outlook.least_nodes =>
             {
                 Attempt::Fits(placement, proven)
@@ -463,15 +480,15 @@ fn span(
     cluster: &Cluster,
     demand: &Demand,
     outlook: &Outlook,
-    terms: Terms<'_>,
+    conditions: Conditions<'_>,
 ) -> Attempt<Option<u64>> {
     let follows_span =
         |set: &AllocationSet| is_open(set) || (set.target.is_some() && !is_counted(set));
     if demand.nodes.is_empty() || !demand.sets.iter().any(follows_span) {
         return Attempt::Fits(None, true);
     }
-    if terms.sizings.is_some()
-        || (outlook.least_is_span && terms.copies == 1 && terms.reserve == Bytes::ZERO)
+    if conditions.sizings.is_some()
+        || (outlook.least_is_span && conditions.copies == 1 && conditions.reserve == Bytes::ZERO)
     {
         return Attempt::Fits(Some(outlook.least_chassis), true);
     }
@@ -481,11 +498,11 @@ fn span(
         .filter(|set| set.strategy == Strategy::PerCompute)
         .cloned()
         .collect();
-    let terms = Terms {
+    let conditions = Conditions {
         counts: None,
         copies: 1,
         reserve: Bytes::ZERO,
-        ..terms
+        ..conditions
     };
     Placer::with(
         cluster,
@@ -493,13 +510,13 @@ fn span(
             sets,
             ..demand.clone()
         },
-        terms,
+        conditions,
         |placer| {
             if placer.task.outlook.least_is_span {
                 return Attempt::Fits(Some(placer.task.outlook.least_chassis), true);
             }
             placer
-                .optimise(std::slice::from_ref(&placer.task), Aim::Chassis, true)
+                .optimise(std::slice::from_ref(&placer.task), Goals::Chassis, true)
                 .map(|placement| Some(placement.hosts(&cluster.machine).len() as u64))
         },
     )

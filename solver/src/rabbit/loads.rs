@@ -1,11 +1,11 @@
 //! The combinations of one job's allocations that a single rabbit may hold.
 
-use super::Task;
-use crate::survey::Stock;
-use crate::survey::rabbits::{SetMask, mask, sets_where};
+use super::{Allot, Exclusion};
+use super::{SetMask, mask, sets_where};
+use crate::rabbit::Stock;
 use rustc_hash::FxHashMap;
 use warren_model::Bytes;
-use warren_model::demand::Strategy;
+use warren_model::demand::{Demand, Strategy};
 
 /// With more combinations than this, capacity rows make the smaller program.
 const MOST: usize = 128;
@@ -41,8 +41,12 @@ pub enum Beside {
 
 impl Combinations {
     /// `None` if there are too many. No rabbit has more than `largest` free.
-    pub fn of(task: &Task<'_>, largest: Bytes) -> Option<Self> {
-        let demand = task.demand;
+    pub fn of(
+        demand: &Demand,
+        allots: &[Allot],
+        exclusions: &[Exclusion],
+        largest: Bytes,
+    ) -> Option<Self> {
         let at_hosts = || {
             sets_where(demand, |strategy| {
                 matches!(strategy, Strategy::PerServer | Strategy::PerChassis { .. })
@@ -57,17 +61,17 @@ impl Combinations {
         let bytes = |counts: &[u64]| {
             counts
                 .iter()
-                .zip(&task.allots)
+                .zip(allots)
                 .map(|(&count, allot)| allot.size * count)
                 .sum::<Bytes>()
         };
         let colocates = |counts: &[u64]| {
-            task.exclusions
+            exclusions
                 .iter()
                 .all(|rule| rule.sets.iter().map(|&set| counts[set]).sum::<u64>() <= rule.most)
         };
-        let mut found = vec![vec![0; task.allots.len()]];
-        for (set, allot) in task.allots.iter().enumerate() {
+        let mut found = vec![vec![0; allots.len()]];
+        for (set, allot) in allots.iter().enumerate() {
             for known in 0..found.len() {
                 let mut counts = found[known].clone();
                 while counts[set] < allot.limit.min(allot.count) {
@@ -86,12 +90,11 @@ impl Combinations {
             .map(|(index, counts)| (&counts[..], index))
             .collect();
         let describe = |counts: &Vec<u64>| {
-            let reaches_all = task
-                .allots
+            let reaches_all = allots
                 .iter()
                 .zip(counts)
                 .all(|(allot, &count)| !allot.physical || allot.count == 0 || count > 0);
-            let most_nodes = task.exclusions.iter().try_fold(u64::MAX, |most, rule| {
+            let most_nodes = exclusions.iter().try_fold(u64::MAX, |most, rule| {
                 let left = rule.most.checked_sub(
                     rule.sets
                         .iter()
@@ -121,7 +124,7 @@ impl Combinations {
                 counts: counts.clone(),
             }
         };
-        let host_bytes = at_hosts().map(|set| task.allots[set].size).sum();
+        let host_bytes = at_hosts().map(|set| allots[set].size).sum();
         Some(Self {
             all: found.iter().map(describe).collect(),
             host_sets,
