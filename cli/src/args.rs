@@ -19,7 +19,7 @@ use warren_solver::replay::{Outage, StorageRule};
     version,
     max_term_width = 100,
     after_help = "\
-Exit codes: 0 answered; 1 does not fit, or a check failed; 2 bad input; 3 no verdict in time.
+Exit codes: 0 answered; 1 does not fit, or a check failed; 2 bad input; 3 no verdict; 4 a fault in warren.
 
 Examples:
   warren solve -c tuolumne -N 17 --dw '#DW jobdw type=lustre capacity=50TiB name=scratch'

@@ -21,8 +21,10 @@ pub enum Exit {
     /// The job does not fit, or a check failed.
     No = 1,
     BadInput = 2,
-    /// The time limit or an interrupt came before any verdict.
+    /// The search stopped before any verdict.
     NoVerdict = 3,
+    /// A fault of warren's own.
+    Fault = 4,
 }
 
 impl From<Exit> for std::process::ExitCode {
@@ -37,6 +39,15 @@ impl From<Status> for Exit {
             Status::Optimal | Status::Feasible => Self::Answered,
             Status::Busy | Status::Never => Self::No,
             Status::Unknown => Self::NoVerdict,
+        }
+    }
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Input(_) => Self::BadInput,
+            Error::Unsound(_) => Self::Fault,
         }
     }
 }
@@ -71,8 +82,8 @@ pub fn main() -> Exit {
         Ok(Ok(exit)) => exit,
         Ok(Err(error)) => {
             tell("error", &error.to_string());
-            Exit::BadInput
+            Exit::from(&error)
         }
-        Err(_) => Exit::BadInput,
+        Err(_) => Exit::Fault,
     }
 }

@@ -5,13 +5,14 @@
 
 use crate::{Exit, tell};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
-use warren_solver::Deadline;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+use warren_solver::TimeLimit;
 
 /// How long reading may go on past the limit, so that a tiny limit still gets an answer of `unknown`.
 const GRACE: Duration = Duration::from_millis(500);
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static READING: AtomicBool = AtomicBool::new(true);
 static WRITING: AtomicBool = AtomicBool::new(false);
 
@@ -20,8 +21,25 @@ fn give_up(reason: &str) -> ! {
     std::process::exit(Exit::NoVerdict as i32)
 }
 
+/// When the whole command is to end.
+#[derive(Clone, Copy)]
+pub struct Timer(Option<Instant>);
+
+impl Timer {
+    /// What is left for a search, which from here on has an answer to give when it is stopped.
+    pub fn search(self) -> TimeLimit {
+        finished_reading();
+        TimeLimit {
+            time: self
+                .0
+                .map(|end| end.saturating_duration_since(Instant::now())),
+            interrupt: Some(INTERRUPTED.clone()),
+        }
+    }
+}
+
 /// Starts the clock and listens for Ctrl-C.
-pub fn begin(limit: Option<Duration>) -> Deadline {
+pub fn begin(limit: Option<Duration>) -> Timer {
     // Without a handler, Ctrl-C just ends the process.
     let _ = ctrlc::set_handler(|| {
         if (INTERRUPTED.swap(true, SeqCst) || READING.load(SeqCst)) && !WRITING.load(SeqCst) {
@@ -36,9 +54,7 @@ pub fn begin(limit: Option<Duration>) -> Deadline {
             }
         });
     }
-    limit
-        .map_or(Deadline::NEVER, Deadline::after)
-        .or_when(&INTERRUPTED)
+    Timer(limit.and_then(|limit| Instant::now().checked_add(limit)))
 }
 
 pub fn finished_reading() {

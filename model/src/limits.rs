@@ -20,6 +20,8 @@ pub const COUNT: u64 = 1 << 50;
 pub const BYTES: u64 = 1 << 60;
 /// Vertices in a request.
 pub const VERTICES: usize = 256;
+/// Ways to take the `xor_slot`s of a job that is planned beside others.
+pub const ALTERNATIVES: usize = 4096;
 /// Allocation sets in a request.
 pub const SETS: usize = 128;
 /// Allocations in a set.

@@ -4,12 +4,12 @@ use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::formats::kube::object_name;
 use crate::syntax::typed;
-use crate::syntax::{Count, parse_duration};
+use crate::syntax::{Count, grouped, parse_duration};
 use crate::syntax::{listed, text_of};
 use crate::{Cluster, InputError, Request, RequestBuilder, Result, limits};
 use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use std::path::Path;
 
@@ -63,13 +63,53 @@ pub struct JobEntry {
     duration: Option<Value>,
 }
 
+/// A weight or a sum of weights, exact to three decimals.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Worth(u64);
+
+impl Worth {
+    pub const fn new(whole: u64) -> Self {
+        Self(whole.saturating_mul(1000))
+    }
+
+    pub const fn from_thousandths(thousandths: u64) -> Self {
+        Self(thousandths)
+    }
+
+    pub const fn thousandths(self) -> u64 {
+        self.0
+    }
+
+    pub fn as_f64(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl Serialize for Worth {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        if self.0.is_multiple_of(1000) {
+            serializer.serialize_u64(self.0 / 1000)
+        } else {
+            serializer.serialize_f64(self.as_f64())
+        }
+    }
+}
+
+impl std::fmt::Display for Worth {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let fraction = format!(".{:03}", self.0 % 1000);
+        let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+        write!(f, "{}{fraction}", grouped(self.0 / 1000))
+    }
+}
+
 /// One job of a workload.
 #[derive(Debug, Clone)]
 pub struct Job {
     pub request: Request,
     pub copies: u64,
-    /// The value of one copy in thousandths, if the file gives one.
-    pub weight: Option<u64>,
+    /// The value of one copy, if the file gives one.
+    pub weight: Option<Worth>,
     pub submit: f64,
     pub runtime: Option<f64>,
 }
@@ -224,7 +264,7 @@ impl JobEntry {
         Ok(Job {
             request: builder.build(cluster)?,
             copies: self.copies.unwrap_or(1),
-            weight: weight.map(|weight| weight.round() as u64),
+            weight: weight.map(|weight| Worth::from_thousandths(weight.round() as u64)),
             submit: seconds(self.submit.as_ref(), "submit")?.unwrap_or(0.0),
             runtime,
         })

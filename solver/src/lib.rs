@@ -29,7 +29,9 @@ mod choices;
 mod classes;
 mod deadline;
 mod decode;
+mod error;
 mod explain;
+mod export;
 mod formulation;
 pub mod planning;
 mod program;
@@ -37,17 +39,7 @@ mod rabbit;
 pub mod replay;
 mod solve;
 
-pub use deadline::Deadline;
-pub use solve::{Options, Weights, export_model, solve};
-
-/// Why there is no answer. A job that does not fit is an answer, not an error.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Input(#[from] warren_model::InputError),
-    /// The checker refused warren's own plan.
-    #[error(
-        "warren made an invalid plan and withheld it ({0})\n  help: this is a fault in warren; report it with these inputs"
-    )]
-    Unsound(String),
-}
+pub use deadline::TimeLimit;
+pub use error::Error;
+pub use export::{Weights, export_model};
+pub use solve::{Options, solve};

@@ -5,13 +5,13 @@ use crate::{Bench, median, row, time, timed, worst};
 use itertools::Itertools;
 use rand::RngExt;
 use std::time::Duration;
-use warren_model::workload::Job;
+use warren_model::workload::{Job, Worth};
 use warren_model::{Cluster, RequestBuilder, Status};
-use warren_solver::Deadline;
+use warren_solver::TimeLimit;
 use warren_solver::planning::{self, Find, Run};
 
 fn ten_seconds() -> Run<'static> {
-    Run::until(Deadline::after(Duration::from_secs(10)))
+    Run::within(TimeLimit::of(Duration::from_secs(10)))
 }
 
 fn each(line: String) {
@@ -111,7 +111,7 @@ fn workload(
         .build(cluster)
         .unwrap();
         Job {
-            weight: weighted.then(|| 1000 * nodes * bench.random.random_range(1..=10)),
+            weight: weighted.then(|| Worth::new(nodes * bench.random.random_range(1..=10))),
             ..Job::new(request)
         }
     };
@@ -147,7 +147,7 @@ pub fn pack(bench: &mut Bench) {
                     .any(|value| value.unwrap() > pack.value),
             );
             gains.extend(
-                weighted.then(|| pack.value.0 as f64 / one.largest_first.unwrap().0 as f64 - 1.0),
+                weighted.then(|| pack.value.as_f64() / one.largest_first.unwrap().as_f64() - 1.0),
             );
             gaps.push(pack.gap);
             seconds.push(taken);
@@ -188,7 +188,7 @@ pub fn size(bench: &mut Bench) {
                     &cluster,
                     &workload,
                     find,
-                    &Run::until(Deadline::after(Duration::from_secs(30))),
+                    &Run::within(TimeLimit::of(Duration::from_secs(30))),
                 )
                 .unwrap()
             });

@@ -3,31 +3,30 @@
 use super::{TIME_LIMIT, progress};
 use crate::args::{self, Find};
 use crate::files::Changes;
+use crate::stop::Timer;
 use crate::{Exit, Result, report, stop, text};
 use warren_model::document::Document;
 use warren_model::workload::{self, Job};
 use warren_model::{Cluster, InputError};
-use warren_solver::Deadline;
 use warren_solver::planning::{self, Run};
 
-fn watched<T>(deadline: Deadline, lose: u64, work: impl FnOnce(&Run<'_>) -> T) -> T {
-    stop::finished_reading();
+fn watched<T>(timer: Timer, lose: u64, work: impl FnOnce(&Run<'_>) -> T) -> T {
     let bar = progress(None);
     work(&Run {
-        deadline,
+        limit: timer.search(),
         lose,
         progress: &|message| bar.set_message(message),
     })
 }
 
 pub fn fit(args: &args::Fit) -> Result<Exit> {
-    let deadline = stop::begin(args.solving.limit(TIME_LIMIT));
+    let timer = stop::begin(args.solving.limit(TIME_LIMIT));
     let cluster = args.machine.load()?;
     let request = args
         .request
         .builder(args.solving.flux_chunks())?
         .build(&cluster)?;
-    let fit = watched(deadline, args.lose, |run| {
+    let fit = watched(timer, args.lose, |run| {
         planning::fit(&cluster, &request, run)
     })?;
     args.output.deliver(
@@ -39,8 +38,8 @@ pub fn fit(args: &args::Fit) -> Result<Exit> {
     Ok(fit.status.into())
 }
 
-fn read(args: &args::Pack) -> Result<(Deadline, Cluster, Vec<Job>)> {
-    let deadline = stop::begin(args.solving.limit(TIME_LIMIT));
+fn read(args: &args::Pack) -> Result<(Timer, Cluster, Vec<Job>)> {
+    let timer = stop::begin(args.solving.limit(TIME_LIMIT));
     let cluster = args.machine.load()?;
     let jobs = workload::read(
         &Document::read(&args.workload)?,
@@ -54,12 +53,12 @@ fn read(args: &args::Pack) -> Result<(Deadline, Cluster, Vec<Job>)> {
                 .into(),
         );
     }
-    Ok((deadline, cluster, jobs))
+    Ok((timer, cluster, jobs))
 }
 
 pub fn pack(args: &args::Pack) -> Result<Exit> {
-    let (deadline, cluster, jobs) = read(args)?;
-    let pack = watched(deadline, 0, |run| planning::pack(&cluster, &jobs, run))?;
+    let (timer, cluster, jobs) = read(args)?;
+    let pack = watched(timer, 0, |run| planning::pack(&cluster, &jobs, run))?;
     args.output.deliver(
         &pack,
         Changes::default(),
@@ -70,14 +69,14 @@ pub fn pack(args: &args::Pack) -> Result<Exit> {
 }
 
 pub fn size(args: &args::Size) -> Result<Exit> {
-    let (deadline, cluster, jobs) = read(&args.pack)?;
+    let (timer, cluster, jobs) = read(&args.pack)?;
     let find = match args.find {
         Find::Chassis => planning::Find::Chassis,
         Find::Capacity => planning::Find::Capacity,
         Find::Headroom => planning::Find::Headroom,
         Find::PerNode => planning::Find::PerNode,
     };
-    let size = watched(deadline, args.lose, |run| {
+    let size = watched(timer, args.lose, |run| {
         planning::size(&cluster, &jobs, find, run)
     })?;
     let cluster = size.cluster.as_ref().unwrap_or(&cluster);

@@ -10,6 +10,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 use warren_model::Plan;
 use warren_model::trace::Trace;
+use warren_solver::TimeLimit;
 use warren_solver::replay::{Policy, Ran, Results, Scenario, arrivals, replay};
 
 #[derive(Serialize)]
@@ -112,7 +113,7 @@ fn write_rows(file: &mut impl Write, rows: Vec<Ran>) -> io::Result<()> {
 
 pub fn run(args: &Replay) -> Result<Exit> {
     // A year of jobs is many solves, so the whole is limited only on request.
-    let deadline = stop::begin(args.solving.limit(f64::INFINITY));
+    let timer = stop::begin(args.solving.limit(f64::INFINITY));
     files::protect(
         args.plans.iter().chain(&args.csv).map(|path| &**path),
         &args.machine.inputs_with([&args.trace]),
@@ -129,17 +130,20 @@ pub fn run(args: &Replay) -> Result<Exit> {
         seed: args.seed,
         outages: args.outage.clone(),
         as_flux: args.solving.flux_chunks(),
-        deadline,
+        limit: TimeLimit::NONE,
     };
     if !args.vary.is_empty() || args.shard.is_some() {
-        return sweep::run(args, &cluster, &trace, &scenario);
+        return sweep::run(args, &cluster, &trace, &scenario, timer);
     }
     let arrivals = arrivals(&trace, &cluster, &scenario)?;
     let (mut plans, mut table) = (
         args.plans.as_deref().map(Log::open).transpose()?,
         args.csv.as_deref().map(Log::open).transpose()?,
     );
-    stop::finished_reading();
+    let scenario = Scenario {
+        limit: timer.search(),
+        ..scenario
+    };
     let (bar, mut rows) = (progress(Some(arrivals.len() as u64)), Vec::new());
     let results = replay(&cluster, &arrivals, &scenario, &mut |ran, plan| {
         bar.inc(1);

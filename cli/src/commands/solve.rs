@@ -18,7 +18,7 @@ const OUT_FILES: [&str; 5] = [
 ];
 
 pub fn run(args: &Solve) -> Result<Exit> {
-    let deadline = stop::begin(args.solving.limit(TIME_LIMIT));
+    let timer = stop::begin(args.solving.limit(TIME_LIMIT));
     let out_files: Vec<_> = args
         .out
         .iter()
@@ -34,12 +34,12 @@ pub fn run(args: &Solve) -> Result<Exit> {
         ..args.request.builder(args.solving.flux_chunks())?
     }
     .build(&cluster)?;
-    stop::finished_reading();
+
     let plan = solve(
         &cluster,
         &request,
         &Options {
-            deadline,
+            limit: timer.search(),
             ..Options::default()
         },
     )?;

@@ -126,13 +126,10 @@ fn vary(
 /// A digest of all that decides the results.
 fn identify(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario) -> String {
     let mut hasher = DefaultHasher::new();
-    let conditions = Scenario {
-        deadline: warren_solver::Deadline::NEVER,
-        ..scenario.clone()
-    };
+
     (
         &args.vary,
-        format!("{conditions:?}"),
+        format!("{scenario:?}"),
         cluster.idle_nodes(),
         cluster.usable_bytes(),
     )
@@ -152,7 +149,13 @@ fn identify(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario
     format!("{:016x}", hasher.finish())
 }
 
-pub fn run(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario) -> Result<Exit> {
+pub fn run(
+    args: &Replay,
+    cluster: &Cluster,
+    trace: &Trace,
+    scenario: &Scenario,
+    timer: stop::Timer,
+) -> Result<Exit> {
     let axes = axes(&args.vary)?;
     // A bad value stops the sweep before it has run for hours.
     for setting in axes.iter().flatten() {
@@ -175,10 +178,11 @@ pub fn run(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario)
         .enumerate()
         .filter(|(index, _)| index % shards == shard % shards)
         .collect_vec();
-    stop::finished_reading();
+
     let bar = progress(Some((mine.len() * trace.records.len().max(1)) as u64));
     let run = |(index, settings)| {
-        let (cluster, scenario) = vary(args, cluster, scenario, &settings)?;
+        let (cluster, mut scenario) = vary(args, cluster, scenario, &settings)?;
+        scenario.limit = timer.search();
         let results = replay(
             &cluster,
             &arrivals(trace, &cluster, &scenario)?,

@@ -8,7 +8,7 @@ use warren_model::demand::TierLocation;
 use warren_model::formats::servers::ServersSet;
 use warren_model::machine::Machine;
 use warren_model::machine::describe_amount;
-use warren_model::plan::Why;
+use warren_model::plan::{Stop, Why};
 use warren_model::syntax::{IdSet, counted, grouped, hostlist};
 use warren_model::{Cluster, Plan, Status};
 
@@ -30,18 +30,30 @@ pub(super) fn chassis(machine: &Machine, plan: &Plan) -> u64 {
 }
 
 /// What `busy`, `never` and `unknown` mean.
-pub(super) fn refusal(status: Status, subject: &str) -> String {
-    match status {
-        Status::Busy => format!("busy: {subject} once running jobs end and down hardware returns"),
-        Status::Never => "never: it does not fit this machine, even when idle".into(),
-        _ => "unknown: the search was cut short before any verdict; raise --time-limit".into(),
+pub(super) fn refusal(status: Status, stopped: Option<Stop>, subject: &str) -> String {
+    match (status, stopped) {
+        (Status::Busy, _) => {
+            format!("busy: {subject} once running jobs end and down hardware returns")
+        }
+        (Status::Never, _) => "never: it does not fit this machine, even when idle".into(),
+        (_, Some(stop)) => format!("unknown: {}", cut_short(stop, "any verdict")),
+        (_, None) => "unknown: the search stopped before any verdict".into(),
     }
+}
+
+pub(super) fn cut_short(stop: Stop, goal: &str) -> String {
+    let remedy = if stop == Stop::Time {
+        "; raise --time-limit"
+    } else {
+        ""
+    };
+    format!("{stop} before {goal}{remedy}")
 }
 
 pub fn plan_parts(cluster: &Cluster, plan: &Plan) -> Parts {
     let machine = &cluster.machine;
     let mut headline = match (plan.status, &plan.r) {
-        (status, _) if !status.is_placed() => refusal(status, "it fits"),
+        (status, _) if !status.is_placed() => refusal(status, plan.stopped, "it fits"),
         (status, None) => format!("{status}: no nodes"),
         (status, Some(r)) => {
             let slots = counted(r.execution.nslots.unwrap_or(0), "task slot");
@@ -52,8 +64,8 @@ pub fn plan_parts(cluster: &Cluster, plan: &Plan) -> Parts {
             )
         }
     };
-    if plan.status == Status::Feasible {
-        headline += " (valid, but the search was cut short before it was proven best)";
+    if let (Status::Feasible, Some(stop)) = (plan.status, plan.stopped) {
+        headline += &format!(" (valid, but {})", cut_short(stop, "it was proven best"));
     }
     if plan.prediction {
         headline += " (a prediction of today's Flux)";

@@ -1,12 +1,14 @@
 //! The answers of `fit`, `pack` and `size`.
 
-use super::plan::{chassis, refusal, why};
+use super::plan::{chassis, cut_short, refusal, why};
 use super::{Parts, Table, brief, percent};
 use itertools::Itertools;
 use std::sync::Arc;
+use warren_model::plan::Stop;
 use warren_model::syntax::{counted, grouped, hostlist};
+use warren_model::workload::Worth;
 use warren_model::{Bytes, Cluster, Status};
-use warren_solver::planning::{Binding, Find, Fit, Pack, Placed, Size, Value};
+use warren_solver::planning::{Binding, Find, Fit, Pack, Placed, Size};
 
 pub fn fit(fit: &Fit) -> String {
     fit_parts(fit).text()
@@ -41,6 +43,21 @@ fn losing(lost: &[Arc<str>]) -> String {
     }
 }
 
+/// Notes on layouts that differ from the wanted ones, and on a gap to the bound.
+fn notes(departed: u64, noun: &str, status: Status, stopped: Option<Stop>) -> Vec<[String; 1]> {
+    let mut notes = Vec::new();
+    if departed > 0 {
+        notes.push([format!(
+            "{} departed from the wanted layout, in allocation counts, shares or alternative",
+            counted(departed, noun)
+        )]);
+    }
+    if let (Status::Feasible, Some(stop)) = (status, stopped) {
+        notes.push([cut_short(stop, "the bound was met")]);
+    }
+    notes
+}
+
 pub fn fit_parts(fit: &Fit) -> Parts {
     let copies = format!(
         "{} at once{}",
@@ -54,7 +71,7 @@ pub fn fit_parts(fit: &Fit) -> Parts {
             grouped(fit.bound)
         ),
         Status::Busy if !fit.lost.is_empty() => format!("busy: {copies}"),
-        status => refusal(status, "a copy fits"),
+        status => refusal(status, fit.stopped, "a copy fits"),
     };
     let mut tables = fit.why.iter().flat_map(why).collect_vec();
     for (table, title) in tables
@@ -67,6 +84,10 @@ pub fn fit_parts(fit: &Fit) -> Parts {
     Parts::new(headline)
         .with([binding(&fit.binding)])
         .with(tables)
+        .with([Table::list(
+            "Notes",
+            notes(fit.departed, "copy", fit.status, fit.stopped),
+        )])
 }
 
 fn placed(cluster: &Cluster, placed: &[Placed]) -> Table {
@@ -109,7 +130,7 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
             pack.bound,
             percent(pack.gap)
         ),
-        status => refusal(status, "they fit"),
+        status => refusal(status, pack.stopped, "they fit"),
     };
     let one = &pack.one_at_a_time;
     let baselines = [
@@ -118,13 +139,13 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
         ("by value density", one.by_density),
         ("as today's Flux, in order", one.as_flux),
     ];
-    let gain = |other: Value| {
-        if other.0 == 0 {
+    let gain = |other: Worth| {
+        if other == Worth::default() {
             "-".into()
         } else {
             format!(
                 "{:+.1}%",
-                100.0 * (pack.value.0 as f64 / other.0 as f64 - 1.0)
+                100.0 * (pack.value.as_f64() / other.as_f64() - 1.0)
             )
         }
     };
@@ -166,7 +187,13 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
             baselines,
         ),
         binding(&pack.binding),
-        Table::list("Notes", (!pack.placed.is_empty()).then_some([compactness])),
+        Table::list(
+            "Notes",
+            (!pack.placed.is_empty())
+                .then_some([compactness])
+                .into_iter()
+                .chain(notes(pack.departed, "job", pack.status, pack.stopped)),
+        ),
     ])
 }
 
@@ -195,9 +222,13 @@ pub fn size_parts(cluster: &Cluster, size: &Size) -> Parts {
                 losing(&size.lost)
             )
         }
-        None => refusal(size.status, "the jobs fit together"),
+        None => refusal(size.status, size.stopped, "the jobs fit together") + &losing(&size.lost),
     };
     Parts::new(headline)
         .with([binding(&size.binding), placed(cluster, &size.placed)])
         .with(size.why.iter().flat_map(why))
+        .with([Table::list(
+            "Notes",
+            notes(size.departed, "job", size.status, size.stopped),
+        )])
 }

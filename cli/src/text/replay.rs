@@ -45,13 +45,16 @@ pub fn replay_parts(results: &Results) -> Parts {
     } else {
         "cut short"
     };
-    let headline = format!(
+    let mut headline = format!(
         "{opening}: {} of {} completed in {}, {} rejected",
         grouped(results.completed),
         counted(results.jobs, "job"),
         duration(results.makespan),
         grouped(results.rejected)
     );
+    if results.undecided > 0 {
+        headline += &format!(", {} undecided", grouped(results.undecided));
+    }
     let figures = [
         ("mean wait", duration(results.mean_wait)),
         ("node utilisation", percent(results.node_utilization)),
@@ -104,6 +107,13 @@ pub fn replay_parts(results: &Results) -> Parts {
             rejection.example.clone(),
         ]
     });
+    let undecided = results.undecided_jobs.iter().map(|jobs| {
+        [
+            grouped(jobs.jobs),
+            jobs.stopped.to_string(),
+            jobs.example.clone(),
+        ]
+    });
     Parts::new(headline).with([
         Table::list("Figures", figures.map(|(name, value)| [name.into(), value])),
         Table::new(
@@ -125,6 +135,11 @@ pub fn replay_parts(results: &Results) -> Parts {
             "Jobs that can never fit",
             ["rejected", "causes", "for example"],
             rejections,
+        ),
+        Table::new(
+            "Jobs dropped without a verdict",
+            ["undecided", "because", "for example"],
+            undecided,
         ),
     ])
 }
@@ -153,7 +168,14 @@ pub fn sweep_parts(sweep: &Sweep) -> Parts {
         let p90 = results.by_size.first().map_or(0.0, |all| all.wait.p90);
         let figures = [
             completed,
-            grouped(results.rejected),
+            match results.undecided {
+                0 => grouped(results.rejected),
+                jobs => format!(
+                    "{} (and {} undecided)",
+                    grouped(results.rejected),
+                    grouped(jobs)
+                ),
+            },
             duration(results.makespan),
             duration(results.mean_wait),
             duration(p90),

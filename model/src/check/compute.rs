@@ -218,7 +218,7 @@ impl<'a> Tree<'a> {
         &self,
         what: &str,
         parent: Option<usize>,
-        count: u64,
+        count: impl Fn(Option<GroupId>) -> u64,
         found: impl Iterator<Item = (GroupId, u64)>,
         verdict: &mut Verdict,
     ) {
@@ -236,12 +236,20 @@ impl<'a> Tree<'a> {
             }
         }
         // Where parents nest, the outer one needs its own share beside those of the inner ones.
-        for above in parents.iter().flat_map(|&group| machine.lineage(group)) {
-            beneath
-                .entry(above)
-                .and_modify(|(_, need)| *need = need.saturating_add(count));
+        for &group in parents {
+            for above in machine.lineage(group) {
+                beneath
+                    .entry(above)
+                    .and_modify(|(_, need)| *need = need.saturating_add(count(Some(group))));
+            }
         }
-        let asked = count.saturating_mul(self.demand.instances(parent));
+        let asked = match parent {
+            Some(_) if parents.len() as u64 == self.demand.instances(parent) => parents
+                .iter()
+                .map(|&group| count(Some(group)))
+                .fold(0, u64::saturating_add),
+            _ => count(None).saturating_mul(self.demand.instances(parent)),
+        };
         if total != asked {
             verdict.violate(
                 Rule::Nodes,
@@ -259,7 +267,7 @@ impl<'a> Tree<'a> {
         verdict.violate_on(
             Rule::Uniformity,
             short,
-            &format!("it has fewer than its {count} of {what}"),
+            &format!("it has fewer than its share of {what}"),
         );
     }
 
@@ -269,13 +277,13 @@ impl<'a> Tree<'a> {
             let above = groups
                 .iter()
                 .map(|&group| (machine.groups[group].parent.unwrap_or(group), 1));
-            self.check_uniform(&need.kind, need.parent, need.count, above, verdict);
+            self.check_uniform(&need.kind, need.parent, |_| need.count, above, verdict);
         }
         for (index, need) in self.demand.nodes.iter().enumerate() {
             self.check_uniform(
                 if need.floating { "slots" } else { "nodes" },
                 need.parent,
-                need.count,
+                |group| group.map_or(need.count, |group| need.count_in(group, machine)),
                 self.instances(index),
                 verdict,
             );

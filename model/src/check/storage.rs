@@ -8,11 +8,10 @@ use crate::syntax::{counted, hostlist};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
-/// A set of the request, the allocation of the plan that answers it, and its wanted count.
+/// A set of the request and the allocation of the plan that answers it.
 pub(super) struct Match<'a> {
     set: &'a AllocationSet,
     allocation: usize,
-    wanted: Option<u64>,
 }
 
 /// Pairs the request's sets with the plan's, and gives the plan's the keys that the request states.
@@ -103,15 +102,7 @@ pub(super) fn match_sets<'a>(
                     ),
                 );
             }
-            let sized = plan
-                .sizing
-                .iter()
-                .find(|sized| sized.servers == *name && sized.set == position);
-            matches.push(Match {
-                set,
-                allocation,
-                wanted: sized.map(|sized| sized.sizing.wanted),
-            });
+            matches.push(Match { set, allocation });
         }
     }
     let any_will_do = plan.is_bare() && demand.file_systems.is_empty();
@@ -374,10 +365,14 @@ fn check_stacking(case: &Case<'_>, target: Target, matches: &[Match<'_>], verdic
                 count.div_ceil(machine.labelled(&[&labels(found)]).0.max(1))
             }),
         );
-        wanted += found
-            .and_then(|found| found.wanted)
-            .or(fixed)
-            .unwrap_or(allocation.counts.len() as u64);
+        wanted += match found.map(|found| found.set) {
+            Some(set) if set.is_open() => set
+                .capacity
+                .pieces(machine.labelled(&[&set.labels]).1)
+                .max(1),
+            Some(set) if set.strategy == Strategy::PerServer => 1,
+            _ => fixed.unwrap_or(allocation.counts.len() as u64),
+        };
         allocation
             .counts
             .iter()

@@ -56,10 +56,7 @@ pub(super) fn likeliest_demand(
             fallback.get_or_insert(demand);
         }
     }
-    fallback.map_or_else(
-        || request.monotone_demand(cluster, &least),
-        |demand| Ok(Some(demand)),
-    )
+    fallback.map_or_else(|| request.least_demand(cluster), |demand| Ok(Some(demand)))
 }
 
 pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
@@ -88,7 +85,7 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
         .nodes
         .iter()
         .filter(|need| !need.on_rabbit)
-        .map(|need| demand.total(need))
+        .map(|need| demand.most(need))
         .fold(0, u64::saturating_add);
     if !demand.nodes.is_empty() && !(demand.least_nodes()..=most).contains(&nodes) {
         let asked = if nodes > most {

@@ -14,7 +14,7 @@ pub use storage::{
 };
 pub use tier::{Granularity, Tier, TierLocation};
 
-use crate::machine::{ChassisId, Machine, NodeId, Share, describe_amount};
+use crate::machine::{ChassisId, GroupId, Machine, NodeId, Share, describe_amount};
 
 use crate::syntax::{Bytes, Constraint, counted};
 use itertools::Itertools;
@@ -38,6 +38,8 @@ pub struct Demand {
     pub file_systems: Vec<FileSystem>,
     /// The sets to place: those of `file_systems` in order, or Flux's one charge per node.
     pub sets: Vec<AllocationSet>,
+    /// The kinds of target of which a rabbit holds one at most, over all of `sets`.
+    pub apart: Vec<Target>,
     /// Persistent file systems that allow only so many nodes on each rabbit.
     pub mounts: Vec<Arc<Mount>>,
     pub tiers: Vec<Tier>,
@@ -65,6 +67,9 @@ pub struct NodeNeed {
     pub parent: Option<usize>,
     /// For each instance of the parent.
     pub count: u64,
+    /// Set where it is all the nodes of a parent, and those differ in size: the most that one has.
+    /// `count` is then the fewest.
+    pub fills: Option<u64>,
     /// A node may hold any number of its instances. Otherwise each instance is a node.
     pub floating: bool,
     /// It wants a `storage_node`.
@@ -165,9 +170,47 @@ impl Demand {
         std::iter::successors(group, |&need| self.groups[need].parent)
     }
 
-    /// How many instances a node need has in the whole job.
+    /// The fewest instances that a node need has in the whole job.
     pub fn total(&self, need: &NodeNeed) -> u64 {
         need.count.saturating_mul(self.instances(need.parent))
+    }
+
+    /// The most instances that a node need has in the whole job.
+    pub fn most(&self, need: &NodeNeed) -> u64 {
+        need.fills
+            .unwrap_or(need.count)
+            .saturating_mul(self.instances(need.parent))
+    }
+
+    /// How many groups the needs of one family take.
+    pub fn family_size(&self, family: usize) -> u64 {
+        let needs = self.groups.iter().positions(|need| need.family == family);
+        needs
+            .map(|need| self.instances(Some(need)))
+            .fold(0, u64::saturating_add)
+    }
+
+    /// Whether some node need lies beneath a group need.
+    pub fn has_nodes(&self, group: usize) -> bool {
+        self.nodes
+            .iter()
+            .any(|need| self.lineage(need.parent).contains(&group))
+    }
+
+    /// The fewest allocations that one of its sets can have.
+    pub fn least_count(&self, set: &AllocationSet, machine: &Machine) -> u64 {
+        match set.strategy {
+            Strategy::PerCompute => self.least_nodes(),
+            Strategy::PerChassis { family } => self.family_size(family),
+            Strategy::PerServer | Strategy::Single => 1,
+            Strategy::Across {
+                count: Some(count), ..
+            } => count,
+            Strategy::Across { count: None, .. } => match machine.labelled(&[&set.labels]) {
+                (_, Bytes::ZERO) => 1,
+                (_, largest) => set.capacity.pieces(largest).max(1),
+            },
+        }
     }
 
     /// The fewest compute nodes that could hold the job, judged by counts alone.
@@ -236,6 +279,36 @@ impl Demand {
             .filter(|set| set.strategy == Strategy::PerCompute)
             .map(|set| set.size(1))
             .sum()
+    }
+
+    /// How Fluxion charges the job, if this is a prediction and the job has storage.
+    pub fn charge(&self) -> Option<Chunking> {
+        if self.sets.is_empty() {
+            None
+        } else {
+            self.flux
+        }
+    }
+}
+
+impl NodeNeed {
+    /// Its instances in a group that stands for its parent.
+    pub fn count_in(&self, group: GroupId, machine: &Machine) -> u64 {
+        match self.fills {
+            Some(_) => machine.computes_in(group).max(self.count),
+            None => self.count,
+        }
+    }
+}
+
+impl Chunking {
+    /// The chunks that so many nodes on one rabbit are charged.
+    pub fn cost(self, chunk: Bytes, per_node: Bytes, nodes: u64) -> u64 {
+        if self.per_node {
+            per_node.pieces(chunk).saturating_mul(nodes)
+        } else {
+            (per_node * nodes).pieces(chunk)
+        }
     }
 }
 

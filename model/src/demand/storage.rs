@@ -12,6 +12,9 @@ pub const API_VERSION: &str = "dataworkflowservices.github.io/v1alpha7";
 /// No allocation is smaller.
 pub const MIN_ALLOCATION: Bytes = Bytes(4 << 30);
 
+/// No more metadata targets than this are wanted unless `count` asks for them.
+const MOST_METADATA: u64 = 50;
+
 /// The allocation sets that one Servers object answers.
 #[derive(Debug, Clone, PartialEq)]
 pub struct FileSystem {
@@ -38,8 +41,12 @@ pub struct AllocationSet {
     /// Exclusive colocation keys.
     pub keys: Vec<Arc<str>>,
     pub access: Access,
-    /// A job puts at most one of each kind of target on a rabbit.
+    /// The kind of Lustre target that it is.
     pub target: Option<Target>,
+    /// The most on one rabbit, unless they follow the job's nodes.
+    pub stack: u64,
+    /// No `scale` asks for more.
+    pub most_wanted: u64,
     /// The least size of an allocation.
     pub floor: Bytes,
 }
@@ -111,7 +118,11 @@ impl FileSystem {
 
 impl AllocationSet {
     pub fn new(label: &str, strategy: Strategy, capacity: Bytes) -> Self {
-        let target = Target::of(label).filter(|_| strategy != Strategy::PerCompute);
+        let target = match strategy {
+            Strategy::PerCompute => None,
+            _ => Target::of(label),
+        };
+        let is_metadata = matches!(label, "mdt" | "mgtmdt" | "mgt");
         Self {
             label: label.into(),
             strategy,
@@ -120,6 +131,8 @@ impl AllocationSet {
             keys: Vec::new(),
             access: Access::Network,
             target,
+            stack: 1,
+            most_wanted: if is_metadata { MOST_METADATA } else { u64::MAX },
             floor: MIN_ALLOCATION,
         }
     }
@@ -141,6 +154,16 @@ impl AllocationSet {
             Strategy::Across { count, .. } => count,
             _ => None,
         }
+    }
+
+    /// Whether its allocations are counted, not tied to the job's nodes or chassis.
+    pub fn is_counted(&self) -> bool {
+        matches!(self.strategy, Strategy::Single | Strategy::Across { .. })
+    }
+
+    /// Whether the number of its allocations is the planner's to choose.
+    pub fn is_open(&self) -> bool {
+        matches!(self.strategy, Strategy::Across { count: None, .. })
     }
 
     /// Whether every node of the job needs a working link to a rabbit that holds it.

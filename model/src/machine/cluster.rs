@@ -156,6 +156,14 @@ impl Cluster {
         self.chassis[chassis].rabbit_down = down;
     }
 
+    /// Whether any node, link or rabbit is down.
+    pub fn has_failures(&self) -> bool {
+        self.flags
+            .iter()
+            .any(|flags| flags & (DOWN | DEAD_LINK) != 0)
+            || self.chassis.iter().any(|state| state.rabbit_down)
+    }
+
     /// Marks the nodes and rabbits of a hostlist as down.
     pub fn set_down(&mut self, hosts: &str) -> Result<()> {
         for host in hostlist::expand(hosts)? {

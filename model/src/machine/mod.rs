@@ -13,7 +13,7 @@ pub use profile::Profile;
 pub use site::{Instance, Site};
 
 use crate::syntax::{Bytes, hostlist};
-use index_vec::{IndexVec, define_index_type};
+use index_vec::{IndexVec, define_index_type, index_vec};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -118,6 +118,7 @@ pub struct Machine {
     rabbits: FxHashMap<Arc<str>, ChassisId>,
     group_names: FxHashMap<Arc<str>, GroupId>,
     kinds: FxHashMap<Arc<str>, Kind>,
+    computes: IndexVec<GroupId, u64>,
     /// Each distinct set of labels, with its rabbits and their largest capacity.
     labellings: Vec<(Arc<BTreeSet<String>>, u64, Bytes)>,
 }
@@ -143,7 +144,17 @@ impl Machine {
             let (count, largest) = labellings.entry(rabbit.labels.clone()).or_default();
             (*count, *largest) = (*count + 1, rabbit.capacity.max(*largest));
         }
+        let mut computes = index_vec![0; groups.len()];
+        for node in nodes.iter().filter(|node| !node.is_rabbit) {
+            computes[node.group] += 1;
+        }
+        for (id, group) in groups.iter_enumerated().rev() {
+            if let Some(parent) = group.parent {
+                computes[parent] += computes[id];
+            }
+        }
         let mut machine = Self {
+            computes,
             hosts: nodes
                 .iter_enumerated()
                 .rev()
@@ -277,6 +288,11 @@ impl Machine {
 
     pub fn hardware_of(&self, node: NodeId) -> &Hardware {
         &self.hardware[self.nodes[node].hardware]
+    }
+
+    /// The compute nodes beneath a group, at any depth.
+    pub fn computes_in(&self, group: GroupId) -> u64 {
+        self.computes[group]
     }
 
     /// A group and all that contain it, innermost first.

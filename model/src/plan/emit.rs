@@ -127,9 +127,8 @@ impl Plan {
             .zip(placement.sets.first())
             .map(|(chunking, charge)| {
                 let chunks = cluster.free_chunks(chunking.chunks);
-                let cost = |&(chassis, nodes): &(ChassisId, u64)| match chunks[chassis].0 {
-                    chunk if chunking.per_node => charge.size.pieces(chunk) * nodes,
-                    chunk => (charge.size * nodes).pieces(chunk),
+                let cost = |&(chassis, nodes): &(ChassisId, u64)| {
+                    chunking.cost(chunks[chassis].0, charge.size, nodes)
                 };
                 plan.holds.chunks = charge
                     .counts

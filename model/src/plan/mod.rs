@@ -6,9 +6,11 @@ mod pinned;
 mod placement;
 mod prediction;
 mod slots;
+mod stop;
 mod why;
 
 pub use placement::{Grant, Layout, Placement, Seat};
+pub use stop::Stop;
 pub use why::{Change, Fix, Why};
 
 use crate::Result;
@@ -37,6 +39,9 @@ pub struct Plan {
     #[serde(default)]
     pub name: String,
     pub status: Status,
+    /// What cut the search short, if the status is `feasible` or `unknown`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Stop>,
     /// It says what today's Flux would do, not what is best.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub prediction: bool,
@@ -81,7 +86,7 @@ pub enum Status {
     Busy,
     /// Proven not to fit even then.
     Never,
-    /// The time limit came before any verdict.
+    /// The search stopped before any verdict.
     Unknown,
 }
 
@@ -213,6 +218,7 @@ impl Plan {
             version: 1,
             name: name.into(),
             status,
+            stopped: None,
             prediction: false,
             r: None,
             servers: Vec::new(),

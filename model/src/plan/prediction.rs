@@ -3,13 +3,11 @@
 use super::Layout;
 use crate::demand::{AllocationSet, Strategy};
 use crate::machine::ChassisId;
+use crate::syntax::gcd;
 use std::cmp::Reverse;
 
 /// Lays a set out as flux-coral2 does, on rabbits that have these numbers of the job's nodes.
 pub(super) fn flux_layout(set: &AllocationSet, rabbits: &[(ChassisId, u64)]) -> Layout {
-    fn gcd(a: u64, b: u64) -> u64 {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
     let each = |count: &dyn Fn(u64) -> u64| {
         rabbits
             .iter()

@@ -20,65 +20,78 @@ pub(super) fn entries(
     for (index, slot) in demand.slots.iter().enumerate() {
         let first = numbered.entry(&slot.label).or_default();
         let mut held: Vec<(Key<'_>, u32)> = Vec::new();
-        for (need, seats) in placement.nodes.iter().enumerate().take(demand.nodes.len()) {
-            let key = |seat: &'_ Seat| {
-                (
-                    machine.nodes[seat.node].hardware,
-                    machine.nodes[seat.node].rank,
-                )
-            };
-            if let Some(&(_, each)) = demand.nodes[need]
-                .slots
-                .iter()
-                .find(|(within, _)| *within == index)
-            {
-                held.extend(seats.iter().map(|seat| {
-                    (
-                        (need, key(seat).0, &seat.grant, each * seat.instances, None),
-                        key(seat).1,
-                    )
-                }));
-            } else if slot.spans.contains(&need) {
-                let per_slot = demand.total(&demand.nodes[need]) / slot.total;
-                let spans = per_slot > 1 || slot.spans.len() > 1;
-                let mut seen = 0;
-                for seat in seats {
-                    let numbers = seen / per_slot..=(seen + seat.instances - 1) / per_slot;
-                    seen += seat.instances;
-                    if spans {
-                        held.extend(numbers.map(|number| {
-                            (
-                                (need, key(seat).0, &seat.grant, 1, Some(*first + number)),
-                                key(seat).1,
-                            )
-                        }));
-                    } else {
-                        held.push((
-                            (need, key(seat).0, &seat.grant, seat.instances, None),
-                            key(seat).1,
-                        ));
-                    }
-                }
-            }
+        for need in 0..demand.nodes.len().min(placement.nodes.len()) {
+            for_each_part(
+                index,
+                need,
+                machine,
+                demand,
+                placement,
+                |seat, count, number| {
+                    let node = &machine.nodes[seat.node];
+                    let spanning = number.map(|number| *first + number);
+                    held.push((
+                        (need, node.hardware, &seat.grant, count, spanning),
+                        node.rank,
+                    ));
+                },
+            );
         }
         *first += slot.total;
-        entries.entry(slot.label.clone()).or_default().extend(
-            gather(held.into_iter()).into_iter().map(
-                |((need, hardware, grant, count, spanning), ranks)| {
-                    let Share { cores, gpus, .. } = share_of(index, demand, need, grant)
-                        .unwrap_or_else(|| machine.hardware[hardware].all_of(0));
-                    SlotEntry {
-                        ranks,
-                        count,
-                        cores,
-                        gpus,
-                        spanning,
-                    }
-                },
-            ),
-        );
+        let listed = entries.entry(slot.label.clone()).or_default();
+        for ((need, hardware, grant, count, spanning), ranks) in gather(held.into_iter()) {
+            let Share { cores, gpus, .. } = share_of(index, demand, need, grant)
+                .unwrap_or_else(|| machine.hardware[hardware].all_of(0));
+            listed.push(SlotEntry {
+                ranks,
+                count,
+                cores,
+                gpus,
+                spanning,
+            });
+        }
     }
     entries
+}
+
+/// Tells of each seat of a need how many of a slot it holds, or which one it is a part of.
+fn for_each_part<'a>(
+    slot: usize,
+    index: usize,
+    machine: &Machine,
+    demand: &Demand,
+    placement: &'a Placement,
+    mut tell: impl FnMut(&'a Seat, u64, Option<u64>),
+) {
+    let (need, seats) = (&demand.nodes[index], &placement.nodes[index]);
+    if let Some(&(_, each)) = need.slots.iter().find(|(within, _)| *within == slot) {
+        return seats
+            .iter()
+            .for_each(|seat| tell(seat, each * seat.instances, None));
+    }
+    let slot = &demand.slots[slot];
+    if !slot.spans.contains(&index) {
+        return;
+    }
+    if let (Some(_), Some(parent)) = (need.fills, need.parent) {
+        let (per_slot, mut seats) = (demand.instances(need.parent) / slot.total, seats.iter());
+        for (position, &group) in (0..).zip(&placement.groups[parent]) {
+            for seat in seats.by_ref().take(machine.computes_in(group) as usize) {
+                tell(seat, 1, Some(position / per_slot));
+            }
+        }
+        return;
+    }
+    let (per_slot, mut seen) = (demand.total(need) / slot.total, 0);
+    for seat in seats {
+        if per_slot > 1 || slot.spans.len() > 1 {
+            let numbers = seen / per_slot..=(seen + seat.instances - 1) / per_slot;
+            numbers.for_each(|number| tell(seat, 1, Some(number)));
+        } else {
+            tell(seat, seat.instances, None);
+        }
+        seen += seat.instances;
+    }
 }
 
 /// The part of a grant that lies in a slot; `None` for the whole node.

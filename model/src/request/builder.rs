@@ -123,18 +123,12 @@ impl RequestBuilder {
             refuse!("the request asks for nothing"; "give a jobspec, -N NODES, --shape or --dw");
         }
         // Lowering finds the remaining faults, such as an unknown unit, in each alternative.
-        let least = request.least_values();
-        request.monotone_demand(cluster, &least).map_err(blame)?;
-        for (at, choice) in request
-            .choices
-            .iter()
-            .enumerate()
-            .filter(|(_, choice)| choice.preference == super::Preference::First)
+        for spans in request
+            .alternatives()
+            .unwrap_or_else(|| vec![request.spans()])
         {
-            for position in (1..).take_while(|&position| choice.count.allows(position)) {
-                let values = [&least[..at], &[position], &least[at + 1..]].concat();
-                request.monotone_demand(cluster, &values).map_err(blame)?;
-            }
+            let least = spans.iter().map(|(least, _)| *least).collect_vec();
+            request.rounded_demand(cluster, &least).map_err(blame)?;
         }
         request.check_chosen(cluster)?;
         Ok(request)

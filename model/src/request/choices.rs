@@ -1,6 +1,6 @@
 //! What a request leaves open: `xor_slot` alternatives, ranges and `across` parents.
 
-use super::Vertex;
+use super::{Request, Vertex};
 use crate::error::refuse;
 use crate::syntax::Count;
 use crate::{Result, limits};
@@ -165,22 +165,25 @@ fn collect(
     Ok(())
 }
 
-/// A value for each choice.
+/// The least and the most of the values that are left to a choice.
+pub type Span = (u64, u64);
+
+/// What is left of each choice. Alternatives are taken at the least position.
 #[derive(Clone, Copy)]
 pub(super) struct Settled<'a> {
     pub choices: &'a [Choice],
-    pub values: &'a [u64],
+    pub spans: &'a [Span],
 }
 
 impl Settled<'_> {
-    pub fn value(self, vertex: usize, alternative: bool) -> Option<u64> {
+    pub fn span(self, vertex: usize, alternative: bool) -> Option<Span> {
         let at = self.choices.iter().position(|choice| {
             choice.vertex == vertex && (choice.preference == Preference::First) == alternative
         })?;
-        self.values.get(at).copied()
+        self.spans.get(at).copied()
     }
 
-    /// The tree with the chosen alternatives and an integer for every count.
+    /// The tree with the chosen alternatives and what is left of every count.
     pub fn tree(self, siblings: &[Vertex]) -> Vec<Vertex> {
         let mut alternatives = siblings
             .iter()
@@ -188,9 +191,9 @@ impl Settled<'_> {
             .peekable();
         let position = alternatives
             .peek()
-            .and_then(|first| self.value(first.index, true));
+            .and_then(|first| self.span(first.index, true));
         let chosen = position
-            .and_then(|position| alternatives.nth(position as usize))
+            .and_then(|(position, _)| alternatives.nth(position as usize))
             .map(|vertex| vertex.index);
         siblings
             .iter()
@@ -206,10 +209,11 @@ impl Settled<'_> {
             } else {
                 vertex.kind.clone()
             },
-            count: Count::Fixed(
-                self.value(vertex.index, false)
-                    .unwrap_or(vertex.count.least()),
-            ),
+            count: self
+                .span(vertex.index, false)
+                .map_or(Count::Fixed(vertex.count.least()), |(least, most)| {
+                    Count::between(least, most)
+                }),
             unit: vertex.unit.clone(),
             label: vertex.label.clone(),
             with: self.tree(&vertex.with),
@@ -219,5 +223,99 @@ impl Settled<'_> {
                 .map(|parent| Box::new(self.vertex(parent))),
             ..*vertex
         }
+    }
+}
+
+pub(super) fn spans_of(values: &[u64]) -> Vec<Span> {
+    values.iter().map(|&value| (value, value)).collect()
+}
+
+impl Request {
+    /// What is left open, in the order that it is settled.
+    pub fn choices(&self) -> &[Choice] {
+        &self.choices
+    }
+
+    pub fn least_values(&self) -> Vec<u64> {
+        self.choices
+            .iter()
+            .map(|choice| choice.count.least())
+            .collect()
+    }
+
+    /// The same request with each range held at its least value.
+    pub fn with_least_ranges(&self) -> Self {
+        let mut request = self.clone();
+        for choice in &mut request.choices {
+            if choice.preference == Preference::Largest {
+                choice.count = Count::Fixed(choice.count.least());
+            }
+        }
+        request
+    }
+
+    /// Every value of every choice.
+    pub fn spans(&self) -> Vec<Span> {
+        self.choices
+            .iter()
+            .map(|choice| (choice.count.least(), choice.count.most()))
+            .collect()
+    }
+
+    /// [`Self::spans`] for each way to take its `xor_slot`s; `None` if those are above the limit.
+    pub fn alternatives(&self) -> Option<Vec<Vec<Span>>> {
+        let mut ways = vec![self.spans()];
+        let is_xor = |(_, choice): &(usize, &Choice)| choice.preference == Preference::First;
+        for (at, choice) in self.choices.iter().enumerate().take_while(is_xor) {
+            for spans in std::mem::take(&mut ways) {
+                let last = if self.is_active(choice, &spans) {
+                    spans[at].1
+                } else {
+                    0
+                };
+                ways.extend((0..=last).map(|position| {
+                    [&spans[..at], &[(position, position)], &spans[at + 1..]].concat()
+                }));
+            }
+            if ways.len() > limits::ALTERNATIVES {
+                return None;
+            }
+        }
+        Some(ways)
+    }
+
+    pub(super) fn settled<'a>(&'a self, spans: &'a [Span]) -> Settled<'a> {
+        Settled {
+            choices: &self.choices,
+            spans,
+        }
+    }
+
+    /// Whether a choice lies within the alternatives that `spans` take.
+    pub fn is_active(&self, choice: &Choice, spans: &[Span]) -> bool {
+        let taken = |first| {
+            self.settled(spans)
+                .span(first, true)
+                .map(|(least, _)| least)
+        };
+        choice
+            .guards
+            .iter()
+            .all(|&(first, position)| taken(first) == Some(position))
+    }
+
+    /// The total that these `across` parents share.
+    pub fn total_for(&self, parents: &Choice, spans: &[Span]) -> Option<Span> {
+        let (vertex, count) = parents.total.as_ref()?;
+        Some(
+            self.settled(spans)
+                .span(*vertex, false)
+                .unwrap_or((count.least(), count.least())),
+        )
+    }
+
+    /// `resources` with every count resolved to an integer.
+    pub fn resolved(&self, values: &[u64]) -> Vec<Vertex> {
+        self.settled(&spans_of(values)).tree(&self.resources)
     }
 }

@@ -61,6 +61,7 @@ impl Chosen {
             parent: None,
             count,
             on_rabbit,
+            fills: None,
             floating: false,
             exclusive: false,
             family: usize::from(on_rabbit),
@@ -117,7 +118,7 @@ impl Request {
             .demand(cluster, &unchosen.least_values())?
             .filter(|_| unchosen.choices.is_empty());
         let nodes = stated
-            .filter(|demand| matches!(&demand.nodes[..], [need] if !need.floating))
+            .filter(|demand| matches!(&demand.nodes[..], [need] if !need.floating && need.fills.is_none()))
             .map(|demand| demand.least_nodes());
         if let Some(nodes) =
             nodes.filter(|&nodes| nodes != chosen.compute_nodes && chosen.compute_nodes > 0)

@@ -14,10 +14,7 @@ pub const CHUNKS: u64 = 36;
 /// The whole GiB that Flux counts for a set, with `chassis` the job's number of chassis.
 fn gib(set: &AllocationSet, demand: &Demand) -> u64 {
     let copies = match set.strategy {
-        Strategy::PerChassis { family } => (0..demand.groups.len())
-            .filter(|&need| demand.groups[need].family == family)
-            .map(|need| demand.instances(Some(need)))
-            .sum(),
+        Strategy::PerChassis { family } => demand.family_size(family),
         _ => 1,
     };
     (set.capacity * copies)
@@ -90,7 +87,7 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
         .for_each(|need| need.exclusive = true);
     let tops: Vec<_> = tree
         .iter()
-        .filter(|top| !matches!(&*top.kind, "ssd" | "storage"))
+        .filter(|top| !top.is_storage())
         .unique_by(|top| top.index)
         .collect();
     let is_rewritten = |top: &Vertex| top.with.iter().any(|child| &*child.kind == "ssd");

@@ -8,6 +8,7 @@ use crate::demand::{Demand, DomainNeed, GroupNeed, Inside, NodeNeed, PoolNeed, S
 use crate::error::refuse;
 use crate::machine::Machine;
 use crate::syntax::{Bytes, Count, unit_size};
+use itertools::Itertools;
 use std::sync::Arc;
 
 /// What the vertices above say about the one being lowered.
@@ -21,7 +22,7 @@ struct Above {
     total: u64,
     exclusive: bool,
     slot: Option<usize>,
-    /// Within a slot that stands above nodes: how many it has.
+    /// Within a slot that stands above nodes: the most that it may have.
     nodes_in_slot: Option<u64>,
 }
 
@@ -166,7 +167,7 @@ impl<'a> Lowering<'a> {
             .with
             .iter()
             .filter(|child| &*child.kind == "node")
-            .map(|child| child.count.least())
+            .map(|child| child.count.most())
             .sum();
         let within = Above {
             nodes_in_slot: Some(nodes).filter(|&nodes| nodes > 0),
@@ -196,15 +197,8 @@ impl<'a> Lowering<'a> {
             parent: Some(self.demand.groups.len() - 1),
             ..above.beneath(count, exclusive)
         };
-        if let Some(nodes) = empty.then(|| self.fewest_nodes_in(&vertex.kind)).flatten() {
-            // A group with nothing named in it stands for its nodes.
-            self.outside(
-                &Vertex {
-                    index: vertex.index,
-                    ..Vertex::new("node", Count::Fixed(nodes), Vec::new())
-                },
-                within,
-            )?;
+        if empty {
+            return self.whole_group(vertex, within);
         }
         vertex
             .with
@@ -212,25 +206,35 @@ impl<'a> Lowering<'a> {
             .try_for_each(|child| self.outside(child, within))
     }
 
-    fn fewest_nodes_in(&self, kind: &str) -> Option<u64> {
-        let mut nodes = vec![0; self.machine.groups.len()];
-        let computes = self.machine.nodes.iter().filter(|node| !node.is_rabbit);
-        computes
-            .flat_map(|node| self.machine.lineage(node.group))
-            .for_each(|group| nodes[group.index()] += 1);
-        self.machine
+    /// A group with nothing named in it stands for all its compute nodes.
+    fn whole_group(&mut self, group: &Vertex, within: Above) -> Result<()> {
+        let machine = self.machine;
+        let alike = machine
             .groups
-            .iter()
-            .zip(nodes)
-            .filter(|(group, nodes)| *group.kind == *kind && *nodes > 0)
-            .map(|(_, nodes)| nodes)
-            .min()
+            .indices()
+            .filter(|&id| machine.groups[id].kind == group.kind);
+        let sizes = alike
+            .map(|id| machine.computes_in(id))
+            .filter(|&nodes| nodes > 0);
+        let Some((fewest, most)) = sizes.minmax().into_option() else {
+            return Ok(());
+        };
+        let nodes = Vertex {
+            index: group.index,
+            ..Vertex::new("node", Count::Fixed(fewest), Vec::new())
+        };
+        self.outside(&nodes, within)?;
+        if let Some(need) = self.demand.nodes.last_mut() {
+            need.fills = (most > fewest).then_some(most);
+        }
+        Ok(())
     }
 
     fn need(vertex: &Vertex, above: Above) -> NodeNeed {
         NodeNeed {
             parent: above.parent,
             count: vertex.count.least().saturating_mul(above.slots),
+            fills: None,
             floating: !vertex.is_node(),
             on_rabbit: &*vertex.kind == "storage_node",
             exclusive: false,

@@ -192,6 +192,7 @@ impl Request {
     pub(super) fn lower_storage(
         &self,
         mut vertices: Vec<StorageVertex>,
+        is_open: bool,
         cluster: &Cluster,
         demand: &mut Demand,
     ) -> Result<()> {
@@ -208,13 +209,19 @@ impl Request {
             same
         });
         let unconfigured = TierConfig::default();
-        for vertex in vertices {
+        for mut vertex in vertices {
+            if is_open {
+                // The more chassis share a profile's padding, the less each pays. This many also leave nothing to round.
+                vertex.chassis = (cluster.machine.chassis.len() as u64)
+                    .max(1)
+                    .next_multiple_of(1024);
+            }
             if vertex.is_tier {
                 let config = self
                     .tier_config(vertex.label.as_deref())
                     .unwrap_or(&unconfigured);
                 add_tier(vertex, config, cluster, demand)?;
-            } else if self.storage.is_empty() && self.directives.is_empty() {
+            } else if self.charges_ssd() {
                 let name = Some(demand.file_systems.len())
                     .filter(|&index| index > 0)
                     .map_or("ssd".into(), |index| format!("ssd-{index}"));

@@ -94,6 +94,10 @@ impl Vertex {
         matches!(&*self.kind, "node" | "storage_node")
     }
 
+    pub fn is_storage(&self) -> bool {
+        matches!(&*self.kind, "storage" | "ssd")
+    }
+
     /// This vertex and all that it names, in document order.
     pub fn walk(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
         Box::new(

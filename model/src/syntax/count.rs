@@ -31,6 +31,16 @@ pub enum Operator {
     Power,
 }
 
+impl Operator {
+    fn next(self, value: u64, operand: u64) -> Option<u64> {
+        match self {
+            Self::Add => value.checked_add(operand),
+            Self::Multiply => value.checked_mul(operand),
+            Self::Power => value.checked_pow(operand.try_into().ok()?),
+        }
+    }
+}
+
 impl Count {
     fn range(min: u64, max: Option<u64>, operator: Operator, operand: u64) -> Result<Self> {
         if min == 0 || max.is_some_and(|max| max < min) {
@@ -66,10 +76,44 @@ impl Count {
         }
     }
 
+    /// Every value from `least` to `most`.
+    pub fn between(least: u64, most: u64) -> Self {
+        if least >= most {
+            return Self::Fixed(least);
+        }
+        Self::Range {
+            min: least,
+            max: Some(most),
+            operator: Operator::Add,
+            operand: 1,
+        }
+    }
+
     pub fn least(&self) -> u64 {
         match self {
             Self::Fixed(least) | Self::Range { min: least, .. } => *least,
             Self::OneOf(set) => set.iter().next().map_or(0, u64::from),
+        }
+    }
+
+    /// The largest value within the limit on counts.
+    pub fn most(&self) -> u64 {
+        self.at_most(limits::COUNT).unwrap_or(self.least())
+    }
+
+    /// The least value from `floor` on.
+    pub fn at_least(&self, floor: u64) -> Option<u64> {
+        match *self {
+            _ if floor <= self.least() => Some(self.least()),
+            _ if floor > self.most() => None,
+            Self::OneOf(ref set) => set
+                .ranges()
+                .find(|range| u64::from(*range.end()) >= floor)
+                .map(|range| floor.max((*range.start()).into())),
+            Self::Range {
+                operator, operand, ..
+            } => operator.next(self.at_most(floor - 1)?, operand),
+            Self::Fixed(_) => None,
         }
     }
 
@@ -91,10 +135,7 @@ impl Count {
                 operand,
             } => {
                 let limit = max.map_or(limit, |max| max.min(limit));
-                let next = |value: &u64| match operator {
-                    Operator::Power => value.checked_pow(operand.try_into().ok()?),
-                    _ => value.checked_mul(operand),
-                };
+                let next = |&value: &u64| operator.next(value, operand);
                 match operator {
                     Operator::Add => Some(limit - (limit - min) % operand),
                     _ => iter::successors(Some(min), next)

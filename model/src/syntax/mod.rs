@@ -71,3 +71,8 @@ fn unbracketed(text: &str) -> &str {
         .and_then(|rest| rest.strip_suffix(']'))
         .unwrap_or(text)
 }
+
+/// The greatest common divisor; that of zero and a number is the number.
+pub fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

@@ -1,8 +1,8 @@
 //! What arithmetic alone says about a choice of allocation counts.
 
+use super::{Infeasible, Outlook, require};
 use crate::classes::Survey;
-use crate::rabbit::{Allot, Exclusion, is_counted};
-use crate::rabbit::{SetMask, mask};
+use crate::rabbit::{Allot, Exclusion, SetMask, mask};
 use itertools::Itertools;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -14,7 +14,8 @@ pub struct Screen<'a> {
     /// For each set and then each exclusion: the free bytes of the rabbits that it may use, ascending.
     frees: Vec<OnceCell<Vec<Bytes>>>,
     /// What all rabbits have left once the job's nodes are served.
-    spare: Option<Bytes>,
+    spare: Option<u128>,
+    least_chassis: u64,
     /// Worked out only once the wanted counts have failed.
     crowding: Option<Crowding>,
 }
@@ -75,24 +76,25 @@ impl Crowding {
 }
 
 impl<'a> Screen<'a> {
-    pub fn new(survey: &'a Survey<'a>, exclusions: &'a [Exclusion], least_nodes: u64) -> Self {
+    pub fn new(survey: &'a Survey<'a>, exclusions: &'a [Exclusion], outlook: &Outlook) -> Self {
         let demand = survey.demands[0];
+        let shares_nodes = demand.nodes.iter().any(|need| !need.exclusive);
+        let nodes =
+            outlook
+                .least_nodes
+                .saturating_mul(if shares_nodes { 1 } else { survey.copies });
         let stocks = survey.stocks[0].iter().filter(|stock| stock.allowed != 0);
         let cheapest = stocks
             .clone()
             .map(|stock| stock.node_bytes)
             .min()
             .unwrap_or(Bytes::ZERO);
-        let spare = stocks
-            .map(|stock| stock.free)
-            .sum::<Bytes>()
-            .0
-            .checked_sub((cheapest * least_nodes).0)
-            .map(Bytes);
+        let free: u128 = stocks.map(|stock| u128::from(stock.free.0)).sum();
         Self {
             survey,
             exclusions,
-            spare,
+            spare: free.checked_sub(times(cheapest, nodes)),
+            least_chassis: outlook.least_chassis,
             frees: vec![OnceCell::new(); demand.sets.len() + exclusions.len()],
             crowding: None,
         }
@@ -108,81 +110,65 @@ impl<'a> Screen<'a> {
 
     /// Whether the rabbits of some sets take `count` allocations of `size`, at most `limit` each.
     fn takes(&self, list: usize, sets: SetMask, size: Bytes, limit: u64, count: u64) -> bool {
-        let all = || {
-            self.survey.stocks[0]
-                .iter()
-                .filter(|stock| stock.allowed & sets != 0 && stock.slots > 0)
-                .map(|stock| stock.free)
-        };
+        let stocks = self.survey.stocks[0].iter();
+        let all = stocks
+            .filter(|stock| stock.allowed & sets != 0 && stock.slots > 0)
+            .map(|stock| stock.free);
         // The first counts tried mostly pass, and a glance shows it without sorting.
-        let at_a_glance = self.crowding.is_none()
-            && self.frees[list].get().is_none()
-            && all()
-                .filter(|&free| free >= size)
-                .take(count as usize)
-                .count() as u64
-                == count;
-        at_a_glance || {
-            let frees = self.frees[list].get_or_init(|| all().sorted_unstable().collect());
-            let fitting = &frees[frees.partition_point(|&free| free < size)..];
-            match limit {
-                1 => {
-                    fitting.len() as u64 >= count
-                        && self
-                            .crowding
-                            .as_ref()
-                            .is_none_or(|crowding| crowding.allows(sets, size, count))
-                }
-                _ => {
-                    fitting
-                        .iter()
-                        .map(|free| free.holds(size).min(limit))
-                        .fold(0, u64::saturating_add)
-                        >= count
-                }
+        if self.crowding.is_none() && self.frees[list].get().is_none() {
+            let roomy = all.clone().filter(|&free| free >= size);
+            if roomy.take(count as usize).count() as u64 == count {
+                return true;
             }
         }
+        let frees = self.frees[list].get_or_init(|| all.sorted_unstable().collect());
+        let fitting = &frees[frees.partition_point(|&free| free < size)..];
+        if limit > 1 {
+            let held = fitting.iter().map(|free| free.holds(size).min(limit));
+            return held.fold(0, u64::saturating_add) >= count;
+        }
+        let leaves_nodes = |crowding: &Crowding| crowding.allows(sets, size, count);
+        fitting.len() as u64 >= count && self.crowding.as_ref().is_none_or(leaves_nodes)
     }
 
-    /// False only if these allocations cannot fit.
-    pub fn passes(&self, allots: &[Allot], least_chassis: u64) -> bool {
+    pub fn check(&self, allots: &[Allot]) -> Result<(), Infeasible> {
         let sets = &self.survey.demands[0].sets;
-        let counted = || (0..sets.len()).filter(|&set| is_counted(&sets[set]));
-        let bytes: Bytes = counted()
-            .map(|set| {
-                (allots[set].size * allots[set].count).max(sets[set].capacity * self.survey.copies)
-            })
-            .sum();
-        let alone = |set: usize| {
-            let Allot {
-                count,
-                size,
-                limit,
-                physical,
-            } = allots[set];
-            (!physical || count >= least_chassis)
-                && self.takes(set, mask([set]), size, limit, count)
+        let counted = || {
+            sets.iter()
+                .zip(allots)
+                .enumerate()
+                .filter(|(_, (set, _))| set.is_counted())
         };
+        let bytes = counted().map(|(_, (set, allot))| {
+            times(allot.size, allot.count).max(times(set.capacity, self.survey.copies))
+        });
+        require(Some(bytes.fold(0, u128::saturating_add)) <= self.spare)?;
+        for (set, (_, allot)) in counted() {
+            require(!allot.physical || allot.count >= self.least_chassis)?;
+            require(self.takes(set, mask([set]), allot.size, allot.limit, allot.count))?;
+        }
         // Hall's condition: the allocations of at least some size need that many rabbits with such room.
-        let together = |(index, rule): (usize, &Exclusion)| {
-            rule.sets.len() < 2
-                || rule.sets.iter().all(|&set| {
-                    let as_large = rule
-                        .sets
-                        .iter()
-                        .filter(|&&other| allots[other].size >= allots[set].size)
-                        .map(|&other| allots[other].count);
-                    self.takes(
-                        sets.len() + index,
-                        mask(rule.sets.iter().copied()),
-                        allots[set].size,
-                        rule.most,
-                        as_large.sum(),
-                    )
-                })
-        };
-        self.spare.is_some_and(|spare| bytes <= spare)
-            && counted().all(alone)
-            && self.exclusions.iter().enumerate().all(together)
+        for (index, rule) in self
+            .exclusions
+            .iter()
+            .enumerate()
+            .filter(|(_, rule)| rule.sets.len() > 1)
+        {
+            let (members, all) = (
+                rule.sets.iter().map(|&set| &allots[set]),
+                mask(rule.sets.iter().copied()),
+            );
+            for Allot { size, .. } in members.clone() {
+                let as_large = members.clone().filter(|other| other.size >= *size);
+                let count = as_large.map(|other| other.count).sum();
+                require(self.takes(sets.len() + index, all, *size, rule.most, count))?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// The rabbits of a large machine may hold more bytes than a size can count.
+fn times(size: Bytes, count: u64) -> u128 {
+    u128::from(size.0) * u128::from(count)
 }

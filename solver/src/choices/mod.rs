@@ -1,108 +1,123 @@
 //! The choices that stay outside the program: alternatives, ranges, `across` parents and counts.
 
+mod bisect;
 mod counts;
+mod place;
+mod sizing;
 mod values;
+mod verdict;
 
-pub use counts::{Placer, count_options, wanted_counts};
-pub use values::{Found, Search};
+pub use bisect::{Bisection, Order, middle};
+pub use place::program;
+pub use sizing::{Counts, count_options, sizings};
+pub use values::combinations;
+pub use verdict::{Attempt, Found, Miss, refuted};
 
-use crate::Deadline;
-use warren_model::Bytes;
-use warren_model::plan::Sizing;
+use crate::bounds::Infeasible;
+use crate::classes::View;
+use crate::deadline::Deadline;
+use verdict::{Effort, Pass};
+use warren_model::demand::Demand;
+use warren_model::{Cluster, Request};
 
-/// How much an attempt must find out. Only the last two give a placement.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Effort {
-    /// Only whether arithmetic rules the job out.
-    Screen,
-    /// Only whether it fits.
-    Any,
-    /// A placement, good or bad.
-    Placement,
-    /// The best placement.
-    Best,
-}
+/// Without pooling, node patterns are listed too, as far as that can be solved.
+const MOST_LISTED_UNPOOLED: u64 = 2000;
 
-/// What came of trying to place a job.
-#[derive(Debug)]
-pub enum Attempt<T> {
-    /// With whether it is proven best.
-    Fits(T, bool),
-    /// Proven not to fit.
-    No,
-    Unknown,
-}
-
-impl<T> Attempt<T> {
-    pub fn is_no(&self) -> bool {
-        matches!(self, Self::No)
-    }
-
-    pub fn fits(&self) -> bool {
-        matches!(self, Self::Fits(..))
-    }
-
-    pub fn found(self) -> Option<T> {
-        match self {
-            Self::Fits(found, _) => Some(found),
-            _ => None,
-        }
-    }
-
-    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Attempt<U> {
-        match self {
-            Self::Fits(found, proven) => Attempt::Fits(change(found), proven),
-            Self::No => Attempt::No,
-            Self::Unknown => Attempt::Unknown,
-        }
-    }
-}
-
-/// The conditions on which a demand is placed.
-#[derive(Debug, Clone, Copy)]
-pub struct Conditions<'a> {
-    pub effort: Effort,
-    pub deadline: Deadline,
-    /// A count for each set, in place of the nearest that fits.
-    pub counts: Option<&'a [u64]>,
-    /// The sizing of each set, in place of the one that the machine's present state gives.
-    pub sizings: Option<&'a [Option<Sizing>]>,
-    /// Places this many copies as one job.
-    pub copies: u64,
-    /// Bytes to leave on each rabbit for each of its nodes that stays idle.
-    pub reserve: Bytes,
-    pub pooling: bool,
+/// One request on one state of the machine. Its methods differ in how much they find out.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    pub view: View<'a>,
+    pub counts: Counts<'a>,
     /// Gives up after so many combinations of allocation counts. Unlike a deadline, it repeats exactly.
     pub tries: u32,
+    pooling: bool,
+    /// Drops requirements from each demand.
+    relax: Option<&'a dyn Fn(&mut Demand)>,
+    effort: Effort,
+    open: values::Open,
 }
 
-impl Conditions<'_> {
-    pub fn new(effort: Effort, deadline: Deadline) -> Self {
+impl<'a> Search<'a> {
+    pub fn new(cluster: &'a Cluster, request: &'a Request, deadline: Deadline<'a>) -> Self {
         Self {
-            effort,
-            deadline,
-            counts: None,
-            sizings: None,
-            copies: 1,
-            reserve: Bytes::ZERO,
-            pooling: true,
+            cluster,
+            request,
+            view: View::new(deadline),
+            counts: Counts::Wanted,
             tries: u32::MAX,
+            pooling: true,
+            relax: None,
+            effort: Effort::Best,
+            open: values::Open::Nothing,
         }
     }
 
-    pub fn with(self, effort: Effort) -> Self {
+    pub fn pooling(mut self, pooling: bool) -> Self {
+        if !pooling {
+            (self.pooling, self.view.most_listed) = (false, MOST_LISTED_UNPOOLED);
+        }
+        self
+    }
+
+    pub fn counts(self, counts: Counts<'a>) -> Self {
+        Self { counts, ..self }
+    }
+
+    pub fn tries(self, tries: u32) -> Self {
+        Self { tries, ..self }
+    }
+
+    /// Places this many copies as one job.
+    pub fn copies(mut self, copies: u64) -> Self {
+        self.view.copies = copies;
+        self
+    }
+
+    pub fn relaxed(self, relax: &'a dyn Fn(&mut Demand)) -> Self {
+        Self {
+            relax: Some(relax),
+            ..self
+        }
+    }
+
+    fn with(self, effort: Effort) -> Self {
         Self { effort, ..self }
     }
-}
 
-/// How many of the first `candidates` can be ruled out, by testing ever longer runs of them at once.
-fn ruled_out(candidates: &[u64], mut rules_out: impl FnMut(&[u64]) -> bool) -> usize {
-    let (mut done, mut step) = (0, 2);
-    loop {
-        let run = &candidates[done..candidates.len().min(done + step)];
-        if run.len() < 2 || !rules_out(run) {
-            return done;
+    /// The best placement, or the best that was found in time.
+    pub fn best(self) -> Attempt<Found> {
+        self.with(Effort::Best).placed()
+    }
+
+    /// A placement, good or bad.
+    pub fn placement(self) -> Attempt<Found> {
+        self.with(Effort::Placement).placed()
+    }
+
+    fn placed(self) -> Attempt<Found> {
+        match self.run()? {
+            Pass::Placed(found, stopped) => Ok(Found { stopped, ..found }),
+            Pass::Fits | Pass::NotRuledOut => unreachable!("this effort gives a placement"),
         }
-        (done, step) = (done + run.len(), step * 2);
+    }
+
+    pub fn fits(self) -> Attempt<()> {
+        self.with(Effort::Any).run().map(drop)
+    }
+
+    /// Whether arithmetic alone rules it out.
+    pub fn screen(self) -> Result<(), Infeasible> {
+        refuted(&self.with(Effort::Screen).run()).map_or(Ok(()), Err)
+    }
+
+    /// Tries all values of its ranges at once, by arithmetic or also by the program. Only a miss is news.
+    pub fn probe(self, is_sharp: bool) -> Attempt<()> {
+        Self {
+            open: values::Open::Ranges,
+            ..self
+        }
+        .probe_from(0, self.request.spans(), is_sharp)
     }
 }

@@ -1,254 +1,164 @@
-//! Settles a request's open choices in order of priority.
+//! Settles a request's alternatives, ranges and `across` parents, in order of priority.
 
-use super::{Attempt, Conditions, Effort, Placer, ruled_out};
-use crate::classes::largest;
+use super::verdict::{Effort, Pass};
+use super::{Attempt, Bisection, Counts, Found, Miss, Order, Search, place, refuted};
+use crate::bounds::{Values, admissible};
 use itertools::Itertools;
+use std::sync::Arc;
 use warren_model::demand::Demand;
-use warren_model::plan::Placement;
-use warren_model::request::{Choice, Preference};
-use warren_model::{Cluster, Request, limits};
+use warren_model::machine::Machine;
+use warren_model::plan::Stop;
+use warren_model::request::{Choice, Preference, Span};
+use warren_model::{Request, limits};
 
-/// A request, placed.
-#[derive(Debug, Clone)]
-pub struct Found {
-    pub values: Vec<u64>,
-    pub demand: Demand,
-    pub placement: Placement,
+/// The choices that a search does not settle. It then places the relaxation of all their values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Open {
+    Nothing,
+    Ranges,
+    RangesAndParents,
 }
 
-#[derive(Clone, Copy)]
-pub struct Search<'a> {
-    pub cluster: &'a Cluster,
-    pub request: &'a Request,
-    pub conditions: Conditions<'a>,
-    /// Ranges take the least values that fit, not the largest.
-    least: bool,
-    /// Drops requirements from each demand, for explanations.
-    relax: Option<&'a dyn Fn(&mut Demand)>,
-    /// Probes a bound, with a demand that only gets harder as a range grows.
-    monotone: bool,
+fn narrowed(spans: &[Span], at: usize, span: Span) -> Vec<Span> {
+    [&spans[..at], &[span], &spans[at + 1..]].concat()
 }
 
-impl<'a> Search<'a> {
-    pub fn new(cluster: &'a Cluster, request: &'a Request, conditions: Conditions<'a>) -> Self {
-        Self {
-            cluster,
-            request,
-            conditions,
-            least: conditions.effort != Effort::Best,
-            relax: None,
-            monotone: false,
+/// The values that the choice `at` may take after those before it, and a span around them.
+fn values<'a>(
+    request: &'a Request,
+    machine: &Machine,
+    spans: &[Span],
+    at: usize,
+) -> (Values<'a>, Span) {
+    let (choice, (least, most)) = (&request.choices()[at], spans[at]);
+    let all = Values::Of(&choice.count);
+    if !request.is_active(choice, spans) {
+        return (all, (least, least));
+    }
+    let Some((total, most_total)) = request.total_for(choice, spans) else {
+        return (all, (least, most));
+    };
+    let built = Some(machine.kind(&choice.kind).total).filter(|&built| built > 0);
+    let most = most
+        .min(most_total)
+        .min(built.unwrap_or(limits::COUNT))
+        .max(least);
+    if choice.balanced || total < most_total {
+        return (all, (least, most));
+    }
+    let small = (1..=total.isqrt().min(most)).filter(|divisor| total.is_multiple_of(*divisor));
+    let divisors = small.flat_map(|divisor| [divisor, total / divisor]);
+    let allowed = divisors.filter(|&parents| choice.count.allows(parents));
+    (
+        Values::Listed(allowed.sorted().dedup().collect()),
+        (least, most),
+    )
+}
+
+/// Every way to settle a request's choices; `None` if there are more than `most`.
+pub fn combinations(request: &Request, machine: &Machine, most: usize) -> Option<Vec<Vec<u64>>> {
+    let mut ways = vec![request.spans()];
+    for at in 0..request.choices().len() {
+        for spans in std::mem::take(&mut ways) {
+            let (values, (mut next, last)) = values(request, machine, &spans, at);
+            while let Ok((value, _)) = values.within((next, last)) {
+                ways.push(narrowed(&spans, at, (value, value)));
+                (ways.len() <= most).then_some(())?;
+                next = value + 1;
+            }
         }
     }
+    Some(ways.iter().map(|spans| least_of(spans)).collect())
+}
 
-    pub fn with_least(self, least: bool) -> Self {
-        Self { least, ..self }
-    }
+fn least_of(spans: &[Span]) -> Vec<u64> {
+    spans.iter().map(|(least, _)| *least).collect()
+}
 
-    pub fn relaxed(self, relax: &'a dyn Fn(&mut Demand)) -> Self {
-        Self {
-            relax: Some(relax),
-            ..self
+impl Search<'_> {
+    pub(super) fn run(self) -> Attempt<Pass<Found>> {
+        if let Counts::Kept(found) = self.counts {
+            return self.place(found.values.clone(), found.demand.clone());
         }
-    }
-
-    fn probe(self, effort: Effort) -> Self {
-        Self {
-            conditions: self.conditions.with(effort),
-            monotone: true,
-            least: true,
-            ..self
-        }
-    }
-
-    pub fn run(self) -> Attempt<Found> {
-        let values = self.request.least_values();
-        if self.least
-            || self
-                .request
-                .choices()
-                .iter()
-                .all(|choice| choice.preference != Preference::Largest)
-        {
-            return self.settle(0, values);
+        let is_range = |choice: &Choice| {
+            choice.preference == Preference::Largest && choice.count.fixed().is_none()
+        };
+        if self.effort != Effort::Best || !self.request.choices().iter().any(is_range) {
+            return self.settle(0, self.request.spans());
         }
         // Most of the time goes to the largest values. The rest is for a plan to fall back on.
-        let ambitious = Self {
-            conditions: Conditions {
-                deadline: self.conditions.deadline.share(0.9),
-                ..self.conditions
-            },
-            ..self
-        };
-        match ambitious.settle(0, values.clone()) {
-            Attempt::Unknown => match self.with_least(true).settle(0, values) {
-                Attempt::Fits(fallback, _) => Attempt::Fits(fallback, false),
-                verdict => verdict,
-            },
+        let mut ambitious = self;
+        ambitious.view.deadline = self.view.deadline.share(0.9);
+        match ambitious.settle(0, self.request.spans()) {
+            Err(Miss::GaveUp(stop)) => Ok(self.with(Effort::Placement).run()?.after(Some(stop))),
             verdict => verdict,
         }
     }
 
-    fn place(self, values: Vec<u64>) -> Attempt<Found> {
-        let lower = if self.monotone {
-            Request::monotone_demand
-        } else {
-            Request::demand
-        };
-        // The request lowered when it was built, so only extreme values can fail to.
-        let Ok(Some(mut demand)) = lower(self.request, self.cluster, &values) else {
-            return Attempt::No;
-        };
-        self.relax.inspect(|relax| relax(&mut demand));
-        Placer::place(self.cluster, &demand, self.conditions).map(|placement| Found {
+    fn place(self, values: Vec<u64>, demand: Arc<Demand>) -> Attempt<Pass<Found>> {
+        let pass = place::place(self, &demand)?;
+        Ok(pass.map(|placement| Found {
             values,
             demand,
             placement,
-        })
+            stopped: None,
+        }))
     }
 
-    fn with(self, at: usize, values: &[u64], value: u64) -> Attempt<Found> {
-        if self.conditions.deadline.has_passed() {
-            return Attempt::Unknown;
-        }
-        self.settle(
-            at + 1,
-            [&values[..at], &[value], &values[at + 1..]].concat(),
-        )
-    }
-
-    /// The first of these values that is not ruled out.
-    fn first(
-        self,
-        at: usize,
-        values: &[u64],
-        candidates: impl Iterator<Item = u64>,
-    ) -> Attempt<Found> {
-        candidates
-            .map(|value| self.with(at, values, value))
-            .find(|attempt| !attempt.is_no())
-            .unwrap_or(Attempt::No)
-    }
-
-    fn settle(self, at: usize, values: Vec<u64>) -> Attempt<Found> {
+    /// Settles the choices from `at` on.
+    fn settle(self, at: usize, spans: Vec<Span>) -> Attempt<Pass<Found>> {
         let Some(choice) = self.request.choices().get(at) else {
-            return self.place(values);
-        };
-        match choice.preference {
-            _ if !self.request.is_active(choice, &values) => self.settle(at + 1, values),
-            Preference::First => self.first(
-                at,
-                &values,
-                (0..).take_while(|&position| choice.count.allows(position)),
-            ),
-            Preference::Largest => self.range(at, choice, &values),
-            Preference::Parents => self.parents(at, choice, &values),
-        }
-    }
-
-    fn range(self, at: usize, choice: &Choice, values: &[u64]) -> Attempt<Found> {
-        let count = &choice.count;
-        let least = count.least();
-        if self.least {
-            let attempt = self.with(at, values, least);
-            if self.monotone || !attempt.is_no() {
-                return attempt;
-            }
-        }
-        let may_fit = |effort, value: u64| {
-            !self
-                .probe(effort)
-                .with(at, values, count.at_most(value).unwrap_or(least))
-                .is_no()
-        };
-        if !may_fit(Effort::Screen, least)
-            || (self.least && !may_fit(self.conditions.effort, least))
-        {
-            return Attempt::No;
-        }
-        // Arithmetic mostly finds the largest value by itself. Doubling keeps its probes few.
-        let limit = count.at_most(limits::COUNT).unwrap_or(least);
-        let mut top = least;
-        while top < limit && may_fit(Effort::Screen, limit.min(top * 4)) {
-            top = limit.min(top * 4);
-        }
-        top = largest(top, limit.min(top * 4), |value| {
-            may_fit(Effort::Screen, value)
-        });
-        if self.least {
-            // More can fit where the least does not: a larger total divides, or thins a per-node charge.
-            return self.first(
-                at,
-                values,
-                (least + 1..=top).filter(|&value| count.allows(value)),
-            );
-        }
-        let top = count.at_most(top).unwrap_or(least);
-        let attempt = self.with(at, values, top);
-        if !attempt.is_no() || top == least {
-            return attempt;
-        }
-        let top = largest(least, top - 1, |value| {
-            may_fit(self.conditions.effort.min(Effort::Any), value)
-        });
-        self.first(
-            at,
-            values,
-            std::iter::successors(count.at_most(top), |&value| count.at_most(value - 1)),
-        )
-    }
-
-    fn parents(self, at: usize, choice: &Choice, values: &[u64]) -> Attempt<Found> {
-        let Some(total) = self.request.total_for(choice, values) else {
-            return Attempt::No;
-        };
-        let built = Some(self.cluster.machine.kind(&choice.kind).total).filter(|&built| built > 0);
-        let most = total
-            .min(built.unwrap_or(limits::COUNT))
-            .max(choice.count.least());
-        let mut candidates = if choice.balanced || (self.monotone && self.request.shares_a_range())
-        {
-            (choice.count.least()..=most.min(limits::HOSTS)).collect_vec()
-        } else {
-            let small =
-                (1..=total.isqrt().min(most)).filter(|divisor| total.is_multiple_of(*divisor));
-            small
-                .flat_map(|divisor| [divisor, total / divisor])
-                .filter(|&divisor| divisor <= most)
-                .sorted()
-                .dedup()
-                .collect()
-        };
-        candidates.retain(|&parents| choice.count.allows(parents));
-        if self.request.spread {
-            candidates.reverse();
-        }
-        // The fewest parents of a run, with the smallest of its shares, are easier than any of it.
-        let rules_out = |run: &[u64]| {
-            let (fewest, most) = (
-                run[0].min(run[run.len() - 1]),
-                run[0].max(run[run.len() - 1]),
-            );
-            let easier = self
+            let mut lowered = self
                 .request
-                .with_parents(choice, fewest, fewest * (total / most).max(1));
-            easier.is_some_and(|request| {
-                Search {
-                    request: &request,
-                    ..self.probe(Effort::Screen)
-                }
-                .run()
-                .is_no()
-            })
-        };
-        let mut left = &candidates[..];
-        while let Some((&parents, rest)) = left.split_first() {
-            let attempt = self.with(at, values, parents);
-            if !attempt.is_no() {
-                return attempt;
+                .relaxation(self.cluster, &spans)
+                .map_err(|_| Stop::Limit)?;
+            if let (Some(relax), Some(demand)) = (self.relax, &mut lowered) {
+                relax(demand);
             }
-            left = &rest[ruled_out(rest, rules_out)..];
+            return self.place(least_of(&spans), Arc::new(admissible(lowered)?));
+        };
+        let (open, order) = match choice.preference {
+            Preference::First => (None, Order::Ascending),
+            Preference::Largest if self.effort == Effort::Best => {
+                (Some(Open::Ranges), Order::Largest)
+            }
+            Preference::Largest => (Some(Open::Ranges), Order::Ascending),
+            Preference::Parents if self.request.spread && self.effort > Effort::Any => {
+                (Some(Open::RangesAndParents), Order::Descending)
+            }
+            Preference::Parents => (Some(Open::RangesAndParents), Order::Ascending),
+        };
+        if open.is_some_and(|open| open <= self.open) {
+            return self.settle(at + 1, spans);
         }
-        Attempt::No
+        self.view.deadline.check()?;
+        let probe = |span, is_sharp| match open {
+            Some(open) => Self { open, ..self }.probe_from(
+                at + 1,
+                narrowed(&spans, at, span),
+                is_sharp && self.effort > Effort::Screen,
+            ),
+            // Alternatives have nothing in common that could be relaxed.
+            None => Ok(()),
+        };
+        let (values, span) = values(self.request, &self.cluster.machine, &spans, at);
+        let attempt = |value| self.settle(at + 1, narrowed(&spans, at, (value, value)));
+        let (pass, stopped) = Bisection {
+            values,
+            order,
+            probe: &probe,
+        }
+        .first(span, attempt)?;
+        Ok(pass.after(stopped))
+    }
+
+    pub(super) fn probe_from(self, at: usize, spans: Vec<Span>, is_sharp: bool) -> Attempt<()> {
+        if let Some(proof) = refuted(&self.with(Effort::Screen).settle(at, spans.clone())) {
+            return Err(proof.into());
+        }
+        if is_sharp {
+            self.with(Effort::Any).settle(at, spans)?;
+        }
+        Ok(())
     }
 }

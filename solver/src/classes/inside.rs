@@ -3,6 +3,7 @@
 //! Once each socket that a need names is pinned to one of the node's, demands nest as the domains
 //! do. They then fit exactly if no domain is asked for more than it has free.
 
+use itertools::Itertools;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use warren_model::demand::{DomainNeed, Inside};
@@ -81,12 +82,41 @@ impl Lens {
         self.pin(hardware, room, wants).is_some()
     }
 
+    /// What the node as a whole has left of each type beside these wants, if they fit.
+    pub fn spare(&self, hardware: &Hardware, room: &Room, wants: &[Want<'_>]) -> Option<Vec<u64>> {
+        let (_, mut left) = self.pin(hardware, room, wants)?;
+        left.truncate(self.kinds.len());
+        Some(left)
+    }
+
+    /// Whether that is the same wherever the wants are pinned, as it is where like domains are equal.
+    pub fn has_one_spare(&self, hardware: &Hardware, room: &Room) -> bool {
+        let kinds = self.kinds.len();
+        let whole = room.whole.iter().positions(|&whole| whole);
+        let amounts = whole.map(|domain| {
+            (
+                &hardware.domains[domain].kind,
+                &room.amounts[domain * kinds..][..kinds],
+            )
+        });
+        amounts.unique().map(|(kind, _)| kind).all_unique()
+    }
+
+    /// What a need takes of each type.
+    pub fn amounts(&self, inside: &Inside) -> Vec<u64> {
+        let totals = inside.totals();
+        self.kinds
+            .iter()
+            .map(|kind| totals.get(kind).copied().unwrap_or(0))
+            .collect()
+    }
+
     fn pin<'a>(
         &self,
         hardware: &Hardware,
         room: &Room,
         wants: &[Want<'a>],
-    ) -> Option<Vec<Pin<'a>>> {
+    ) -> Option<(Vec<Pin<'a>>, Vec<u64>)> {
         let mut search = Pinning {
             lens: self,
             hardware,
@@ -110,7 +140,7 @@ impl Lens {
                 &mut open,
             )?;
         }
-        search.settle(open).then_some(search.pins)
+        search.settle(open).then_some((search.pins, search.left))
     }
 
     /// The lowest free cores, GPUs and pools for each want, if they fit.
@@ -121,7 +151,7 @@ impl Lens {
         wants: &[Want<'_>],
     ) -> Option<Vec<Grant>> {
         let all = hardware.all_of(0);
-        let mut pins = self.pin(hardware, &self.room(hardware, &all, held), wants)?;
+        let (mut pins, _) = self.pin(hardware, &self.room(hardware, &all, held), wants)?;
         let mut free = held.map_or(all.clone(), |held| all.without(held));
         let mut grants = vec![Grant::default(); wants.len()];
         // Inner domains go first, since an outer one can draw on any of them.
@@ -220,9 +250,8 @@ impl<'a> Pinning<'a, '_> {
 
     fn enter(&mut self, pin: Pin<'a>, open: &mut Vec<Open<'a>>) -> Option<()> {
         let kinds = &self.lens.kinds;
-        if let Some(parent) = self.hardware.domains[pin.domain]
-            .parent
-            .filter(|_| pin.need.is_some_and(|need| need.exclusive))
+        if pin.need.is_some_and(|need| need.exclusive)
+            && let Some(parent) = self.hardware.domains[pin.domain].parent
         {
             (0..kinds.len()).try_for_each(|kind| {
                 self.charge(

@@ -1,21 +1,53 @@
 //! The machine as a request sees it: filtered, and grouped by what the request can tell apart.
 
+mod classify;
 pub mod inside;
-
+pub mod loose;
 pub mod patterns;
 
+use crate::deadline::Deadline;
 use crate::rabbit::{self, Stock};
-pub use patterns::NodeClass;
-
-use crate::Deadline;
+use classify::Classifier;
 use index_vec::IndexVec;
-use inside::{Lens, Room};
-use patterns::{Patterns, Sample};
-use rustc_hash::FxHashMap;
+use inside::Lens;
+use loose::Bins;
+use patterns::{NodeClass, Patterns};
 use std::ops::Range;
 use warren_model::demand::{Demand, NodeNeed, Strategy};
-use warren_model::machine::{ChassisId, GroupId, HardwareId, NodeId, Share};
+use warren_model::machine::{ChassisId, GroupId, NodeId};
+use warren_model::plan::Stop;
 use warren_model::{Bytes, Cluster};
+
+/// How the jobs are to be seen.
+#[derive(Debug, Clone, Copy)]
+pub struct View<'a> {
+    /// The one job stands for this many copies of itself.
+    pub copies: u64,
+    /// Bytes to leave on each rabbit for each of its nodes that stays idle.
+    pub reserve: Bytes,
+    /// Where one job's slots can share a node in more ways than this, those are not listed.
+    pub most_listed: u64,
+    pub deadline: Deadline<'a>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(deadline: Deadline<'a>) -> Self {
+        Self {
+            copies: 1,
+            reserve: Bytes::ZERO,
+            most_listed: 128,
+            deadline,
+        }
+    }
+
+    /// Every node pattern is listed, so the program needs no further rows.
+    pub fn listing_all(self) -> Self {
+        Self {
+            most_listed: u64::MAX,
+            ..self
+        }
+    }
+}
 
 /// A node need of one of the jobs.
 #[derive(Clone, Copy)]
@@ -39,6 +71,7 @@ pub struct Survey<'a> {
     pub demands: &'a [&'a Demand],
     /// The one job stands for this many copies of itself.
     pub copies: u64,
+    deadline: Deadline<'a>,
     pub leaves: Vec<Leaf<'a>>,
     pub lens: Lens,
     pub classes: Vec<NodeClass>,
@@ -70,210 +103,122 @@ pub fn largest(mut least: u64, mut most: u64, mut passes: impl FnMut(u64) -> boo
     least
 }
 
-/// All that a request can see of a node.
-type NodeKey = (HardwareId, bool, Option<Room>, Vec<bool>);
-
-/// Sorts nodes into classes, working out each distinct state once.
-struct Classifier<'a> {
-    patterns: Patterns<'a>,
-    cluster: &'a Cluster,
-    whole: IndexVec<HardwareId, Option<Share>>,
-    known: FxHashMap<NodeKey, Option<usize>>,
-    last_idle: Option<(HardwareId, bool, Vec<bool>, Option<usize>)>,
-    classes: Vec<NodeClass>,
-    positions: FxHashMap<NodeClass, usize>,
-}
-
-impl Classifier<'_> {
-    /// A node's class, or `Some(None)` if it is of no use; `None` if the time ran out.
-    fn class(
-        &mut self,
-        build: HardwareId,
-        is_rabbit: bool,
-        held: Option<&Share>,
-        admitted: &[bool],
-    ) -> Option<Option<usize>> {
-        if let (None, Some((last, rabbit, same, class))) = (held, &self.last_idle)
-            && (*last, *rabbit, &same[..]) == (build, is_rabbit, admitted)
-        {
-            return Some(*class);
-        }
-        let (hardware, lens) = (&self.cluster.machine.hardware[build], self.patterns.lens);
-        let all = self.whole[build].get_or_insert_with(|| hardware.all_of(0));
-        let key = (
-            build,
-            is_rabbit,
-            held.map(|held| lens.room(hardware, all, Some(held))),
-            admitted.to_vec(),
-        );
-        let class = match self.known.get(&key) {
-            Some(&class) => class,
-            None => {
-                let room = key
-                    .2
-                    .clone()
-                    .unwrap_or_else(|| lens.room(hardware, all, None));
-                let found = self.patterns.classify(&Sample {
-                    hardware,
-                    room: &room,
-                    is_idle: held.is_none(),
-                    is_rabbit,
-                    admitted,
-                })?;
-                let class = (!found.patterns.is_empty()).then(|| {
-                    *self.positions.entry(found).or_insert_with_key(|found| {
-                        self.classes.push(found.clone());
-                        self.classes.len() - 1
-                    })
-                });
-                *self.known.entry(key).or_insert(class)
-            }
-        };
-        if held.is_none() {
-            self.last_idle = Some((build, is_rabbit, admitted.to_vec(), class));
-        }
-        Some(class)
+impl Leaf<'_> {
+    /// Whether its instances fit wherever their amounts do.
+    pub fn is_loose(&self) -> bool {
+        self.need.floating && self.need.inside.domains.is_empty()
     }
 }
 
 impl<'a> Survey<'a> {
-    /// `None` if the time ran out.
     pub fn new(
         cluster: &'a Cluster,
         demands: &'a [&'a Demand],
-        copies: u64,
-        reserve: Bytes,
-        deadline: Deadline,
-    ) -> Option<Self> {
-        let machine = &cluster.machine;
-        let leaves = demands.iter().enumerate().flat_map(|(job, demand)| {
-            demand
-                .nodes
-                .iter()
-                .enumerate()
-                .map(move |(index, need)| Leaf { job, index, need })
-        });
-        let leaves: Vec<_> = leaves.collect();
-        let lens = Lens::of(
-            leaves
-                .iter()
-                .map(|leaf| &leaf.need.inside)
-                .chain(demands.iter().map(|demand| &demand.per_node)),
-        );
-        let mut classifier = Classifier {
-            patterns: Patterns {
+        view: View<'a>,
+    ) -> Result<Self, Stop> {
+        let mut leaves = Vec::new();
+        for (job, demand) in demands.iter().enumerate() {
+            leaves.extend(demand.nodes.iter().enumerate().map(|(index, need)| Leaf {
+                job,
+                index,
+                need,
+            }));
+        }
+        let insides = leaves.iter().map(|leaf| &leaf.need.inside);
+        let lens = Lens::of(insides.chain(demands.iter().map(|demand| &demand.per_node)));
+        let mut classifier = Classifier::new(
+            cluster,
+            Patterns {
                 demands,
                 leaves: &leaves,
                 lens: &lens,
-                copies,
-                deadline,
+                view,
             },
-            whole: machine.hardware.iter().map(|_| None).collect(),
-            known: FxHashMap::default(),
-            last_idle: None,
-            classes: Vec::new(),
-            positions: FxHashMap::default(),
-            cluster,
-        };
-        let linked: Vec<bool> = demands
-            .iter()
-            .map(|demand| rabbit::needs_links(demand))
-            .collect();
-        let unfiltered = demands
-            .iter()
-            .all(|demand| demand.filters.is_empty() && demand.on.is_none());
-        let only_idle = leaves.iter().all(|leaf| leaf.need.exclusive);
-        let (everyone, mut admitted) = (vec![true; demands.len()], vec![true; demands.len()]);
-        let (mut entries, mut listed) = (Vec::with_capacity(machine.chassis.len()), Vec::new());
-        let mut seen = IndexVec::with_capacity(machine.chassis.len());
-        for (id, chassis) in machine.chassis.iter_enumerated() {
-            let (state, first_entry, first_listed) =
-                (cluster.state(id), entries.len(), listed.len());
-            if let Some((build, group)) = chassis
-                .uniform
-                .filter(|_| unfiltered && state.irregular == 0)
-            {
-                let class = if state.idle > 0 {
-                    classifier.class(build, false, None, &everyone)?
-                } else {
-                    None
-                };
-                entries.extend(class.map(|class| Entry {
-                    class,
-                    group,
-                    count: state.idle.into(),
-                }));
-                seen.push(Seen {
-                    entries: first_entry..entries.len(),
-                    listed: None,
-                    has_partly_held: false,
-                });
-                continue;
-            }
-            let mut has_partly_held = false;
-            for &id in chassis.nodes.iter().filter(|_| !leaves.is_empty()) {
-                let given = demands[0]
-                    .on
-                    .as_ref()
-                    .map(|chosen| chosen.shares.contains_key(&id));
-                if !given
-                    .unwrap_or_else(|| cluster.is_idle(id) || (!only_idle && cluster.has_room(id)))
-                {
-                    continue;
-                }
-                for (job, demand) in demands.iter().enumerate() {
-                    admitted[job] =
-                        !(linked[job] && cluster.link_is_dead(id)) && demand.admits(machine, id);
-                }
-                let (node, held) = (
-                    &machine.nodes[id],
-                    cluster.held_share(id).filter(|_| given.is_none()),
-                );
-                if let Some(class) = classifier.class(
-                    node.hardware,
-                    node.is_rabbit,
-                    held.map(|held| &**held),
-                    &admitted,
-                )? {
-                    listed.push((id, class));
-                    has_partly_held |= held.is_some();
-                    match entries[first_entry..]
-                        .iter_mut()
-                        .find(|entry| (entry.class, entry.group) == (class, node.group))
-                    {
-                        Some(entry) => entry.count += 1,
-                        None => entries.push(Entry {
-                            class,
-                            group: node.group,
-                            count: 1,
-                        }),
-                    }
-                }
-            }
-            entries[first_entry..].sort_unstable();
-            seen.push(Seen {
-                entries: first_entry..entries.len(),
-                listed: Some(first_listed..listed.len()),
-                has_partly_held,
-            });
+        );
+        let mut chassis = IndexVec::with_capacity(cluster.machine.chassis.len());
+        for id in cluster.machine.chassis.indices() {
+            chassis.push(classifier.read(id)?);
         }
-        let classes = classifier.classes;
-        let stocks = demands
-            .iter()
-            .map(|demand| rabbit::stocks(cluster, demand, reserve))
-            .collect();
-        Some(Self {
+        let Classifier {
+            classes,
+            entries,
+            listed,
+            ..
+        } = classifier;
+        Ok(Self {
+            stocks: demands
+                .iter()
+                .map(|demand| rabbit::stocks(cluster, demand, view.reserve))
+                .collect(),
+            copies: view.copies,
+            deadline: view.deadline,
             cluster,
             demands,
-            copies,
             leaves,
             lens,
             classes,
-            stocks,
             entries,
-            chassis: seen,
+            chassis,
             listed,
         })
+    }
+
+    /// The most that any rabbit has free for the first job.
+    pub fn largest_stock(&self) -> Bytes {
+        self.stocks[0]
+            .iter()
+            .map(|stock| stock.free)
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// Whether every node pattern is listed, so that any solution of the program is a placement.
+    pub fn lists_all(&self) -> bool {
+        self.classes
+            .iter()
+            .flat_map(|class| &class.patterns)
+            .all(|pattern| pattern.spare.is_none())
+    }
+
+    /// Nodes of a class that have `spare` left for the loose leaves.
+    pub fn bins<'b>(&'b self, class: usize, spare: &'b [u64]) -> Bins<'b> {
+        let sizes: Vec<_> = self
+            .leaves
+            .iter()
+            .map(|leaf| self.lens.amounts(&leaf.need.inside))
+            .collect();
+        let most = |((leaf, size), &most): ((&Leaf<'_>, &Vec<u64>), &u64)| {
+            let fitting = spare
+                .iter()
+                .zip(size)
+                .filter_map(|(spare, &size)| spare.checked_div(size));
+            if leaf.is_loose() {
+                fitting.fold(most, u64::min)
+            } else {
+                0
+            }
+        };
+        Bins {
+            most: self
+                .leaves
+                .iter()
+                .zip(&sizes)
+                .zip(&self.classes[class].most)
+                .map(most)
+                .collect(),
+            deadline: self.deadline,
+            sizes,
+            spare,
+        }
+    }
+
+    /// How many of a chassis's usable nodes are storage nodes, or are not.
+    pub fn usable(&self, chassis: ChassisId, is_rabbit: bool) -> u64 {
+        let entries = self.entries(chassis).iter();
+        entries
+            .filter(|entry| self.classes[entry.class].is_rabbit == is_rabbit)
+            .map(|entry| entry.count)
+            .sum()
     }
 
     pub fn entries(&self, chassis: ChassisId) -> &[Entry] {
@@ -347,22 +292,36 @@ impl<'a> Survey<'a> {
     /// For each chassis, how many of a job's nodes its rabbit serves beside the sets that every host holds.
     pub fn rooms(&self, job: usize) -> impl Iterator<Item = Option<u64>> + '_ {
         let demand = self.demands[job];
-        let count = |strategy| {
+        let per_server = || {
             demand
                 .sets
                 .iter()
-                .filter(|set| set.strategy == strategy)
-                .count() as u64
+                .filter(|set| set.strategy == Strategy::PerServer)
         };
-        let bytes: Bytes = demand
-            .sets
-            .iter()
-            .filter(|set| set.strategy == Strategy::PerServer)
-            .map(|set| set.size(1))
-            .sum();
-        let (per_server, per_node) = (count(Strategy::PerServer), count(Strategy::PerCompute));
+        let (bytes, count) = (
+            per_server().map(|set| set.size(1)).sum(),
+            per_server().count() as u64,
+        );
         self.stocks[job]
             .iter()
-            .map(move |stock| stock.room(bytes, per_server, per_node))
+            .map(move |stock| stock.beside(bytes, count)?.room())
+    }
+
+    /// The groups' pools of one type that are not fenced off: the group, the pool's index, and what is free.
+    pub fn pools<'b>(&'b self, kind: &'b str) -> impl Iterator<Item = (GroupId, usize, u64)> + 'b {
+        let barred = self.cluster.barred_groups(false);
+        let open = self
+            .cluster
+            .machine
+            .groups
+            .iter_enumerated()
+            .filter(move |(id, _)| !barred[*id]);
+        open.filter_map(move |(id, group)| {
+            group
+                .pools
+                .iter()
+                .position(|pool| *pool.kind == *kind)
+                .map(|pool| (id, pool, self.cluster.free_pool(id, pool)))
+        })
     }
 }

@@ -1,11 +1,11 @@
 //! Node patterns: the maximal combinations of needs that fit on one node.
 
 use super::inside::{Lens, Room, Want};
-use super::{Leaf, largest};
-use crate::Deadline;
+use super::{Leaf, View, largest};
 use itertools::Itertools;
 use warren_model::demand::Demand;
 use warren_model::machine::Hardware;
+use warren_model::plan::Stop;
 
 /// Past this many, a node's patterns could not be solved over anyway, and the answer is unknown.
 const MOST_PATTERNS: usize = 200_000;
@@ -13,11 +13,18 @@ const MOST_PATTERNS: usize = 200_000;
 /// Nodes that the request cannot tell apart.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct NodeClass {
-    /// Each gives the instances of every leaf.
-    pub patterns: Vec<Vec<u64>>,
+    pub patterns: Vec<Pattern>,
     /// The most instances of each leaf.
     pub most: Vec<u64>,
     pub is_rabbit: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    /// Of every leaf.
+    pub instances: Vec<u64>,
+    /// Where the loose leaves mix in too many ways to list: what is left for them of each type.
+    pub spare: Option<Vec<u64>>,
 }
 
 /// One node, as far as the request can see.
@@ -34,8 +41,7 @@ pub struct Patterns<'a> {
     pub demands: &'a [&'a Demand],
     pub leaves: &'a [Leaf<'a>],
     pub lens: &'a Lens,
-    pub copies: u64,
-    pub deadline: Deadline,
+    pub view: View<'a>,
 }
 
 /// The wants of a node that holds these instances of each leaf, then those of each job's `per_node`.
@@ -67,38 +73,97 @@ pub fn wants<'a>(
 }
 
 impl Patterns<'_> {
-    /// The class of a node; `None` if the time ran out.
-    pub fn classify(&self, node: &Sample<'_>) -> Option<NodeClass> {
-        let mut patterns = Vec::new();
+    pub fn classify(&self, node: &Sample<'_>) -> Result<NodeClass, Stop> {
+        let (mut patterns, mut shared) = (Vec::new(), Vec::new());
         let mut instances = vec![0; self.leaves.len()];
-        let mut shared = Vec::new();
-        for (index, leaf) in
-            self.leaves.iter().enumerate().filter(|(_, leaf)| {
-                node.admitted[leaf.job] && leaf.need.on_rabbit == node.is_rabbit
-            })
-        {
-            instances[index] = 1;
-            match (self.fits(node, &instances), leaf.need.exclusive) {
-                (true, true) if node.is_idle => patterns.push(instances.clone()),
-                (true, false) => shared.push(index),
-                _ => {}
+        let mut most = instances.clone();
+        for (index, leaf) in self.leaves.iter().enumerate() {
+            let may_use = node.admitted[leaf.job] && leaf.need.on_rabbit == node.is_rabbit;
+            if may_use && (node.is_idle || !leaf.need.exclusive) {
+                most[index] = self.most(node, &mut instances, index);
+            }
+            if most[index] > 0 && leaf.need.exclusive {
+                instances[index] = 1;
+                patterns.push(Pattern {
+                    instances: instances.clone(),
+                    spare: None,
+                });
+            } else if most[index] > 0 {
+                shared.push(index);
             }
             instances[index] = 0;
         }
-        self.extend(node, &shared, &shared, &mut instances, &mut patterns)?;
-        let most = (0..self.leaves.len())
-            .map(|leaf| {
-                patterns
-                    .iter()
-                    .map(|pattern| pattern[leaf])
-                    .max()
-                    .unwrap_or(0)
-            })
-            .collect();
-        Some(NodeClass {
+        let (loose, listed): (Vec<_>, Vec<_>) = shared
+            .iter()
+            .partition(|&&leaf| self.leaves[leaf].is_loose());
+        let ways = loose
+            .iter()
+            .map(|&leaf| most[leaf] + 1)
+            .sorted()
+            .rev()
+            .skip(1);
+        if ways.fold(1, u64::saturating_mul) > self.view.most_listed
+            && self.lens.has_one_spare(node.hardware, node.room)
+        {
+            let with_spare = |instances: &mut [u64]| self.with_spare(node, instances);
+            self.list(
+                node,
+                &listed,
+                true,
+                &mut instances,
+                &with_spare,
+                &mut patterns,
+            )?;
+        } else {
+            let if_maximal = |instances: &mut [u64]| self.if_maximal(node, &shared, instances);
+            self.list(
+                node,
+                &shared,
+                false,
+                &mut instances,
+                &if_maximal,
+                &mut patterns,
+            )?;
+        }
+        Ok(NodeClass {
             patterns,
             most,
             is_rabbit: node.is_rabbit,
+        })
+    }
+
+    /// The most instances of a leaf that fit beside the others.
+    fn most(&self, node: &Sample<'_>, instances: &mut [u64], leaf: usize) -> u64 {
+        largest(0, self.limit(&self.leaves[leaf]), |times| {
+            instances[leaf] = times;
+            self.fits(node, instances)
+        })
+    }
+
+    fn with_spare(&self, node: &Sample<'_>, instances: &[u64]) -> Option<Pattern> {
+        let mut wants = wants(self.demands, self.leaves, instances, node.is_rabbit);
+        // The loose leaves bring the job's `per_node` with them.
+        wants.last_mut()?.times = 1;
+        let spare = self.lens.spare(node.hardware, node.room, &wants)?;
+        Some(Pattern {
+            instances: instances.to_vec(),
+            spare: Some(spare),
+        })
+    }
+
+    fn if_maximal(
+        &self,
+        node: &Sample<'_>,
+        shared: &[usize],
+        instances: &mut [u64],
+    ) -> Option<Pattern> {
+        let is_maximal = instances.iter().any(|&times| times > 0)
+            && shared
+                .iter()
+                .all(|&leaf| !self.could_grow(node, instances, leaf));
+        is_maximal.then(|| Pattern {
+            instances: instances.to_vec(),
+            spare: None,
         })
     }
 
@@ -106,9 +171,11 @@ impl Patterns<'_> {
         if leaf.need.floating {
             self.demands[leaf.job]
                 .total(leaf.need)
-                .saturating_mul(self.copies)
+                .saturating_mul(self.view.copies)
+        } else if leaf.need.exclusive {
+            1
         } else {
-            self.copies
+            self.view.copies
         }
     }
 
@@ -133,48 +200,41 @@ impl Patterns<'_> {
     }
 
     /// Tries every number of instances of the leaves in `open`.
-    fn extend(
+    ///
+    /// Unless it is to try `all`, the last one takes all that it can, or is left out so that its job is not charged.
+    fn list(
         &self,
         node: &Sample<'_>,
-        shared: &[usize],
         open: &[usize],
-        instances: &mut Vec<u64>,
-        patterns: &mut Vec<Vec<u64>>,
-    ) -> Option<()> {
+        all: bool,
+        instances: &mut [u64],
+        keep: &dyn Fn(&mut [u64]) -> Option<Pattern>,
+        patterns: &mut Vec<Pattern>,
+    ) -> Result<(), Stop> {
         let Some((&leaf, rest)) = open.split_first() else {
-            if instances.iter().any(|&times| times > 0)
-                && shared
-                    .iter()
-                    .all(|&leaf| !self.could_grow(node, instances, leaf))
-            {
-                patterns.push(instances.clone());
-            }
-            return (patterns.len() < MOST_PATTERNS
-                && (shared.len() < 2 || !self.deadline.has_passed()))
-            .then_some(());
+            patterns.extend(keep(instances));
+            return Ok(());
         };
-        let fits = |times| {
-            instances[leaf] = times;
-            self.fits(node, instances)
-        };
-        let most = largest(0, self.limit(&self.leaves[leaf]), fits);
-        // The last leaf takes all that it can, or is left out so that its job is not charged.
-        let counts: Vec<u64> = match rest {
-            [] if !self.is_charged_each(leaf) => [most, 0].into_iter().dedup().collect(),
-            _ if most as usize >= MOST_PATTERNS => return None,
-            _ => (0..=most).rev().collect(),
+        let most = self.most(node, instances, leaf);
+        let counts: Vec<u64> = if rest.is_empty() && !all && !self.is_charged_each(leaf) {
+            [most, 0].into_iter().dedup().collect()
+        } else if patterns.len() + most as usize >= MOST_PATTERNS {
+            return Err(Stop::Patterns);
+        } else {
+            self.view.deadline.check()?;
+            (0..=most).rev().collect()
         };
         for times in counts {
             instances[leaf] = times;
-            self.extend(node, shared, rest, instances, patterns)?;
+            self.list(node, rest, all, instances, keep, patterns)?;
         }
-        Some(())
+        Ok(())
     }
 
     /// Copies of a job that share a node each pay for its storage.
     fn is_charged_each(&self, leaf: usize) -> bool {
         let leaf = &self.leaves[leaf];
-        self.copies > 1
+        self.view.copies > 1
             && !leaf.need.floating
             && self.demands[leaf.job].sets.iter().any(|set| set.is_local())
     }

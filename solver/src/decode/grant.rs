@@ -2,11 +2,17 @@
 
 use crate::classes::patterns::wants;
 use crate::formulation::Formulation;
-use itertools::Itertools;
+
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use warren_model::machine::NodeId;
+use warren_model::machine::{HardwareId, NodeId, Share};
 use warren_model::plan::{Grant, Placement, Seat};
+
+/// A node's build and what is held of it, with its instances of each leaf.
+type Load<'a> = (HardwareId, bool, Option<&'a Arc<Share>>, Vec<u64>);
+
+/// The grant of each want that a node has.
+type Grants = Vec<Option<Arc<Grant>>>;
 
 impl Formulation<'_> {
     /// Gives every seat its cores, GPUs and pools.
@@ -15,40 +21,35 @@ impl Formulation<'_> {
         seats: Vec<Vec<(NodeId, u64)>>,
         placements: &mut [Option<Placement>],
     ) {
-        let (survey, cluster) = (self.survey, self.survey.cluster);
+        let (survey, cluster, leaves) = (self.survey, self.survey.cluster, seats.len());
         let ungranted = Arc::new(Grant::default());
+        let seat = |&(node, instances): &(NodeId, u64)| Seat {
+            node,
+            instances,
+            grant: ungranted.clone(),
+        };
         // The lists after those of the leaves are each job's `per_node`.
         let mut lists: Vec<Vec<Seat>> = seats
             .iter()
-            .map(|seats| {
-                seats
-                    .iter()
-                    .map(|&(node, instances)| Seat {
-                        node,
-                        instances,
-                        grant: ungranted.clone(),
-                    })
-                    .collect()
-            })
+            .map(|seats| seats.iter().map(seat).collect())
             .collect();
-        lists.resize(survey.leaves.len() + self.tasks.len(), Vec::new());
-        let by_node = seats
-            .iter()
-            .enumerate()
-            .flat_map(|(leaf, seats)| {
+        lists.resize(leaves + self.tasks.len(), Vec::new());
+        let mut by_node = Vec::new();
+        for (leaf, seats) in seats.iter().enumerate() {
+            by_node.extend(
                 seats
                     .iter()
                     .enumerate()
-                    .map(move |(at, &(node, _))| (node, leaf, at))
-            })
-            .sorted()
-            .collect_vec();
-        let (mut known, mut last, mut instances) =
-            (FxHashMap::default(), None, vec![0; survey.leaves.len()]);
+                    .map(|(at, &(node, _))| (node, leaf, at)),
+            );
+        }
+        by_node.sort();
+        let mut known: FxHashMap<Load<'_>, Grants> = FxHashMap::default();
+        let (mut last, mut instances): (Option<(Load<'_>, Grants)>, _) = (None, vec![0; leaves]);
         for here in by_node.chunk_by(|a, b| a.0 == b.0) {
-            let (id, node) = (here[0].0, &cluster.machine.nodes[here[0].0]);
+            let (id, leaf, at) = here[0];
             if let Some(chosen) = &self.tasks[0].demand.on {
-                lists[here[0].1][here[0].2].grant = Arc::new(Grant {
+                lists[leaf][at].grant = Arc::new(Grant {
                     share: (*chosen.shares[&id]).clone(),
                     slots: Vec::new(),
                 });
@@ -57,30 +58,24 @@ impl Formulation<'_> {
             instances.fill(0);
             here.iter()
                 .for_each(|&(_, leaf, at)| instances[leaf] = seats[leaf][at].1);
-            let (state, held) = (
-                (node.hardware, node.is_rabbit, cluster.held_share(id)),
-                cluster.held_share(id).map(|held| &**held),
-            );
-            last.take_if(|(before, same, _)| (&*before, &*same) != (&state, &instances));
-            let (.., grants): &(_, _, Vec<Option<Arc<Grant>>>) = last.get_or_insert_with(|| {
-                let grants = known.entry((state, instances.clone())).or_insert_with(|| {
-                    let wants = wants(survey.demands, &survey.leaves, &instances, node.is_rabbit);
-                    let grants = survey
-                        .lens
-                        .grant(cluster.machine.hardware_of(id), held, &wants)
-                        .unwrap_or_default();
-                    grants
-                        .into_iter()
-                        .zip(wants)
-                        .map(|(grant, want)| (want.times > 0).then(|| Arc::new(grant)))
-                        .collect_vec()
-                });
-                (state, instances.clone(), grants.clone())
+            let (node, held) = (&cluster.machine.nodes[id], cluster.held_share(id));
+            // Neighbouring nodes are mostly alike.
+            last.take_if(|(load, _)| {
+                (load.0, load.1, load.2, &load.3)
+                    != (node.hardware, node.is_rabbit, held, &instances)
             });
-            here.iter().for_each(|&(_, leaf, at)| {
-                lists[leaf][at].grant = grants.get(leaf).cloned().flatten().unwrap_or_default()
+            let (_, grants) = last.get_or_insert_with(|| {
+                let load = (node.hardware, node.is_rabbit, held, instances.clone());
+                let grants = known
+                    .entry(load.clone())
+                    .or_insert_with(|| self.grants(&load))
+                    .clone();
+                (load, grants)
             });
-            for (list, grant) in lists.iter_mut().zip(grants).skip(survey.leaves.len()) {
+            for &(_, leaf, at) in here {
+                lists[leaf][at].grant = grants.get(leaf).cloned().flatten().unwrap_or_default();
+            }
+            for (list, grant) in lists.iter_mut().zip(grants).skip(leaves) {
                 list.extend(grant.clone().map(|grant| Seat {
                     node: id,
                     instances: 1,
@@ -88,17 +83,29 @@ impl Formulation<'_> {
                 }));
             }
         }
-        for (job, list) in survey
+        let owners = survey
             .leaves
             .iter()
             .map(|leaf| leaf.job)
-            .chain(0..self.tasks.len())
-            .zip(lists)
-        {
-            placements[job]
-                .iter_mut()
-                .zip([list])
-                .for_each(|(placement, list)| placement.nodes.push(list));
+            .chain(0..self.tasks.len());
+        for (job, list) in owners.zip(lists) {
+            if let Some(placement) = &mut placements[job] {
+                placement.nodes.push(list);
+            }
         }
+    }
+
+    fn grants(&self, (build, is_rabbit, held, instances): &Load<'_>) -> Grants {
+        let (survey, hardware) = (self.survey, &self.survey.cluster.machine.hardware[*build]);
+        let wants = wants(survey.demands, &survey.leaves, instances, *is_rabbit);
+        let grants = survey
+            .lens
+            .grant(hardware, held.map(|held| &**held), &wants)
+            .unwrap_or_default();
+        grants
+            .into_iter()
+            .zip(wants)
+            .map(|(grant, want)| (want.times > 0).then(|| Arc::new(grant)))
+            .collect()
     }
 }

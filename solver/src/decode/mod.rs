@@ -7,16 +7,19 @@ mod trim;
 pub use deferred::{deferrable, place_deferred};
 
 use crate::classes::Survey;
+use crate::classes::loose::{Cut, Undealt};
 use crate::formulation::offers::Offer;
+use crate::formulation::patterns::PatternColumns;
 use crate::formulation::pooled::{Block, Blocks};
 use crate::formulation::unpooled::Cell;
-use crate::formulation::{Encoding, Formulation, Scope};
+use crate::formulation::{Encoding, Formulation, Item, Scope};
 use crate::program::Var;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use warren_model::machine::{ChassisId, GroupId, NodeId};
 use warren_model::plan::Placement;
+use warren_model::plan::Stop;
 
 /// What the solution makes available, in order of preference.
 #[derive(Default)]
@@ -27,6 +30,16 @@ pub(super) struct Available {
     pub groups: Vec<Vec<Vec<(GroupId, u64)>>>,
     /// By job and set.
     pub allocations: Vec<Vec<Vec<(ChassisId, u64)>>>,
+    /// The rows that loose instances were found to break.
+    broken: Vec<Cut>,
+}
+
+/// What a solution comes to.
+pub enum Decoded {
+    /// A placement for each job that runs.
+    Placed(Vec<Option<Placement>>),
+    /// It is no placement, and the program lacks these rows.
+    Breaks(Vec<Cut>),
 }
 
 /// Orders rabbits for allocations that may go anywhere: first those whose space free nodes need least.
@@ -45,8 +58,7 @@ pub(super) fn by_need(
 }
 
 impl Formulation<'_> {
-    /// A placement for each job that runs.
-    pub fn decode(&self, values: &[i64]) -> Vec<Option<Placement>> {
+    pub fn decode(&self, values: &[i64]) -> Result<Decoded, Stop> {
         let value = |column: Var| values[column.index()] as u64;
         let chosen = |columns: &Vec<(GroupId, Var)>| {
             columns
@@ -56,6 +68,7 @@ impl Formulation<'_> {
                 .collect()
         };
         let mut available = Available {
+            broken: Vec::new(),
             nodes: vec![Vec::new(); self.survey.leaves.len()],
             groups: self
                 .supplies
@@ -69,8 +82,11 @@ impl Formulation<'_> {
                 .collect(),
         };
         match &self.encoding {
-            Encoding::Pooled(blocks) => self.name_blocks(blocks, &value, &mut available),
-            Encoding::Unpooled(cells) => self.name_cells(cells, &value, &mut available),
+            Encoding::Pooled(blocks) => self.name_blocks(blocks, &value, &mut available)?,
+            Encoding::Unpooled(cells) => self.name_cells(cells, &value, &mut available)?,
+        }
+        if !available.broken.is_empty() {
+            return Ok(Decoded::Breaks(available.broken));
         }
         let mut seats = vec![Vec::new(); self.survey.leaves.len()];
         let runs = |job: usize| self.runs(job).is_none_or(|runs| value(runs) > 0);
@@ -78,7 +94,7 @@ impl Formulation<'_> {
             .map(|job| runs(job).then(|| self.trim(job, &available, &value, &mut seats)))
             .collect_vec();
         self.grant(seats, &mut placements);
-        placements
+        Ok(Decoded::Placed(placements))
     }
 
     /// A chassis's usable nodes, the tightest fit first.
@@ -92,28 +108,29 @@ impl Formulation<'_> {
         nodes
     }
 
-    fn name_blocks(&self, blocks: &Blocks, value: &impl Fn(Var) -> u64, available: &mut Available) {
+    fn name_blocks(
+        &self,
+        blocks: &Blocks,
+        value: &impl Fn(Var) -> u64,
+        available: &mut Available,
+    ) -> Result<(), Stop> {
         let survey = self.survey;
         let mut named: Vec<(ChassisId, &Block)> = Vec::new();
         let mut open: BTreeMap<(Scope, usize), Vec<NodeId>> = BTreeMap::new();
-        for class in blocks
-            .classes
-            .iter()
-            .filter(|class| class.blocks.iter().any(|block| value(block.column) > 0))
-        {
+        for class in &blocks.classes {
+            let used = class.blocks.iter().filter(|block| value(block.column) > 0);
+            let (hosting, lending): (Vec<_>, Vec<_>) =
+                used.partition(|block| block.offer.is_some());
             let mut members = class.members.clone();
-            for hosting in [true, false] {
-                let used = class
-                    .blocks
-                    .iter()
-                    .filter(|block| block.offer.is_some() == hosting && value(block.column) > 0)
-                    .collect_vec();
-                match (used.is_empty(), hosting) {
-                    (true, _) => continue,
-                    (_, true) => members.sort_by_cached_key(|&chassis| survey.looseness(chassis)),
-                    (_, false) => {
+            for used in [hosting, lending] {
+                match used.first().map(|block| block.offer) {
+                    Some(Some(_)) => {
+                        members.sort_by_cached_key(|&chassis| survey.looseness(chassis))
+                    }
+                    Some(None) => {
                         members.sort_by_cached_key(|&chassis| by_need(survey, 0, chassis))
                     }
+                    None => {}
                 }
                 for block in used {
                     let taken = members.drain(..value(block.column) as usize).collect_vec();
@@ -124,47 +141,44 @@ impl Formulation<'_> {
         }
         named.sort_by_cached_key(|&(chassis, _)| (survey.looseness(chassis), chassis));
         for (chassis, block) in named {
-            block
-                .targets
-                .iter()
-                .zip(&mut available.allocations[0])
-                .filter(|(count, _)| **count > 0)
-                .for_each(|(&count, on)| on.push((chassis, count)));
-            let Some(Offer::Fixed {
-                item,
-                instances,
-                leaf,
-                nodes,
-            }) = block.offer
-            else {
-                continue;
-            };
-            let mut left = instances;
-            if let (crate::formulation::Item::Group(need), Some(group)) =
-                (item, survey.cluster.machine.chassis[chassis].group)
-            {
-                available.groups[0][need].push((group, instances));
-                left *= survey.leaves[leaf].need.count;
-            }
-            let capacity = |class: usize| survey.classes[class].most[leaf];
-            for (node, class) in self
-                .nodes_by_fit(chassis)
-                .into_iter()
-                .sorted_by_key(|&(_, class)| Reverse(capacity(class)))
-                .take(nodes as usize)
-            {
-                available.nodes[leaf].push((node, capacity(class).min(left)));
-                left -= capacity(class).min(left);
+            self.name_block(chassis, block, available);
+        }
+        for (key, nodes) in open {
+            self.apply_patterns(key.1, &blocks.patterns[&key], nodes, value, available)?;
+        }
+        Ok(())
+    }
+
+    /// Makes a block's targets and fixed offer available on one chassis.
+    fn name_block(&self, chassis: ChassisId, block: &Block, available: &mut Available) {
+        let (survey, machine) = (self.survey, &self.survey.cluster.machine);
+        for (&count, on) in block.targets.iter().zip(&mut available.allocations[0]) {
+            if count > 0 {
+                on.push((chassis, count));
             }
         }
-        for ((scope, class), nodes) in open {
-            self.apply_patterns(
-                class,
-                &blocks.patterns[&(scope, class)],
-                nodes,
-                value,
-                available,
-            );
+        let Some(Offer::Fixed {
+            item,
+            instances,
+            leaf,
+            nodes,
+        }) = block.offer
+        else {
+            return;
+        };
+        let mut left = instances;
+        if let (Item::Group(need), Some(group)) = (item, machine.chassis[chassis].group) {
+            available.groups[0][need].push((group, instances));
+            left *= survey.leaves[leaf].need.count_in(group, machine);
+        }
+        let capacity = |class: usize| survey.classes[class].most[leaf];
+        let roomiest = self
+            .nodes_by_fit(chassis)
+            .into_iter()
+            .sorted_by_key(|&(_, class)| Reverse(capacity(class)));
+        for (node, class) in roomiest.take(nodes as usize) {
+            available.nodes[leaf].push((node, capacity(class).min(left)));
+            left -= capacity(class).min(left);
         }
     }
 
@@ -203,61 +217,71 @@ impl Formulation<'_> {
     fn apply_patterns(
         &self,
         class: usize,
-        columns: &[Var],
+        columns: &[PatternColumns],
         nodes: Vec<NodeId>,
         value: &impl Fn(Var) -> u64,
         available: &mut Available,
-    ) {
-        let patterns = self.survey.classes[class]
-            .patterns
-            .iter()
-            .zip(columns)
-            .flat_map(|(pattern, &column)| std::iter::repeat_n(pattern, value(column) as usize));
-        for (node, pattern) in nodes.into_iter().zip(patterns) {
-            pattern
-                .iter()
-                .zip(&mut available.nodes)
-                .filter(|(instances, _)| **instances > 0)
-                .for_each(|(&instances, nodes)| nodes.push((node, instances)));
+    ) -> Result<(), Stop> {
+        let mut nodes = nodes.into_iter();
+        for (pattern, columns) in self.survey.classes[class].patterns.iter().zip(columns) {
+            let (count, mut loose) = (value(columns.nodes), Vec::new());
+            if let Some(spare) = &pattern.spare
+                && count > 0
+            {
+                let wanted = columns
+                    .loose
+                    .iter()
+                    .map(|&column| value(column))
+                    .collect_vec();
+                match self.survey.bins(class, spare).deal(&wanted, count) {
+                    Ok(dealt) => loose = dealt,
+                    Err(Undealt::Breaks(cut)) => available.broken.push(cut),
+                    Err(Undealt::GaveUp(stop)) => return Err(stop),
+                }
+            }
+            for (position, node) in nodes.by_ref().take(count as usize).enumerate() {
+                for (leaf, &listed) in pattern.instances.iter().enumerate() {
+                    let instances = listed + loose.get(position).map_or(0, |loose| loose[leaf]);
+                    if instances > 0 {
+                        available.nodes[leaf].push((node, instances));
+                    }
+                }
+            }
         }
+        Ok(())
     }
 
-    fn name_cells(&self, cells: &[Cell], value: &impl Fn(Var) -> u64, available: &mut Available) {
+    fn name_cells(
+        &self,
+        cells: &[Cell],
+        value: &impl Fn(Var) -> u64,
+        available: &mut Available,
+    ) -> Result<(), Stop> {
         let machine = &self.survey.cluster.machine;
         for cell in cells {
-            for (entry, columns) in self
-                .survey
-                .entries(cell.chassis)
-                .iter()
-                .zip(&cell.patterns)
-                .filter(|(_, columns)| columns.iter().any(|&column| value(column) > 0))
-            {
-                let alike = self
-                    .nodes_by_fit(cell.chassis)
-                    .into_iter()
-                    .filter(|&(node, class)| {
+            for (entry, columns) in self.survey.entries(cell.chassis).iter().zip(&cell.patterns) {
+                if columns.iter().any(|columns| value(columns.nodes) > 0) {
+                    let is_alike = |&(node, class): &(NodeId, usize)| {
                         class == entry.class && machine.nodes[node].group == entry.group
-                    });
-                self.apply_patterns(
-                    entry.class,
-                    columns,
-                    alike.map(|(node, _)| node).collect(),
-                    value,
-                    available,
-                );
+                    };
+                    let alike = self.nodes_by_fit(cell.chassis).into_iter().filter(is_alike);
+                    self.apply_patterns(
+                        entry.class,
+                        columns,
+                        alike.map(|(node, _)| node).collect(),
+                        value,
+                        available,
+                    )?;
+                }
             }
-            for (here, on) in cell
-                .allocations
-                .iter()
-                .flatten()
-                .zip(available.allocations.iter_mut().flatten())
-            {
-                on.extend(
-                    here.iter()
-                        .map(|&(column, _)| (cell.chassis, value(column)))
-                        .filter(|(_, count)| *count > 0),
-                );
+            let lists = available.allocations.iter_mut().flatten();
+            for (here, on) in cell.allocations.iter().flatten().zip(lists) {
+                let counts = here
+                    .iter()
+                    .map(|&(column, _)| (cell.chassis, value(column)));
+                on.extend(counts.filter(|(_, count)| *count > 0));
             }
         }
+        Ok(())
     }
 }

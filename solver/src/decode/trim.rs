@@ -3,54 +3,131 @@
 use super::{Available, by_need};
 use crate::formulation::Formulation;
 use crate::program::Var;
-use crate::rabbit::is_counted;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
-use warren_model::demand::Strategy;
+use warren_model::demand::{Demand, Strategy};
 use warren_model::machine::{ChassisId, GroupId, Machine, NodeId};
 use warren_model::plan::{Layout, Placement};
 
-/// Takes `count` for each parent from the candidates beneath it. Returns each pick's parent, candidate and amount.
-fn pick(
-    machine: &Machine,
-    parents: Option<&[(GroupId, u64)]>,
-    count: u64,
+/// Works down one job's tree.
+struct Picker<'a> {
+    machine: &'a Machine,
     copies: u64,
-    candidates: impl Iterator<Item = (GroupId, u64)>,
-) -> Vec<(usize, usize, u64)> {
-    let positions: FxHashMap<GroupId, usize> = parents
-        .iter()
-        .flat_map(|parents| parents.iter().map(|(group, _)| *group).zip(0..))
-        .collect();
-    let mut short = parents.map_or(vec![count * copies], |parents| {
-        parents.iter().map(|(_, times)| count * times).collect()
-    });
-    let mut picks = Vec::new();
-    for (candidate, (group, mut amount)) in candidates.enumerate() {
-        let around = machine
-            .lineage(group)
-            .take_while(|_| parents.is_some())
-            .filter_map(|group| positions.get(&group).copied());
-        for parent in around.chain(parents.is_none().then_some(0)) {
-            let taken = amount.min(short[parent]);
-            (amount, short[parent]) = (amount - taken, short[parent] - taken);
-            picks.extend((taken > 0).then_some((parent, candidate, taken)));
-        }
-    }
-    picks
-        .into_iter()
-        .coalesce(|a, b| {
-            if a.1 == b.1 {
-                Ok((a.0, a.1, a.2 + b.2))
-            } else {
-                Err((a, b))
+    /// For each group need so far: its groups, and how often each stands for it.
+    groups: Vec<Vec<(GroupId, u64)>>,
+}
+
+impl Picker<'_> {
+    /// Takes `count` for each instance of a parent from the candidates beneath it and outside the fences.
+    ///
+    /// Returns each candidate that is taken and its amount, in order of parent.
+    fn pick<T: Copy + Ord>(
+        &self,
+        parent: Option<usize>,
+        count: impl Fn(Option<GroupId>) -> u64,
+        fences: &FxHashSet<GroupId>,
+        candidates: impl Iterator<Item = (T, GroupId, u64)>,
+    ) -> Vec<(T, u64)> {
+        let parents = parent.map_or(&[][..], |parent| &self.groups[parent]);
+        let positions: FxHashMap<GroupId, usize> =
+            parents.iter().map(|(group, _)| *group).zip(0..).collect();
+        let mut short = match parent {
+            Some(_) => parents
+                .iter()
+                .map(|&(group, times)| count(Some(group)) * times)
+                .collect(),
+            None => vec![count(None) * self.copies],
+        };
+        let mut picks = Vec::new();
+        for (candidate, group, amount) in candidates {
+            if !fences.is_empty()
+                && self
+                    .machine
+                    .lineage(group)
+                    .any(|above| fences.contains(&above))
+            {
+                continue;
             }
-        })
-        .collect()
+            let (mut first, mut left) = (None, amount);
+            let mut give = |position: usize| {
+                let taken = left.min(short[position]);
+                (left, short[position]) = (left - taken, short[position] - taken);
+                first = first.or((taken > 0).then_some(position));
+            };
+            match parent {
+                Some(_) => self
+                    .machine
+                    .lineage(group)
+                    .filter_map(|above| positions.get(&above).copied())
+                    .for_each(give),
+                None => give(0),
+            }
+            picks.extend(first.map(|position| (position, candidate, amount - left)));
+        }
+        picks.sort();
+        picks
+            .into_iter()
+            .map(|(_, candidate, amount)| (candidate, amount))
+            .collect()
+    }
+}
+
+/// The job's chassis, each with the number of nodes that pay its rabbit.
+fn hosts(
+    machine: &Machine,
+    demand: &Demand,
+    seats: &[Vec<(NodeId, u64)>],
+) -> BTreeMap<ChassisId, u64> {
+    let mut paying = Vec::new();
+    for (need, seats) in demand.nodes.iter().zip(seats) {
+        let paid = |instances| {
+            if need.on_rabbit {
+                0
+            } else if need.floating {
+                1
+            } else {
+                instances
+            }
+        };
+        paying.extend(
+            seats
+                .iter()
+                .map(|&(node, instances)| (node, paid(instances))),
+        );
+    }
+    paying.sort_unstable();
+    paying.dedup_by_key(|(node, _)| *node);
+    let chassis = |(node, _): &(NodeId, u64)| machine.nodes[*node].chassis;
+    let mut hosts = BTreeMap::new();
+    for run in paying.chunk_by(|a, b| chassis(a) == chassis(b)) {
+        *hosts.entry(chassis(&run[0])).or_default() +=
+            run.iter().map(|(_, paid)| paid).sum::<u64>();
+    }
+    hosts
 }
 
 impl Formulation<'_> {
+    /// The exclusive groups that the solution marks, other than those of a job's needs that pass a test.
+    ///
+    /// All of them are avoided, which its rows have allowed for.
+    fn fences(
+        &self,
+        job: usize,
+        available: &Available,
+        is_own: impl Fn(usize) -> bool,
+    ) -> FxHashSet<GroupId> {
+        let mut fences = FxHashSet::default();
+        for (owner, (task, groups)) in self.tasks.iter().zip(&available.groups).enumerate() {
+            for need in task.demand.groups.iter().positions(|need| need.exclusive) {
+                if owner != job || !is_own(need) {
+                    fences.extend(groups[need].iter().map(|(group, _)| *group));
+                }
+            }
+        }
+        fences
+    }
+
     /// Takes exactly what a job asks for, from the top of its tree down. Its nodes go into `seats`.
     pub(super) fn trim(
         &self,
@@ -64,173 +141,71 @@ impl Formulation<'_> {
             self.tasks[job].demand,
             &self.survey.cluster.machine,
         );
-        // Every exclusive group that the solution marks is avoided, which its rows have allowed for.
-        let fences = |parent: Option<usize>| -> FxHashSet<GroupId> {
-            let all = self
-                .tasks
-                .iter()
-                .zip(&available.groups)
-                .enumerate()
-                .flat_map(|(owner, (task, groups))| {
-                    task.demand
-                        .groups
-                        .iter()
-                        .zip(groups)
-                        .enumerate()
-                        .map(move |each| (owner, each))
-                });
-            let foreign = all.filter(|&(owner, (index, (need, _)))| {
-                need.exclusive
-                    && (owner != job || demand.lineage(parent).all(|above| above != index))
-            });
-            foreign
-                .flat_map(|(_, (_, (_, groups)))| groups.iter().map(|(group, _)| *group))
-                .collect()
+        let fences = |from: Option<usize>| {
+            self.fences(job, available, |need| demand.lineage(from).contains(&need))
         };
-        let mut groups: Vec<Vec<(GroupId, u64)>> = Vec::new();
-        let pick_from =
-            |groups: &[Vec<(GroupId, u64)>],
-             parent: Option<usize>,
-             count,
-             fences: FxHashSet<GroupId>,
-             candidates: &mut dyn Iterator<Item = (GroupId, u64)>| {
-                let is_open = |group| {
-                    fences.is_empty()
-                        || machine.lineage(group).all(|above| !fences.contains(&above))
-                };
-                pick(
-                    machine,
-                    parent.map(|parent| &groups[parent][..]),
-                    count,
-                    survey.copies,
-                    candidates
-                        .map(|(group, amount)| (group, if is_open(group) { amount } else { 0 })),
-                )
-            };
+        let mut picker = Picker {
+            machine,
+            copies: survey.copies,
+            groups: Vec::new(),
+        };
         for (index, (need, candidates)) in
             demand.groups.iter().zip(&available.groups[job]).enumerate()
         {
-            let mut above = candidates
-                .iter()
-                .map(|&(group, times)| (machine.groups[group].parent.unwrap_or(group), times));
+            let candidates = candidates.iter().map(|&(group, times)| {
+                (group, machine.groups[group].parent.unwrap_or(group), times)
+            });
             let in_patterns = self.supplies[job].groups[index].is_empty();
-            let picks = pick_from(
-                &groups,
+            let fences = if in_patterns {
+                fences(Some(index))
+            } else {
+                FxHashSet::default()
+            };
+            picker
+                .groups
+                .push(picker.pick(need.parent, |_| need.count, &fences, candidates));
+        }
+        let first = survey.leaves.partition_point(|leaf| leaf.job < job);
+        for (leaf, need) in (first..).zip(&demand.nodes) {
+            let candidates = available.nodes[leaf]
+                .iter()
+                .map(|&(node, instances)| (node, machine.nodes[node].group, instances));
+            let count = |group: Option<GroupId>| {
+                group.map_or(need.count, |group| need.count_in(group, machine))
+            };
+            seats[leaf] = picker.pick(need.parent, count, &fences(need.parent), candidates);
+        }
+        let mut placement = Placement::default();
+        for (need, columns) in demand.pools.iter().zip(&self.supplies[job].pools) {
+            let candidates = columns
+                .iter()
+                .map(|&(group, pool, column, unit)| ((group, pool), group, value(column) * unit));
+            let picks = picker.pick(
                 need.parent,
-                need.count,
-                if in_patterns {
-                    fences(Some(index))
-                } else {
-                    FxHashSet::default()
-                },
-                &mut above,
+                |_| need.amount,
+                &self.fences(job, available, |_| true),
+                candidates,
             );
-            groups.push(
+            placement.pools.push(
                 picks
                     .into_iter()
-                    .map(|(parent, at, times)| (parent, candidates[at].0, times))
-                    .sorted()
-                    .map(|(_, group, times)| (group, times))
+                    .map(|((group, pool), amount)| (group, pool, amount))
                     .collect(),
             );
         }
-        let mut hosts: BTreeMap<ChassisId, u64> = BTreeMap::new();
-        let mut paying: Vec<(NodeId, u64)> = Vec::new();
-        for (leaf, need) in survey
-            .leaves
-            .iter()
-            .map(|leaf| (leaf.job, leaf.need))
-            .enumerate()
-            .filter(|(_, (of, _))| *of == job)
-            .map(|(leaf, (_, need))| (leaf, need))
-        {
-            let candidates = &available.nodes[leaf];
-            let picks = pick_from(
-                &groups,
-                need.parent,
-                need.count,
-                fences(need.parent),
-                &mut candidates
-                    .iter()
-                    .map(|&(node, instances)| (machine.nodes[node].group, instances)),
-            );
-            seats[leaf] = picks
-                .into_iter()
-                .map(|(parent, at, instances)| (parent, candidates[at].0, instances))
-                .sorted()
-                .map(|(_, node, instances)| (node, instances))
+        if !demand.sets.is_empty() {
+            let hosts = hosts(machine, demand, &seats[first..]);
+            let offered = available.allocations[job].iter().enumerate();
+            placement.sets = offered
+                .map(|(set, offered)| self.lay_out(job, set, &hosts, &picker.groups, offered))
                 .collect();
-            paying.extend(
-                seats[leaf]
-                    .iter()
-                    .filter(|_| !demand.sets.is_empty())
-                    .map(|&(node, instances)| (node, if need.floating { 1 } else { instances })),
-            );
         }
-        let paying = paying
-            .into_iter()
-            .sorted()
-            .dedup_by(|a, b| a.0 == b.0)
-            .map(|(node, paid)| {
-                (
-                    machine.nodes[node].chassis,
-                    if machine.nodes[node].is_rabbit {
-                        0
-                    } else {
-                        paid
-                    },
-                )
-            });
-        for (chassis, paid) in paying.coalesce(|a, b| {
-            if a.0 == b.0 {
-                Ok((a.0, a.1 + b.1))
-            } else {
-                Err((a, b))
-            }
-        }) {
-            *hosts.entry(chassis).or_default() += paid;
-        }
-        let pools = demand
-            .pools
+        placement.groups = picker
+            .groups
             .iter()
-            .zip(&self.supplies[job].pools)
-            .map(|(need, columns)| {
-                let foreign = fences(need.parent)
-                    .into_iter()
-                    .filter(|group| {
-                        !available.groups[job]
-                            .iter()
-                            .flatten()
-                            .any(|(own, _)| own == group)
-                    })
-                    .collect();
-                let picks = pick_from(
-                    &groups,
-                    need.parent,
-                    need.amount,
-                    foreign,
-                    &mut columns
-                        .iter()
-                        .map(|&(group, _, column, unit)| (group, value(column) * unit)),
-                );
-                picks
-                    .into_iter()
-                    .map(|(_, at, amount)| (columns[at].0, columns[at].1, amount))
-                    .collect()
-            });
-        Placement {
-            pools: pools.collect(),
-            sets: (0..demand.sets.len())
-                .map(|set| {
-                    self.lay_out(job, set, &hosts, &groups, &available.allocations[job][set])
-                })
-                .collect(),
-            groups: groups
-                .iter()
-                .map(|groups| groups.iter().map(|(group, _)| *group).collect())
-                .collect(),
-            nodes: Vec::new(),
-        }
+            .map(|groups| groups.iter().map(|(group, _)| *group).collect())
+            .collect();
+        placement
     }
 
     fn lay_out(
@@ -262,7 +237,7 @@ impl Formulation<'_> {
             Strategy::PerServer => hosts.keys().map(|&chassis| (chassis, 1)).collect(),
             _ => BTreeMap::new(),
         };
-        if is_counted(&task.demand.sets[set]) {
+        if task.demand.sets[set].is_counted() {
             // One on each of the job's rabbits comes first, then their stacks, then other rabbits.
             let (local, remote): (Vec<_>, Vec<_>) = offered
                 .iter()

@@ -2,22 +2,25 @@
 
 use super::causes::set_title;
 use super::requirements::{Atom, Facet};
-use crate::Deadline;
-use crate::choices::{Attempt, Conditions, Effort, Search, count_options};
-use crate::classes::largest;
+use crate::bounds::Values;
+use crate::choices::{Attempt, Bisection, Miss, Order, Search};
+use crate::deadline::Deadline;
 use itertools::Itertools;
 use std::cell::Cell;
 use warren_model::demand::{Demand, Strategy};
-use warren_model::plan::{Change, Fix};
-use warren_model::request::{Edit, Vertex};
-use warren_model::syntax::{Count, Operator, counted, grouped};
+use warren_model::plan::{Change, Fix, Stop};
+use warren_model::request::{Edit, Span, Vertex};
+use warren_model::syntax::{Count, counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
+
+/// Counts at least this far from a fixed one are tried.
+const STACKED: u64 = 16;
 
 struct Fixer<'a> {
     cluster: &'a Cluster,
     request: &'a Request,
     demand: Demand,
-    deadline: Deadline,
+    deadline: Deadline<'a>,
     /// Some probe was given up, so a nearer value may fit.
     unsure: Cell<bool>,
 }
@@ -27,9 +30,9 @@ pub(super) fn find(
     cluster: &Cluster,
     request: &Request,
     blamed: &[Atom],
-    deadline: Deadline,
+    deadline: Deadline<'_>,
 ) -> (Vec<Fix>, bool) {
-    let Ok(Some(demand)) = request.monotone_demand(cluster, &request.least_values()) else {
+    let Ok(Some(demand)) = request.least_demand(cluster) else {
         return (Vec::new(), true);
     };
     let fixer = Fixer {
@@ -41,98 +44,61 @@ pub(super) fn find(
     };
     let owners = fixer.demand.owners().collect_vec();
     let sets = |facet| {
-        blamed
-            .iter()
-            .filter_map(move |atom| {
-                if let Atom::Set(set, of) = *atom {
-                    (of == facet).then_some(set)
-                } else {
-                    None
-                }
-            })
-            .sorted()
+        (0..fixer.demand.sets.len()).filter(move |&set| blamed.contains(&Atom::Set(set, facet)))
     };
-    // Flux's charge and the site's maximums blame no one set, so each file system's largest is tried.
-    let sized = if blamed.is_empty() || request.as_flux.is_some() {
-        fixer
-            .demand
-            .file_systems
-            .iter()
-            .enumerate()
-            .filter_map(|(system, found)| {
-                Some((
-                    system,
-                    found.sets.iter().position_max_by_key(|set| set.capacity)?,
-                ))
-            })
-            .collect_vec()
-    } else {
-        sets(Facet::Capacity).map(|set| owners[set]).collect()
-    };
-    let filters = blamed.iter().filter_map(|atom| {
-        if let Atom::Filter(filter) = *atom {
-            fixer.without_filter(filter)
-        } else {
-            None
+    let mut fixes = Vec::new();
+    if blamed.is_empty() || request.as_flux.is_some() {
+        // Flux's charge and the site's maximums blame no one set, so each file system's largest is tried.
+        for (system, found) in fixer.demand.file_systems.iter().enumerate() {
+            let largest = found.sets.iter().position_max_by_key(|set| set.capacity);
+            fixes.extend(largest.and_then(|set| fixer.capacity(system, set)));
         }
-    });
-    let fixes = sized
-        .into_iter()
-        .filter_map(|(system, set)| fixer.capacity(system, set));
-    let fixes = fixes
-        .chain(fixer.chassis())
-        .chain(fixer.total())
-        .chain(sets(Facet::Count).filter_map(|set| fixer.count(set, owners[set])));
-    (
-        fixes.chain(fixer.balanced()).chain(filters).collect(),
-        !fixer.unsure.get(),
-    )
+    } else {
+        fixes.extend(
+            sets(Facet::Capacity).filter_map(|set| fixer.capacity(owners[set].0, owners[set].1)),
+        );
+    }
+    fixes.extend(fixer.chassis().into_iter().chain(fixer.total()));
+    fixes.extend(sets(Facet::Count).filter_map(|set| fixer.count(set, owners[set])));
+    fixes.extend(fixer.balanced());
+    let filters =
+        (0..request.filters.len()).filter(|&filter| blamed.contains(&Atom::Filter(filter)));
+    fixes.extend(filters.filter_map(|filter| fixer.without_filter(filter)));
+    (fixes, !fixer.unsure.get())
 }
 
 impl Fixer<'_> {
-    fn search<'a>(&'a self, request: &'a Request, effort: Effort) -> Search<'a> {
-        Search::new(
-            self.cluster,
-            request,
-            Conditions {
-                tries: super::tries(self.cluster),
-                ..Conditions::new(effort, self.deadline)
-            },
-        )
+    fn search<'a>(&'a self, request: &'a Request) -> Search<'a> {
+        Search::new(self.cluster, request, self.deadline).tries(super::tries(self.cluster))
     }
 
-    fn fits(&self, request: &Request, effort: Effort) -> bool {
-        let attempt = self.search(request, effort).run();
-        let is_open = matches!(attempt, Attempt::Unknown);
-        self.unsure
-            .set(self.unsure.get() || (is_open && effort != Effort::Screen));
-        attempt.fits() || (is_open && effort == Effort::Screen)
+    fn settled<T>(&self, attempt: Attempt<T>) -> Option<T> {
+        if let Err(Miss::GaveUp(_)) = attempt {
+            self.unsure.set(true);
+        }
+        attempt.ok()
     }
 
-    /// The largest value from `least` to `top` that is shown to fit. It is mostly at or just below `top`.
+    fn fits(&self, request: &Request) -> bool {
+        self.settled(self.search(request).fits()).is_some()
+    }
+
+    /// The largest value within a span whose request is shown to fit.
     fn nearest(
         &self,
-        least: u64,
-        mut top: u64,
-        request: impl Fn(u64) -> Option<Request>,
+        (least, most): Span,
+        probe: &dyn Fn(Span, bool) -> Attempt<()>,
+        request: impl Fn(u64) -> Attempt<Request>,
     ) -> Option<u64> {
-        let fits = |value| request(value).is_some_and(|request| self.fits(&request, Effort::Any));
-        let (mut value, mut step) = (top, (top / 256).max(1));
-        while !fits(value) {
-            top = value
-                .checked_sub(1)
-                .filter(|&top| top >= least && !self.deadline.has_passed())?;
-            (value, step) = (value.saturating_sub(step).max(least), step * 4);
-        }
-        Some(largest(value, top, |value| {
-            !self.unsure.get() && fits(value)
-        }))
-    }
-
-    fn edited(&self, edit: Edit) -> Request {
-        let mut request = self.request.clone();
-        request.edits.push(edit);
-        request
+        let bisection = Bisection {
+            values: Values::Of(&Count::between(least, most)),
+            order: Order::Largest,
+            probe,
+        };
+        let attempt = |value| self.search(&request(value)?).fits().map(|()| value);
+        let (value, stopped) = self.settled(bisection.first((least, most), attempt))?;
+        self.unsure.set(self.unsure.get() || stopped.is_some());
+        Some(value)
     }
 
     fn capacity(&self, system: usize, set: usize) -> Option<Fix> {
@@ -146,17 +112,23 @@ impl Fixer<'_> {
             directive.capacity().filter(|_| set == 0)
         })?;
         let sized = |gib: u64| {
-            self.edited(Edit::Capacity {
+            self.request.edited(Edit::Capacity {
                 system,
                 set,
                 bytes: Bytes::GIB * gib,
             })
         };
-        self.fits(&sized(1), Effort::Screen).then_some(())?;
-        let top = largest(1, asked.pieces(Bytes::GIB).saturating_sub(1), |gib| {
-            self.fits(&sized(gib), Effort::Screen)
-        });
-        let bytes = Bytes::GIB * self.nearest(1, top, |gib| Some(sized(gib)))?;
+        // Less is never harder, except that smaller sets may have to stay apart.
+        let probe = |(least, most): Span, is_sharp| {
+            let apart = match sized(most).least_demand(self.cluster) {
+                Ok(Some(demand)) => demand.apart,
+                _ => Vec::new(),
+            };
+            let relax = |demand: &mut Demand| demand.apart.retain(|target| apart.contains(target));
+            self.search(&sized(least)).relaxed(&relax).probe(is_sharp)
+        };
+        let below = asked.pieces(Bytes::GIB).saturating_sub(1).max(1);
+        let bytes = Bytes::GIB * self.nearest((1, below), &probe, |gib| Ok(sized(gib)))?;
         let scope = if found.sets[set].strategy == Strategy::PerCompute {
             " per node"
         } else {
@@ -194,53 +166,25 @@ impl Fixer<'_> {
 
     fn total(&self) -> Option<Fix> {
         let (total, chassis) = self.request.size()?;
-        let (min, max) = (chassis.unwrap_or(1), total.count.least() - 1);
-        let range = Count::Range {
-            min,
-            max: Some(max),
-            operator: Operator::Add,
-            operand: 1,
-        };
-        let request = self
-            .request
-            .resized(
+        let sized = |count| {
+            let request = self.request.resized(
                 Vertex {
-                    count: range,
+                    count,
                     ..total.clone()
                 },
                 chassis,
-            )
-            .ok()
-            .filter(|_| min <= max)?;
-        let sized = |count| {
-            self.request
-                .resized(
-                    Vertex {
-                        count: Count::Fixed(count),
-                        ..total.clone()
-                    },
-                    chassis,
-                )
-                .ok()
+            );
+            request.map_err(|_| Miss::GaveUp(Stop::Limit))
         };
-        // The range search knows the rules under which fewer nodes are harder.
-        let top = match self
-            .search(&request, Effort::Screen)
-            .with_least(false)
-            .run()
-        {
-            Attempt::Fits(found, _) => request
-                .resolved(&found.values)
-                .iter()
-                .find(|top| top.kind == total.kind)?
-                .count
-                .least(),
-            Attempt::No => return None,
-            Attempt::Unknown => largest(min, max, |count| {
-                sized(count).is_some_and(|request| self.fits(&request, Effort::Screen))
-            }),
+        let probe = |(least, most): Span, is_sharp| {
+            self.search(&sized(Count::between(least, most))?)
+                .probe(is_sharp)
         };
-        let most = self.nearest(min, top, sized)?;
+        let most = self.nearest(
+            (chassis.unwrap_or(1), total.count.least().checked_sub(1)?),
+            &probe,
+            |count| sized(Count::Fixed(count)),
+        )?;
         let is_node = |vertex: &Vertex| &*vertex.kind == "node";
         let (change, message) = if is_node(&total)
             || (total.is_slot()
@@ -280,7 +224,7 @@ impl Fixer<'_> {
         self.request
             .resized(total.clone(), None)
             .ok()
-            .filter(|anywhere| self.fits(anywhere, Effort::Any))?;
+            .filter(|anywhere| self.fits(anywhere))?;
         let nearest = (1..=total
             .count
             .least()
@@ -290,7 +234,7 @@ impl Fixer<'_> {
         let chassis = nearest.find(|&chassis| {
             self.request
                 .resized(total.clone(), Some(chassis))
-                .is_ok_and(|request| self.fits(&request, Effort::Any))
+                .is_ok_and(|request| self.fits(&request))
         })?;
         Some(Fix {
             change: Change::Chassis,
@@ -301,15 +245,23 @@ impl Fixer<'_> {
 
     fn count(&self, index: usize, (system, set): (usize, usize)) -> Option<Fix> {
         let asked = &self.demand.sets[index];
-        let mut nearest = count_options(asked, asked.fixed_count()?, &self.cluster.machine)
-            .into_iter()
-            .take_while(|_| !self.deadline.has_passed());
-        let count = nearest.find(|&count| {
-            self.fits(
-                &self.edited(Edit::Count { system, set, count }),
-                Effort::Any,
-            )
-        })?;
+        let (fixed, rabbits) = (
+            asked.fixed_count()?,
+            self.cluster.machine.labelled(&[&asked.labels]).0,
+        );
+        // Counts above the number of rabbits stack, so there is no end to them.
+        let around =
+            fixed.saturating_sub(rabbits.max(STACKED)).max(1)..=fixed + rabbits.max(STACKED);
+        let counts = (1..*around.start().min(&(rabbits + 1)))
+            .chain(around.clone())
+            .filter(|&count| count != fixed);
+        let nearest = counts.sorted_by_key(|&count| (count.abs_diff(fixed), count < fixed));
+        let mut nearest = nearest.take_while(|_| !self.deadline.has_passed());
+        let count = nearest
+            .find(|&count| self.fits(&self.request.edited(Edit::Count { system, set, count })))?;
+        if !around.contains(&count) {
+            self.unsure.set(true);
+        }
         let place = if self.demand.file_systems[system].directive.is_some() {
             "a profile with "
         } else {
@@ -329,18 +281,17 @@ impl Fixer<'_> {
     fn balanced(&self) -> Option<Fix> {
         let message =
             "shares that differ by one fit: give the `across` parent balanced: true".into();
-        self.fits(&self.request.balanced()?, Effort::Any)
-            .then(|| Fix {
-                change: Change::Balanced,
-                message,
-                value: true.into(),
-            })
+        self.fits(&self.request.balanced()?).then(|| Fix {
+            change: Change::Balanced,
+            message,
+            value: true.into(),
+        })
     }
 
     fn without_filter(&self, index: usize) -> Option<Fix> {
         let mut request = self.request.clone();
         let filter = request.filters.remove(index);
-        self.fits(&request, Effort::Any).then(|| Fix {
+        self.fits(&request).then(|| Fix {
             change: Change::Constraints,
             message: format!("it fits without {}", filter.title),
             value: filter.constraint.to_string().into(),

@@ -9,14 +9,21 @@ mod requirements;
 
 pub use notes::{notes, profiles};
 
-use crate::Deadline;
+use crate::bounds::Infeasible;
+use crate::deadline::Deadline;
 use requirements::{Atom, Trial};
 use warren_model::demand::{Cause, Requirement};
 use warren_model::plan::Why;
 use warren_model::{Cluster, Request};
 
 /// Explains why a request does not fit `against`. Fixes are solved on the machine as it is `now`.
-pub fn why(against: &Cluster, now: &Cluster, request: &Request, deadline: Deadline) -> Why {
+pub fn why(
+    against: &Cluster,
+    request: &Request,
+    _: Infeasible,
+    now: &Cluster,
+    deadline: Deadline<'_>,
+) -> Why {
     let (mut why, blamed) = blame(against, request, deadline);
     let (fixes, nearest) = fixes::find(now, request, &blamed, deadline);
     (why.fixes, why.incomplete) = (fixes, why.incomplete || !nearest || deadline.has_passed());
@@ -24,34 +31,32 @@ pub fn why(against: &Cluster, now: &Cluster, request: &Request, deadline: Deadli
 }
 
 /// The causes alone, which take a fraction of the time.
-pub fn causes(against: &Cluster, request: &Request, deadline: Deadline) -> Why {
+pub fn causes(against: &Cluster, request: &Request, _: Infeasible, deadline: Deadline<'_>) -> Why {
     blame(against, request, deadline).0
 }
 
-fn blame(cluster: &Cluster, request: &Request, deadline: Deadline) -> (Why, Vec<Atom>) {
-    let Ok(Some(demand)) = request.least_demand(cluster) else {
-        return (
+fn blame(cluster: &Cluster, request: &Request, deadline: Deadline<'_>) -> (Why, Vec<Atom>) {
+    let only = |cause| {
+        (
             Why {
-                causes: vec![indivisible()],
+                causes: vec![cause],
                 ..Why::default()
             },
             Vec::new(),
-        );
+        )
     };
-    if let Some(refusal) = demand.refusals.first() {
-        return (
-            Why {
-                causes: vec![refusal.clone()],
-                ..Why::default()
-            },
-            Vec::new(),
-        );
+    let Ok(Some(demand)) = request.least_demand(cluster) else {
+        return only(indivisible());
+    };
+    if let (Some(refusal), []) = (demand.refusals.first(), request.choices()) {
+        return only(refusal.clone());
     }
     let trial = Trial::new(cluster, request, &demand, deadline);
-    let (blamed, complete) = trial.irreducible();
+    let (mut blamed, complete) = trial.irreducible();
     let mut causes: Vec<Cause> = causes::describe(&trial, &blamed);
     causes.extend(causes.is_empty().then(indivisible));
     causes.sort_by_key(|cause| cause.constraint);
+    blamed.retain(|atom| *atom != Atom::Refusal);
     (
         Why {
             causes,

@@ -1,8 +1,8 @@
 //! Remarks on a job that fits: why its counts, what is remote, what is wasted, what Flux would do.
 
 use super::causes::set_title;
-use crate::Deadline;
-use crate::choices::{Attempt, Conditions, Effort, Found, Search};
+use crate::choices::{Found, Miss, Search, refuted};
+use crate::deadline::Deadline;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use warren_model::demand::{Access, FileSystem, Strategy};
@@ -16,7 +16,7 @@ pub fn notes(
     cluster: &Cluster,
     request: &Request,
     found: &Found,
-    deadline: Deadline,
+    deadline: Deadline<'_>,
 ) -> Vec<String> {
     let mut notes = profiles(&found.demand.file_systems);
     if request.as_flux.is_none() {
@@ -148,20 +148,16 @@ fn balanced(
     cluster: &Cluster,
     request: &Request,
     found: &Found,
-    deadline: Deadline,
+    deadline: Deadline<'_>,
 ) -> Option<String> {
     let at = request
         .choices()
         .iter()
         .position(|choice| choice.preference == Preference::Parents && !choice.balanced)
         .filter(|_| !request.spread)?;
-    let other = Search::new(
-        cluster,
-        &request.balanced()?,
-        Conditions::new(Effort::Any, deadline),
-    )
-    .run()
-    .found()?;
+    let other = Search::new(cluster, &request.balanced()?, deadline)
+        .placement()
+        .ok()?;
     let (equal, fewer, kind) = (
         found.values[at],
         *other.values.get(at)?,
@@ -180,23 +176,23 @@ fn under_flux(
     cluster: &Cluster,
     request: &Request,
     found: &Found,
-    deadline: Deadline,
+    deadline: Deadline<'_>,
 ) -> Option<String> {
     let mut request = request.clone();
     request.as_flux = Some(CHUNKS);
-    let attempt = |cluster: &Cluster| {
-        Search::new(cluster, &request, Conditions::new(Effort::Any, deadline)).run()
-    };
+    let attempt = |cluster: &Cluster| Search::new(cluster, &request, deadline).fits();
     // Flux has no way to ask for storage alone, so there is nothing to compare.
-    if found.demand.nodes.is_empty() || !attempt(cluster).is_no() {
+    if found.demand.nodes.is_empty() || refuted(&attempt(cluster)).is_none() {
         return None;
     }
     match attempt(&cluster.idle()) {
-        Attempt::No => Some("today's Flux would refuse this job; --as-flux says why".into()),
-        Attempt::Fits(..) => Some(
+        Err(Miss::Infeasible(_)) => {
+            Some("today's Flux would refuse this job; --as-flux says why".into())
+        }
+        Ok(()) => Some(
             "today's Flux would refuse to start this job now, and queue it; --as-flux says why"
                 .into(),
         ),
-        Attempt::Unknown => None,
+        Err(Miss::GaveUp(_)) => None,
     }
 }

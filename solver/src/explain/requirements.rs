@@ -1,8 +1,7 @@
 //! A request as separate requirements, and the search for a set of them that cannot hold.
 
-use crate::Deadline;
-use crate::choices::{Attempt, Conditions, Effort, Search};
-use crate::rabbit::is_counted;
+use crate::choices::{Attempt, Miss, Search, refuted};
+use crate::deadline::Deadline;
 use itertools::Itertools;
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -27,6 +26,8 @@ pub(super) enum Atom {
     Shape,
     /// How many nodes or slots, and that they are free.
     Nodes,
+    /// The site's policy or a missing type, which bars some values of its choices.
+    Refusal,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +47,7 @@ pub(super) struct Trial<'a> {
     balanced: Option<Request>,
     /// The cluster without each combination of health, nodes and cap.
     states: [OnceCell<Cluster>; 8],
-    pub deadline: Deadline,
+    pub deadline: Deadline<'a>,
 }
 
 impl<'a> Trial<'a> {
@@ -54,7 +55,7 @@ impl<'a> Trial<'a> {
         cluster: &'a Cluster,
         request: &'a Request,
         demand: &'a Demand,
-        deadline: Deadline,
+        deadline: Deadline<'a>,
     ) -> Self {
         Self {
             cluster,
@@ -69,19 +70,16 @@ impl<'a> Trial<'a> {
     /// Every requirement, in the order that they are dropped: what remains is then the plainest cause.
     fn atoms(&self) -> Vec<Atom> {
         let demand = self.demand;
-        let mut atoms = vec![Atom::Health];
+        let mut atoms = Vec::from_iter(self.cluster.has_failures().then_some(Atom::Health));
         atoms.extend(self.cluster.site.max_allocations.map(|_| Atom::Cap));
-        atoms.extend(
-            (!demand.sets.iter().filter_map(|set| set.target).all_unique())
-                .then_some(Atom::OneTarget),
-        );
+        atoms.extend((!demand.apart.is_empty()).then_some(Atom::OneTarget));
         for (index, set) in demand.sets.iter().enumerate().rev() {
             let facets = [
                 (Facet::Labels, !set.labels.is_empty()),
                 (Facet::Keys, !set.keys.is_empty()),
                 (
                     Facet::Location,
-                    set.access == Access::Physical && is_counted(set),
+                    set.access == Access::Physical && set.is_counted(),
                 ),
                 (
                     Facet::Count,
@@ -110,6 +108,7 @@ impl<'a> Trial<'a> {
             (!demand.groups.is_empty() || self.balanced.is_some()).then_some(Atom::Uniformity),
         );
         atoms.extend([Atom::Shape, Atom::Nodes]);
+        atoms.extend(demand.refusals.first().map(|_| Atom::Refusal));
         atoms
     }
 
@@ -133,25 +132,23 @@ impl<'a> Trial<'a> {
     }
 
     pub fn attempt(&self, kept: &[Atom]) -> Attempt<()> {
-        let request = self
-            .balanced
-            .as_ref()
-            .filter(|_| !kept.contains(&Atom::Uniformity))
-            .unwrap_or(self.request);
-        let relax = |demand: &mut Demand| keep_only(demand, kept);
+        let request = match &self.balanced {
+            Some(balanced) if !kept.contains(&Atom::Uniformity) => balanced,
+            _ => self.request,
+        };
+        let relax = |demand: &mut Demand| {
+            // Only a refusal that the causes can name may be dropped.
+            if !kept.contains(&Atom::Refusal) && !self.demand.refusals.is_empty() {
+                demand.refusals.clear();
+            }
+            keep_only(demand, kept);
+        };
         // A requirement is kept if these do not settle whether it is needed.
         let tries = 10 * super::tries(self.state(kept));
-        Search::new(
-            self.state(kept),
-            request,
-            Conditions {
-                tries,
-                ..Conditions::new(Effort::Any, self.deadline)
-            },
-        )
-        .relaxed(&relax)
-        .run()
-        .map(drop)
+        Search::new(self.state(kept), request, self.deadline)
+            .tries(tries)
+            .relaxed(&relax)
+            .fits()
     }
 
     /// Requirements that cannot hold together, and whether each is proven to be needed.
@@ -164,8 +161,8 @@ impl<'a> Trial<'a> {
                 .filter(|atom| !test(atom))
                 .collect_vec();
             match (rest.len() < kept.len()).then(|| self.attempt(&rest)) {
-                Some(Attempt::No) => *kept = rest,
-                Some(Attempt::Unknown) => complete = false,
+                Some(Err(Miss::Infeasible(_))) => *kept = rest,
+                Some(Err(Miss::GaveUp(_))) => complete = false,
                 _ => {}
             }
         };
@@ -186,7 +183,9 @@ impl<'a> Trial<'a> {
                 break;
             }
         }
-        (kept, complete)
+        // Another alternative may have requirements that the first, which these are of, has not.
+        let is_shown = kept.len() < self.atoms().len() || refuted(&self.attempt(&kept)).is_some();
+        (kept, complete && is_shown)
     }
 }
 
@@ -201,6 +200,9 @@ pub(super) fn keep_only(demand: &mut Demand, kept: &[Atom]) {
     demand.filters.retain(|_| filter());
     demand.mounts.retain(|_| mount());
     keep_sets(demand, kept);
+    if !keeps(Atom::OneTarget) {
+        demand.apart.clear();
+    }
     if !keeps(Atom::Uniformity) {
         let instances = (0..demand.groups.len())
             .map(|need| demand.instances(Some(need)))
@@ -208,10 +210,10 @@ pub(super) fn keep_only(demand: &mut Demand, kept: &[Atom]) {
         let lift = |parent: &mut Option<usize>, count: &mut u64| {
             *count = count.saturating_mul(parent.take().map_or(1, |parent| instances[parent]))
         };
-        demand
-            .nodes
-            .iter_mut()
-            .for_each(|need| lift(&mut need.parent, &mut need.count));
+        demand.nodes.iter_mut().for_each(|need| {
+            need.fills = None;
+            lift(&mut need.parent, &mut need.count)
+        });
         demand
             .pools
             .iter_mut()
@@ -233,7 +235,10 @@ pub(super) fn keep_only(demand: &mut Demand, kept: &[Atom]) {
     }
     if !keeps(Atom::Nodes) {
         demand.on = None;
-        demand.nodes.iter_mut().for_each(|need| need.count = 1);
+        demand
+            .nodes
+            .iter_mut()
+            .for_each(|need| (need.count, need.fills) = (1, None));
         if !keeps(Atom::Shape) && !keeps(Atom::Uniformity) {
             demand.nodes.truncate(1);
         }
@@ -262,7 +267,7 @@ fn keep_sets(demand: &mut Demand, kept: &[Atom]) {
         if drops(Facet::Capacity) {
             (set.capacity, set.floor) = (Bytes::ZERO, Bytes::ZERO);
         }
-        set.target = set.target.filter(|_| kept.contains(&Atom::OneTarget));
+
         demand.sets.push(set);
     }
 }

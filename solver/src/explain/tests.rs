@@ -4,8 +4,8 @@
 mod cases;
 
 use super::requirements::Trial;
-use crate::choices::{Conditions, Effort, Search};
-use crate::{Deadline, Options, solve};
+use crate::choices::{Search, refuted};
+use crate::{Options, TimeLimit, solve};
 use cases::{Draw, GIB, Job, Strategy, Tree};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -13,13 +13,10 @@ use warren_model::plan::{Change, Fix};
 use warren_model::{Cluster, Status};
 
 fn fits(cluster: &Cluster, job: &Job) -> bool {
-    Search::new(
-        cluster,
-        &job.request(cluster),
-        Conditions::new(Effort::Any, Deadline::NEVER),
-    )
-    .run()
-    .fits()
+    let clock = TimeLimit::NONE.start();
+    Search::new(cluster, &job.request(cluster), clock.deadline())
+        .fits()
+        .is_ok()
 }
 
 #[test]
@@ -35,19 +32,20 @@ fn the_causes_cannot_hold_together_but_all_but_one_can() {
             cluster
         };
         let (why, demand) = (plan.why?, request.least_demand(&against).unwrap()?);
-        let trial = Trial::new(&against, &request, &demand, Deadline::NEVER);
+        let clock = TimeLimit::NONE.start();
+        let trial = Trial::new(&against, &request, &demand, clock.deadline());
         let (blamed, complete) = trial.irreducible();
         assert!(
             complete && !why.incomplete && why.causes.len() == blamed.len().max(1),
             "seed {seed}: {why:?}"
         );
-        assert!(trial.attempt(&blamed).is_no(), "seed {seed}");
+        assert!(refuted(&trial.attempt(&blamed)).is_some(), "seed {seed}");
         assert!(
             blamed
                 .iter()
                 .copied()
                 .combinations(blamed.len().checked_sub(1)?)
-                .all(|rest| trial.attempt(&rest).fits()),
+                .all(|rest| trial.attempt(&rest).is_ok()),
             "seed {seed}"
         );
         Some(

@@ -5,16 +5,19 @@
 //! ([`tree`], [`storage`]) are the same for both.
 
 pub mod offers;
+pub mod patterns;
 pub mod pooled;
+mod pooling;
 mod storage;
-
 mod tree;
-
 pub mod unpooled;
 
 use crate::bounds::Outlook;
-use crate::rabbit::{Allot, Exclusion};
-pub use tree::gcd;
+use crate::classes::loose::Cut;
+use crate::rabbit::{Allot, Exclusion, exclusions};
+use offers::Form;
+use pooling::Pooling;
+use rustc_hash::FxHashSet;
 
 use crate::classes::Survey;
 use crate::program::{Program, Terms, Var, signed};
@@ -33,6 +36,36 @@ pub struct Task<'a> {
     pub exclusions: Vec<Exclusion>,
 }
 
+impl<'a> Task<'a> {
+    /// With so many allocations of each set for each of `copies` copies.
+    pub fn new(demand: &'a Demand, outlook: &'a Outlook, counts: &[u64], copies: u64) -> Self {
+        let allots = demand
+            .sets
+            .iter()
+            .zip(counts)
+            .map(|(set, &count)| Allot::new(set, count, copies));
+        Self {
+            demand,
+            outlook,
+            allots: allots.collect(),
+            exclusions: exclusions(demand, copies),
+        }
+    }
+
+    /// The most instances of its node needs, and so the most nodes and chassis that it has.
+    fn most_instances(&self, copies: u64) -> u64 {
+        let each = self.demand.nodes.iter().map(|need| self.demand.most(need));
+        each.fold(0, u64::saturating_add).saturating_mul(copies)
+    }
+
+    fn allocations(&self) -> u64 {
+        self.allots
+            .iter()
+            .map(|allot| allot.count)
+            .fold(0, u64::saturating_add)
+    }
+}
+
 /// What a program minimises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Goals {
@@ -43,7 +76,7 @@ pub enum Goals {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Settings {
+pub struct Settings<'a> {
     pub goals: Goals,
     /// Counts interchangeable chassis once wherever that is exact.
     pub pooling: bool,
@@ -52,6 +85,21 @@ pub struct Settings {
     /// Each job has a column that says whether it runs.
     pub optional: bool,
     pub named: bool,
+    /// Rows that earlier solutions broke.
+    pub cuts: &'a [Cut],
+}
+
+impl Settings<'_> {
+    pub fn new(goals: Goals, pooling: bool) -> Self {
+        Self {
+            goals,
+            pooling,
+            hopeful: false,
+            optional: false,
+            named: false,
+            cuts: &[],
+        }
+    }
 }
 
 /// A need of one job that chassis or groups supply.
@@ -82,6 +130,27 @@ pub struct Supply {
     runs: Option<Var>,
 }
 
+impl Supply {
+    fn add(&mut self, item: Item, scope: Scope, column: Var, instances: u64) {
+        self.instances
+            .entry((item, scope))
+            .or_default()
+            .push((column, signed(instances)));
+    }
+
+    fn of(&self, item: Item) -> impl Iterator<Item = (Scope, &Terms)> {
+        let alike = self
+            .instances
+            .iter()
+            .filter(move |((of, _), _)| *of == item);
+        alike.map(|((_, scope), terms)| (*scope, terms))
+    }
+
+    fn all_hosts(&self) -> Terms {
+        self.hosts.values().flatten().copied().collect()
+    }
+}
+
 /// How the chassis were written down, for decoding.
 pub enum Encoding {
     Pooled(pooled::Blocks),
@@ -92,7 +161,7 @@ pub struct Formulation<'a> {
     pub program: Program,
     pub survey: &'a Survey<'a>,
     pub tasks: &'a [Task<'a>],
-    settings: Settings,
+    settings: Settings<'a>,
     /// Empty where the request names no group with columns.
     scopes: IndexVec<GroupId, Scope>,
     pub supplies: Vec<Supply>,
@@ -102,14 +171,15 @@ pub struct Formulation<'a> {
 /// Whether placements of a demand can differ in their number of nodes.
 pub fn nodes_vary(demand: &Demand) -> bool {
     let needs = &demand.nodes;
-    !needs.iter().all(|need| need.exclusive)
-        && !needs
+    let are_distinct = needs.iter().all(|need| need.exclusive)
+        || needs
             .iter()
-            .all(|need| !need.floating && need.family == needs[0].family)
+            .all(|need| !need.floating && need.family == needs[0].family);
+    !are_distinct || needs.iter().any(|need| need.fills.is_some())
 }
 
 impl<'a> Formulation<'a> {
-    pub fn new(survey: &'a Survey<'a>, tasks: &'a [Task<'a>], settings: Settings) -> Self {
+    pub fn new(survey: &'a Survey<'a>, tasks: &'a [Task<'a>], settings: Settings<'a>) -> Self {
         let mut formulation = Self {
             program: if settings.named {
                 Program::named()
@@ -123,16 +193,20 @@ impl<'a> Formulation<'a> {
             tasks,
             settings,
         };
-        let pooling =
-            pooled::Pooling::of(survey, tasks).filter(|_| settings.pooling && !settings.optional);
-        formulation.add_jobs(
-            pooling
-                .as_ref()
-                .is_some_and(pooled::Pooling::covers_chassis_needs),
-        );
-        formulation.program.lead();
+        let pooling = if settings.pooling {
+            Pooling::of(survey, tasks)
+        } else {
+            None
+        };
+        let in_patterns = pooling
+            .as_ref()
+            .is_some_and(|pooling| pooling.form == Form::NamedChassis);
+        formulation.add_scopes(in_patterns);
         formulation.encoding = match pooling {
-            Some(pooling) => Encoding::Pooled(formulation.add_pooled(pooling)),
+            Some(pooling) => {
+                formulation.add_jobs(&FxHashSet::default());
+                Encoding::Pooled(formulation.add_pooled(&pooling))
+            }
             None => Encoding::Unpooled(formulation.add_unpooled()),
         };
         formulation.group_exclusivity();
@@ -177,7 +251,7 @@ impl<'a> Formulation<'a> {
         let ([task], [supply]) = (self.tasks, &self.supplies[..]) else {
             return;
         };
-        let hosts: Terms = supply.hosts.values().flatten().copied().collect();
+        let hosts = supply.all_hosts();
         let nodes = supply.nodes.clone();
         if self.settings.goals == Goals::Best && nodes_vary(task.demand) {
             self.program

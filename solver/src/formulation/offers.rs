@@ -1,8 +1,8 @@
 //! What one chassis can offer the compute side of a job, given how many nodes its rabbit serves.
 
-use super::{Item, Task};
+use super::Item;
 use crate::bounds::Threshold;
-use crate::classes::Survey;
+use crate::classes::{Survey, largest};
 use warren_model::machine::ChassisId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,84 +43,101 @@ fn loss(capacities: &[u64], nodes: usize, threshold: Threshold) -> u64 {
         .fold(0, u64::saturating_add)
 }
 
-/// `eligible` lists the chassis needs that this chassis could be an instance of.
-pub(super) fn offers(
-    form: Form,
-    survey: &Survey<'_>,
-    task: &Task<'_>,
-    chassis: ChassisId,
-    room: u64,
-    eligible: &[usize],
-    threshold: Option<Threshold>,
-) -> Vec<Offer> {
-    let (demand, copies) = (task.demand, survey.copies);
-    if form == Form::Open {
-        let nodes = |rabbit: bool| {
-            survey
-                .entries(chassis)
-                .iter()
-                .filter(|entry| survey.classes[entry.class].is_rabbit == rabbit)
-                .map(|entry| entry.count)
-                .sum::<u64>()
-        };
-        let room = room.min(nodes(false));
-        return (room + nodes(true) > 0)
-            .then_some(Offer::Open { room })
-            .into_iter()
-            .collect();
-    }
-    let mut offers = Vec::new();
-    for (leaf, need) in demand.nodes.iter().enumerate() {
-        let held = survey.holds(leaf, chassis, room);
-        let enough = |instances: u64| {
-            crate::classes::largest(0, instances.min(room), |nodes| {
-                survey.holds(leaf, chassis, nodes) < instances
-            }) + 1
-        };
-        let total = demand.total(need).saturating_mul(copies);
-        match need.parent.filter(|_| form == Form::NamedChassis) {
-            _ if held == 0 => {}
-            Some(parent) => {
-                let instances = (held / need.count).min(if demand.groups[parent].exclusive {
-                    1
-                } else {
-                    copies
-                });
-                offers.extend((instances > 0 && eligible.contains(&parent)).then(|| {
-                    Offer::Fixed {
-                        item: Item::Group(parent),
-                        instances,
-                        leaf,
-                        nodes: enough(instances * need.count),
-                    }
-                }));
-            }
-            // The number of nodes is then fixed, or of no concern, so fewer are never better.
-            None if !need.floating || copies > 1 => offers.push(Offer::Fixed {
-                item: Item::Leaf(leaf),
-                instances: held.min(total),
-                leaf,
-                nodes: held.min(room).min(total),
-            }),
-            None => {
-                let each = survey
-                    .capacities(leaf, chassis)
+/// One chassis whose rabbit serves `room` nodes.
+pub(super) struct Host<'a> {
+    pub survey: &'a Survey<'a>,
+    pub chassis: ChassisId,
+    pub room: u64,
+}
+
+impl Host<'_> {
+    /// `eligible` lists the chassis needs that it could be an instance of.
+    pub fn offers(
+        &self,
+        form: Form,
+        eligible: &[usize],
+        threshold: Option<Threshold>,
+    ) -> Vec<Offer> {
+        let leaves = 0..self.survey.leaves.len();
+        match form {
+            Form::Open => {
+                let room = self.room.min(self.survey.usable(self.chassis, false));
+                let has_nodes = room + self.survey.usable(self.chassis, true) > 0;
+                has_nodes
+                    .then_some(Offer::Open { room })
                     .into_iter()
-                    .flat_map(|(capacity, count)| std::iter::repeat_n(capacity, count as usize));
-                let served: Vec<u64> = each.take(room.try_into().unwrap_or(usize::MAX)).collect();
-                let useful = (1..=enough(held.min(total))).filter(|&nodes| {
-                    threshold.is_none_or(|threshold| {
-                        loss(&served, nodes as usize, threshold) <= threshold.spare
-                    })
-                });
-                offers.extend(useful.map(|nodes| Offer::Fixed {
-                    item: Item::Leaf(leaf),
-                    instances: survey.holds(leaf, chassis, nodes).min(total),
-                    leaf,
-                    nodes,
-                }));
+                    .collect()
             }
+            Form::NamedChassis => leaves
+                .filter_map(|leaf| self.as_group(leaf, eligible))
+                .collect(),
+            Form::OneLeaf => leaves
+                .flat_map(|leaf| self.instances(leaf, threshold))
+                .collect(),
         }
     }
-    offers
+
+    fn holds(&self, leaf: usize, nodes: u64) -> u64 {
+        self.survey.holds(leaf, self.chassis, nodes)
+    }
+
+    /// The fewest nodes that hold so many instances.
+    fn enough(&self, leaf: usize, instances: u64) -> u64 {
+        largest(0, instances.min(self.room), |nodes| {
+            self.holds(leaf, nodes) < instances
+        }) + 1
+    }
+
+    fn as_group(&self, leaf: usize, eligible: &[usize]) -> Option<Offer> {
+        let (survey, need) = (self.survey, self.survey.leaves[leaf].need);
+        let (machine, parent) = (
+            &survey.cluster.machine,
+            need.parent.filter(|parent| eligible.contains(parent))?,
+        );
+        let count = need.count_in(machine.chassis[self.chassis].group?, machine);
+        let most = if survey.demands[0].groups[parent].exclusive {
+            1
+        } else {
+            survey.copies
+        };
+        let instances = (self.holds(leaf, self.room) / count).min(most);
+        (instances > 0).then(|| Offer::Fixed {
+            item: Item::Group(parent),
+            instances,
+            leaf,
+            nodes: self.enough(leaf, instances * count),
+        })
+    }
+
+    fn instances(&self, leaf: usize, threshold: Option<Threshold>) -> Vec<Offer> {
+        let (survey, need) = (self.survey, self.survey.leaves[leaf].need);
+        let total = survey.demands[0].most(need).saturating_mul(survey.copies);
+        let held = self.holds(leaf, self.room).min(total);
+        let offer = |instances, nodes| Offer::Fixed {
+            item: Item::Leaf(leaf),
+            instances,
+            leaf,
+            nodes,
+        };
+        if held == 0 {
+            return Vec::new();
+        }
+        // The number of nodes is then fixed, or of no concern, so fewer are never better.
+        if !need.floating || survey.copies > 1 {
+            return vec![offer(held, held.min(self.room))];
+        }
+        let each = survey.capacities(leaf, self.chassis).into_iter();
+        let each = each.flat_map(|(capacity, count)| std::iter::repeat_n(capacity, count as usize));
+        let served: Vec<u64> = each
+            .take(self.room.try_into().unwrap_or(usize::MAX))
+            .collect();
+        let is_useful = |&nodes: &u64| {
+            threshold
+                .is_none_or(|threshold| loss(&served, nodes as usize, threshold) <= threshold.spare)
+        };
+        (1..=self.enough(leaf, held))
+            .filter(is_useful)
+            .map(|nodes| offer(self.holds(leaf, nodes).min(total), nodes))
+            .collect()
+    }
 }

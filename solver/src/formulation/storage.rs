@@ -25,12 +25,7 @@ impl Formulation<'_> {
                 || format!("count_of_{}{index}", set.label),
             );
             if allot.physical {
-                let hosts = self.supplies[job]
-                    .hosts
-                    .values()
-                    .flatten()
-                    .copied()
-                    .collect();
+                let hosts = self.supplies[job].all_hosts();
                 self.program.at_most(hosts, signed(allot.count), || {
                     format!("physical_{}{index}", set.label)
                 });

@@ -1,101 +1,93 @@
 //! Chassis one by one, with capacity rows: for several jobs, and wherever pooling is not exact.
 
+use super::patterns::{PatternColumns, nodes_in};
 use super::pooled::host_cost;
 use super::{Formulation, Goals};
+use crate::classes::patterns::Pattern;
 use crate::program::{Terms, Var, scaled, signed};
-use crate::rabbit::{Reason, is_counted};
+use crate::rabbit::Reason;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use warren_model::demand::{Access, Strategy};
-use warren_model::machine::ChassisId;
+use warren_model::machine::{ChassisId, GroupId};
 
 /// The columns of one chassis.
 pub struct Cell {
     pub chassis: ChassisId,
     /// For each of its entries, a column for each pattern.
-    pub patterns: Vec<Vec<Var>>,
+    pub patterns: Vec<Vec<PatternColumns>>,
     /// By job and set: its allocations here.
     pub allocations: Vec<Vec<Terms>>,
 }
 
 impl Formulation<'_> {
     pub(super) fn add_unpooled(&mut self) -> Vec<Cell> {
-        let chassis = self.chassis_that_matter();
+        let chassis = &self.survey.cluster.machine.chassis;
+        let spare = self.spare_chassis();
+        self.add_jobs(&spare.iter().filter_map(|&id| chassis[id].group).collect());
         chassis
-            .into_iter()
-            .map(|chassis| self.add_cell(chassis))
+            .indices()
+            .filter(|id| !spare.contains(id))
+            .map(|id| self.add_cell(id))
             .collect()
     }
 
-    /// One job touches only so many chassis. Among those that differ in free bytes alone, the fullest can go.
-    fn chassis_that_matter(&self) -> Vec<ChassisId> {
-        let (survey, machine) = (self.survey, &self.survey.cluster.machine);
-        let ([task], true) = (
-            self.tasks,
-            self.settings.pooling && self.tasks[0].demand.pools.is_empty(),
-        ) else {
-            return machine.chassis.indices().collect();
-        };
+    /// The most chassis that one job has nodes, groups or allocations in.
+    fn touched(&self) -> u64 {
+        let (task, machine) = (&self.tasks[0], &self.survey.cluster.machine);
         let demand = task.demand;
-        let named = (0..demand.groups.len())
-            .filter(|&need| machine.kind(&demand.groups[need].kind).is_chassis)
-            .collect_vec();
+        let is_chassis = |need: usize| machine.kind(&demand.groups[need].kind).is_chassis;
         let loose = demand
             .nodes
             .iter()
-            .filter(|need| {
-                demand
-                    .lineage(need.parent)
-                    .all(|above| !named.contains(&above))
-            })
-            .map(|need| demand.total(need));
-        let touched = named
-            .iter()
-            .map(|&need| demand.instances(Some(need)))
-            .chain(loose)
-            .map(|count| count.saturating_mul(survey.copies));
-        let touched = touched
-            .chain(task.allots.iter().map(|allot| allot.count))
+            .filter(|need| !demand.lineage(need.parent).any(is_chassis));
+        let groups = (0..demand.groups.len()).map(|need| demand.instances(Some(need)));
+        let each = loose
+            .map(|need| demand.most(need))
+            .chain(groups)
             .fold(0, u64::saturating_add);
+        each.saturating_mul(self.survey.copies)
+            .saturating_add(task.allocations())
+    }
+
+    /// Among chassis that differ in free bytes alone, one job needs no more than the roomiest that it can touch.
+    fn spare_chassis(&self) -> FxHashSet<ChassisId> {
+        let (survey, machine) = (self.survey, &self.survey.cluster.machine);
+        if !self.settings.pooling || !self.tasks[0].demand.pools.is_empty() {
+            return FxHashSet::default();
+        }
         let mut alike: FxHashMap<_, Vec<ChassisId>> = FxHashMap::default();
         for (chassis, stock) in survey.stocks[0].iter_enumerated() {
             let own = machine.chassis[chassis].group;
             let around = own
                 .and_then(|own| machine.groups[own].parent)
                 .and_then(|parent| self.scope(parent));
+            let inner = |scope| if scope == own { None } else { scope };
             let nodes = self
                 .scoped(chassis)
                 .into_iter()
-                .map(|((scope, class), count)| (scope.filter(|_| scope != own), class, count))
-                .collect_vec();
-            let candidacy = task
-                .outlook
-                .candidates
-                .iter()
-                .map(|groups| own.is_some_and(|own| groups.binary_search(&own).is_ok()))
-                .collect_vec();
-            alike
-                .entry((
-                    around,
-                    nodes,
-                    candidacy,
-                    stock.allowed,
-                    stock.slots,
-                    stock.node_bytes,
-                    stock.most_nodes,
-                ))
-                .or_default()
-                .push(chassis);
+                .map(|((scope, class), count)| (inner(scope), class, count));
+            let rabbit = stock.beside(stock.free, 0);
+            let likeness = (
+                around,
+                nodes.collect_vec(),
+                self.eligible(chassis).collect_vec(),
+                rabbit,
+            );
+            alike.entry(likeness).or_default().push(chassis);
         }
-        let roomiest = |members: Vec<ChassisId>| {
+        let touched = self.touched().try_into().unwrap_or(usize::MAX);
+        let by_room = |members: Vec<ChassisId>| {
             members
                 .into_iter()
                 .sorted_by_key(|&chassis| Reverse(survey.stocks[0][chassis].free))
-                .take(touched.try_into().unwrap_or(usize::MAX))
         };
-        alike.into_values().flat_map(roomiest).sorted().collect()
+        alike
+            .into_values()
+            .flat_map(|members| by_room(members).skip(touched))
+            .collect()
     }
 
     fn add_cell(&mut self, chassis: ChassisId) -> Cell {
@@ -112,11 +104,10 @@ impl Formulation<'_> {
                 entry.count,
                 &format!("_on_{name}"),
             );
-            self.program.at_most(
-                columns.iter().map(|&column| (column, 1)).collect(),
-                signed(entry.count),
-                || format!("members_of_{name}"),
-            );
+            self.program
+                .at_most(nodes_in(&columns), signed(entry.count), || {
+                    format!("members_of_{name}")
+                });
             cell.patterns.push(columns);
         }
         for job in 0..self.tasks.len() {
@@ -125,6 +116,9 @@ impl Formulation<'_> {
         }
         self.capacity(&cell, &name);
         self.colocation(&cell, &name);
+        if self.tasks.len() > 1 {
+            self.rabbit_exclusivity(&cell, &name);
+        }
         cell
     }
 
@@ -139,24 +133,23 @@ impl Formulation<'_> {
         let columns = classes
             .filter(|(class, _)| rabbits || !class.is_rabbit)
             .flat_map(|(class, columns)| class.patterns.iter().zip(columns));
-        let paid = |pattern: &[u64]| {
+        let paid = |pattern: &Pattern| {
             let own = survey
                 .leaves
                 .iter()
-                .zip(pattern)
+                .zip(&pattern.instances)
                 .filter(|(leaf, _)| leaf.job == job);
-            own.map(|(leaf, &instances)| {
+            let paid = own.map(|(leaf, &instances)| {
                 if leaf.need.floating {
                     instances.min(1)
                 } else {
                     instances
                 }
-            })
-            .max()
-            .unwrap_or(0)
+            });
+            paid.fold(pattern.spare.is_some().into(), u64::max)
         };
         columns
-            .map(|(pattern, &column)| (column, signed(paid(pattern))))
+            .map(|(pattern, columns)| (columns.nodes, signed(paid(pattern))))
             .filter(|(_, paid)| *paid > 0)
             .collect()
     }
@@ -169,17 +162,13 @@ impl Formulation<'_> {
             .iter()
             .enumerate()
             .filter(|(need, _)| test(*need));
-        columns
-            .filter_map(|(_, columns)| {
-                Some((
-                    columns[columns
-                        .binary_search_by_key(&group?, |(group, _)| *group)
-                        .ok()?]
-                    .1,
-                    1,
-                ))
-            })
-            .collect()
+        let own = |columns: &Vec<(GroupId, Var)>| {
+            let at = columns
+                .binary_search_by_key(&group?, |(group, _)| *group)
+                .ok()?;
+            Some((columns[at].1, 1))
+        };
+        columns.filter_map(|(_, columns)| own(columns)).collect()
     }
 
     /// `h[j, m]`, whether a job has nodes in a chassis: `nodes <= members * h`.
@@ -202,11 +191,9 @@ impl Formulation<'_> {
         if nodes.is_empty() || (self.settings.goals == Goals::Nothing && !follows_hosts) {
             return Terms::new();
         }
+        let cost = host_cost(survey.looseness(cell.chassis));
         let host = vec![(
-            self.program
-                .var(1, host_cost(survey.looseness(cell.chassis)), || {
-                    format!("has_nodes_on_{name}")
-                }),
+            self.program.var(1, cost, || format!("has_nodes_on_{name}")),
             1,
         )];
         let members: u64 = survey
@@ -214,29 +201,16 @@ impl Formulation<'_> {
             .iter()
             .map(|entry| entry.count)
             .sum();
-        let needed = demand
-            .nodes
-            .iter()
-            .map(|need| demand.total(need))
-            .fold(0, u64::saturating_add);
-        self.program.bound_by(
-            &nodes,
-            members.min(needed).saturating_mul(survey.copies),
-            &host,
-            || format!("hosting_on_{name}"),
-        );
-        for need in (0..demand.groups.len()).filter(|&need| {
-            demand
-                .nodes
-                .iter()
-                .any(|leaf| demand.lineage(leaf.parent).any(|above| above == need))
-        }) {
-            self.program.bound_by(
-                &self.standing_for(job, cell.chassis, |other| other == need),
-                survey.copies,
-                &host,
-                || format!("named_{name}_hosts"),
-            );
+        let most = members
+            .min(self.tasks[job].most_instances(1))
+            .saturating_mul(survey.copies);
+        self.program
+            .bound_by(&nodes, most, &host, || format!("hosting_on_{name}"));
+        for need in (0..demand.groups.len()).filter(|&need| demand.has_nodes(need)) {
+            let named = self.standing_for(job, cell.chassis, |other| other == need);
+            self.program.bound_by(&named, survey.copies, &host, || {
+                format!("named_{name}_hosts")
+            });
         }
         let scope = survey
             .entries(cell.chassis)
@@ -250,18 +224,19 @@ impl Formulation<'_> {
         host
     }
 
-    /// `a[s, m]`, the allocations of each set on one rabbit. Mandatory physical location is `a[s, m] >= h[m]`.
+    /// `a[s, m]`, the allocations of each set on one rabbit.
     fn add_allocations(&mut self, job: usize, cell: &Cell, name: &str) -> Vec<Terms> {
         let (task, stock) = (&self.tasks[job], &self.survey.stocks[job][cell.chassis]);
         let host = self.add_host(job, cell, name);
         let mut allocations = Vec::new();
         for (index, (set, allot)) in task.demand.sets.iter().zip(&task.allots).enumerate() {
-            let most = if stock.allowed >> index & 1 == 1 {
-                stock.free.holds(allot.size)
-            } else {
-                0
-            };
             let label = || format!("{}{index}_on_{name}", set.label);
+            let size = if set.strategy == Strategy::PerCompute {
+                stock.node_bytes
+            } else {
+                allot.size
+            };
+            let most = stock.holds(index, size);
             let here = match set.strategy {
                 Strategy::PerCompute => self.nodes_of(job, cell, false),
                 Strategy::PerServer => host.clone(),
@@ -269,48 +244,58 @@ impl Formulation<'_> {
                     task.demand.groups[need].family == family
                 }),
                 _ if most == 0 || allot.count == 0 => Terms::new(),
-                _ => vec![(
-                    self.program.var(
-                        most.min(allot.limit).min(allot.count),
-                        1 + i64::from(self.survey.cluster.state(cell.chassis).idle),
-                        label,
-                    ),
-                    1,
-                )],
+                _ => {
+                    let tie = 1 + i64::from(self.survey.cluster.state(cell.chassis).idle);
+                    vec![(
+                        self.program
+                            .var(most.min(allot.limit).min(allot.count), tie, label),
+                        1,
+                    )]
+                }
             };
-            if !is_counted(set) {
-                let most = if set.strategy == Strategy::PerCompute && most > 0 {
-                    stock.free.holds(stock.node_bytes)
-                } else {
-                    most
-                };
-                self.program.at_most(here.clone(), signed(most), || {
-                    format!("allowed_{}", label())
-                });
-            } else if allot.physical && allot.count > 0 {
-                self.program
-                    .bound_by(&host, 1, &here, || format!("physical_{}", label()));
-            } else if set.access == Access::PreferLocal
-                && self.settings.goals == Goals::Best
-                && !here.is_empty()
-                && !host.is_empty()
-            {
-                let local = vec![(
-                    self.program
-                        .var(allot.limit, 0, || format!("local_{}", label())),
-                    1,
-                )];
-                self.program
-                    .bound_by(&local, 1, &here, || format!("held_{}", label()));
-                self.program.bound_by(&local, allot.limit, &host, || {
-                    format!("beside_nodes_{}", label())
-                });
-                self.supplies[job].local[index].extend(local);
+            self.program.at_most(here.clone(), signed(most), || {
+                format!("allowed_{}", label())
+            });
+            if allot.count > 0 {
+                self.location(job, index, &here, &host, label);
             }
             self.supplies[job].allocations[index].extend(&here);
             allocations.push(here);
         }
         allocations
+    }
+
+    /// Mandatory physical location is `a[s, m] >= h[m]`. Best-effort location counts what lies where `h[m] = 1`.
+    fn location(
+        &mut self,
+        job: usize,
+        set: usize,
+        here: &Terms,
+        host: &Terms,
+        label: impl Fn() -> String,
+    ) {
+        let (access, limit) = (
+            self.tasks[job].demand.sets[set].access,
+            self.tasks[job].allots[set].limit,
+        );
+        if self.tasks[job].allots[set].physical {
+            self.program
+                .bound_by(host, 1, here, || format!("physical_{}", label()));
+        } else if access == Access::PreferLocal
+            && self.settings.goals == Goals::Best
+            && !here.is_empty()
+            && !host.is_empty()
+        {
+            let local = [(
+                self.program.var(limit, 0, || format!("local_{}", label())),
+                1,
+            )];
+            self.program
+                .bound_by(&local, 1, here, || format!("held_{}", label()));
+            self.program
+                .bound_by(&local, limit, host, || format!("beside_nodes_{}", label()));
+            self.supplies[job].local[set].extend(local);
+        }
     }
 
     /// Capacity: `sum of size(s) * a[s, m] <= free(m)`, and `sum of a[s, m] <=` what the site's cap leaves.
@@ -324,22 +309,21 @@ impl Formulation<'_> {
             .filter(|(_, (task, _))| !task.allots.is_empty())
         {
             let stock = last.insert(self.survey.stocks[job][cell.chassis]);
-            // Sizes past the free bytes are already barred, and would only strain the numerics.
-            let size = |size: warren_model::Bytes| signed(size.0.min(stock.free.0 + 1));
-            bytes.extend(
-                scaled(&self.nodes_of(job, cell, false), size(stock.node_bytes))
-                    .filter(|(_, size)| *size > 0),
-            );
+            bytes.extend(scaled(
+                &self.nodes_of(job, cell, false),
+                signed(stock.node_bytes.0),
+            ));
             for ((set, allot), here) in task.demand.sets.iter().zip(&task.allots).zip(allocations) {
-                bytes.extend(
-                    scaled(here, size(allot.size)).filter(|_| set.strategy != Strategy::PerCompute),
-                );
+                if set.strategy != Strategy::PerCompute {
+                    bytes.extend(scaled(here, signed(allot.size.0)));
+                }
                 count.extend(here);
             }
         }
         if let Some(stock) = last {
+            bytes.retain(|(_, size)| *size > 0);
             self.program
-                .fit_in(bytes, stock.free, || format!("capacity_of_{name}"));
+                .fit_in(bytes, stock.free.0, || format!("capacity_of_{name}"));
             self.program.at_most(count, signed(stock.slots), || {
                 format!("allocations_on_{name}")
             });
@@ -347,10 +331,7 @@ impl Formulation<'_> {
     }
 
     /// Colocation: `sum of a[s, m] <= 1` over the sets of all jobs with one key, and over a job's OSTs or MDTs.
-    ///
-    /// A job's exclusive group also keeps other jobs off its rabbits.
     fn colocation(&mut self, cell: &Cell, name: &str) {
-        let machine = &self.survey.cluster.machine;
         let mut keys: BTreeMap<&str, Terms> = BTreeMap::new();
         for (task, allocations) in self.tasks.iter().zip(&cell.allocations) {
             for rule in &task.exclusions {
@@ -369,10 +350,12 @@ impl Formulation<'_> {
             self.program
                 .at_most(terms, 1, || format!("key_{key}_on_{name}"))
         });
-        let Some(own) = machine.chassis[cell.chassis]
-            .group
-            .filter(|_| self.tasks.len() > 1)
-        else {
+    }
+
+    /// A job's exclusive group keeps other jobs off its rabbits.
+    fn rabbit_exclusivity(&mut self, cell: &Cell, name: &str) {
+        let machine = &self.survey.cluster.machine;
+        let Some(own) = machine.chassis[cell.chassis].group else {
             return;
         };
         for (owner, task) in self.tasks.iter().enumerate() {

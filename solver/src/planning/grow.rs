@@ -87,6 +87,11 @@ impl<'a> Template<'a> {
         self.chassis.nodes.len() as u64
     }
 
+    /// The most chassis in one group below the root.
+    pub fn largest_group(&self) -> u64 {
+        self.levels.get(1).map_or(1, |(_, chassis)| *chassis as u64)
+    }
+
     /// An idle machine of `count` such chassis.
     pub fn build(&self, count: u64) -> Cluster {
         let model = &self.cluster.machine;

@@ -2,15 +2,18 @@
 
 use super::member::Member;
 use super::packing::Packing;
-use crate::bounds::Outlook;
-use crate::choices::{count_options, wanted_counts};
-use crate::classes::Survey;
-use crate::formulation::{Formulation, Goals, Settings, Task, gcd};
-use crate::program::{Outcome, Terms, bounded, signed};
-use crate::rabbit::{Allot, exclusions};
+use crate::bounds::{Infeasible, Outlook};
+use crate::choices::{Found, combinations, count_options, sizings};
+use crate::classes::{Survey, View};
+use crate::decode::Decoded;
+use crate::formulation::{Formulation, Goals, Settings, Task};
+use crate::program::{Outcome, Program, Terms, Var, bounded, signed};
 use itertools::Itertools;
 use std::sync::Arc;
-use warren_model::Bytes;
+use warren_model::Cluster;
+use warren_model::demand::Demand;
+use warren_model::plan::Sizing;
+use warren_model::syntax::gcd;
 
 /// Past this many pairs of a job and a chassis, branching finds less than re-solving jobs does.
 const MOST_CELLS: usize = 1500;
@@ -18,177 +21,233 @@ const MOST_CELLS: usize = 1500;
 const MOST_SHARING: usize = 12;
 const BRANCH_NODES: i32 = 20_000;
 
-/// One copy of a member with one choice of counts.
-struct Variant {
-    member: usize,
-    copy: u64,
+/// One way to lay a member out.
+struct Layout {
+    values: Vec<u64>,
+    demand: Arc<Demand>,
+    sizings: Vec<Option<Sizing>>,
     counts: Vec<u64>,
 }
 
-fn variants(empty: &Packing<'_>, most: &[u64]) -> Option<Vec<Variant>> {
-    let machine = &empty.cluster.machine;
-    let mut variants = Vec::new();
-    for (index, member) in empty.members.iter().enumerate() {
-        let options = |(set, (sizing, &count)): (_, (&Option<_>, &u64))| {
-            if empty.departs && sizing.is_some() {
-                count_options(set, count, machine)
-            } else {
-                vec![count]
-            }
-        };
-        let options = member
-            .demand
-            .sets
-            .iter()
-            .zip(member.sizings.iter().zip(&member.counts))
-            .map(options)
-            .collect_vec();
-        for copy in 0..most[index] {
-            for counts in options
-                .iter()
-                .map(|options| options.iter().copied())
-                .multi_cartesian_product()
-            {
-                variants.push(Variant {
-                    member: index,
-                    copy,
-                    counts,
-                });
-                (variants.len() * machine.chassis.len().max(8) <= MOST_CELLS).then_some(())?;
-            }
-        }
-    }
-    Some(variants)
+/// One copy of a member in one layout.
+struct Variant<'a> {
+    member: usize,
+    copy: u64,
+    layout: &'a Layout,
 }
 
-/// The best packing worth at least `least`, if one is found, and a bound on the value of any.
-///
-/// `most` limits each member's copies. `None` if the case is too large to try.
-pub(super) fn solve<'a>(
-    empty: &Packing<'a>,
-    most: &[u64],
-    least: u64,
-) -> Option<(Option<Packing<'a>>, u64)> {
-    let (members, cluster) = (empty.members, &empty.cluster);
-    let variants = variants(empty, most)?;
-    let member = |variant: &Variant| -> &Member { &members[variant.member] };
-    let demands = variants
-        .iter()
-        .map(|variant| &members[variant.member].demand)
-        .collect_vec();
-    let rounds_by_chassis = demands
-        .iter()
-        .any(|demand| demand.flux.is_some_and(|flux| !flux.per_node) && !demand.sets.is_empty());
+/// What the program showed about packings of at least some value.
+pub(super) enum Joint<'a> {
+    NoneExists(Infeasible),
+    /// The best one found, if any was, and a bound on their value.
+    Bounded(Option<Box<Packing<'a>>>, u64),
+}
+
+/// Every layout that `solve` allows a member; `None` if there are more than `most`.
+fn layouts(member: &Member, cluster: &Cluster, most: usize) -> Option<Vec<Layout>> {
+    let (request, machine, mut layouts) = (&member.candidate.request, &cluster.machine, Vec::new());
+    for values in combinations(request, machine, most)? {
+        let lowered = request.demand(cluster, &values).ok()?;
+        let Some(demand) = lowered
+            .filter(|demand| demand.refusals.is_empty())
+            .map(Arc::new)
+        else {
+            continue;
+        };
+        let sizings = if values == member.alone.values {
+            member
+                .alone
+                .placement
+                .sets
+                .iter()
+                .map(|layout| layout.sizing)
+                .collect()
+        } else {
+            sizings(
+                &demand,
+                (member.chassis > 0).then_some(member.chassis),
+                machine,
+            )
+        };
+        let options = demand
+            .sets
+            .iter()
+            .zip(&sizings)
+            .map(|(set, sizing)| match sizing {
+                Some(sizing) => count_options(set, sizing.wanted, machine),
+                None => vec![set.fixed_count().unwrap_or(0)],
+            });
+        for counts in options.multi_cartesian_product() {
+            layouts.push(Layout {
+                values: values.clone(),
+                demand: demand.clone(),
+                sizings: sizings.clone(),
+                counts,
+            });
+            (layouts.len() <= most).then_some(())?;
+        }
+    }
+    Some(layouts)
+}
+
+/// Whether one program is exact for these demands, and its node patterns are few.
+fn is_tractable(demands: &[&Demand]) -> bool {
     let sharing = demands
         .iter()
         .flat_map(|demand| &demand.nodes)
-        .filter(|need| !need.exclusive)
-        .count();
-    (!variants.is_empty()
-        && !rounds_by_chassis
-        && sharing <= MOST_SHARING
-        && demands.iter().all(|demand| demand.on.is_none()))
-    .then_some(())?;
-    let survey = Survey::new(cluster, &demands, 1, Bytes::ZERO, empty.deadline)?;
-    let outlooks = (0..demands.len())
-        .map(|job| {
-            Outlook::new(&survey, job).unwrap_or_else(|| Outlook::without_bounds(&survey, job))
-        })
-        .collect_vec();
-    let task = |(variant, outlook): (&Variant, _)| {
-        let Member {
-            demand,
-            sizings,
-            chassis,
-            ..
-        } = &members[variant.member];
-        let allots = demand
-            .sets
-            .iter()
-            .zip(&variant.counts)
-            .map(|(set, &count)| Allot::new(set, count, 1, &cluster.machine))
-            .collect();
-        Task {
-            demand,
-            outlook,
-            allots,
-            exclusions: exclusions(
-                demand,
-                &wanted_counts(demand, sizings, *chassis),
-                1,
-                &cluster.machine,
-            ),
-        }
+        .filter(|need| !need.exclusive);
+    let is_plain = |demand: &&Demand| {
+        demand.on.is_none() && demand.charge().is_none_or(|charge| charge.per_node)
     };
-    let tasks = variants.iter().zip(&outlooks).map(task).collect_vec();
-    let mut formulation = Formulation::new(
-        &survey,
-        &tasks,
-        Settings {
-            goals: Goals::Nothing,
-            pooling: false,
-            hopeful: false,
-            optional: true,
-            named: false,
-        },
-    );
-    let runs = (0..tasks.len())
-        .map(|job| formulation.runs(job))
-        .collect::<Option<Vec<_>>>()?;
-    let program = &mut formulation.program;
-    let mut previous: Option<(usize, Terms)> = None;
-    for ((index, _), alike) in &variants
+    !demands.is_empty() && sharing.count() <= MOST_SHARING && demands.iter().all(is_plain)
+}
+
+/// Each copy runs in one layout at most. Copies are interchangeable, so each runs only if the one before it does.
+fn order_copies(program: &mut Program, variants: &[Variant<'_>], runs: &[Var]) {
+    let mut previous = Terms::new();
+    for ((_, copy), alike) in &variants
         .iter()
-        .zip(&runs)
+        .zip(runs)
         .chunk_by(|(variant, _)| (variant.member, variant.copy))
     {
         let one_of: Terms = alike.map(|(_, &runs)| (runs, 1)).collect();
-        // Copies are interchangeable, so each runs only if the one before it does.
-        match previous.filter(|(before, _)| *before == index) {
-            Some((_, before)) => program.bound_by(&one_of, 1, &before, String::new),
-            None => program.at_most(one_of.clone(), 1, String::new),
+        if copy == 0 {
+            program.at_most(one_of.clone(), 1, String::new);
+        } else {
+            program.bound_by(&one_of, 1, &previous, String::new);
         }
-        previous = Some((index, one_of));
+        previous = one_of;
     }
-    let unit = members
+}
+
+/// Looks for the best packing worth at least `least`, with `most` copies of each member. `None` if the case is too large.
+pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option<Joint<'a>> {
+    let (members, cluster) = (empty.members, &empty.cluster);
+    let mut room = MOST_CELLS / cluster.machine.chassis.len().max(8);
+    let mut all = Vec::new();
+    for (member, &copies) in members.iter().zip(most) {
+        all.push(if copies > 0 {
+            layouts(member, cluster, room / copies as usize)?
+        } else {
+            Vec::new()
+        });
+        room -= all[all.len() - 1].len() * copies as usize;
+    }
+    let mut variants = Vec::new();
+    for (member, layouts) in all
+        .iter()
+        .enumerate()
+        .filter(|(_, layouts)| !layouts.is_empty())
+    {
+        variants.extend(
+            (0..most[member])
+                .cartesian_product(layouts)
+                .map(|(copy, layout)| Variant {
+                    member,
+                    copy,
+                    layout,
+                }),
+        );
+    }
+    let demands = variants
+        .iter()
+        .map(|variant| &*variant.layout.demand)
+        .collect_vec();
+    is_tractable(&demands).then_some(())?;
+    let survey = Survey::new(cluster, &demands, View::new(empty.deadline).listing_all()).ok()?;
+    let outlook =
+        |job| Outlook::new(&survey, job).unwrap_or_else(|_| Outlook::without_bounds(&survey, job));
+    let outlooks = (0..demands.len()).map(outlook).collect_vec();
+    let tasks = variants
+        .iter()
+        .zip(&outlooks)
+        .map(|(Variant { layout, .. }, outlook)| {
+            Task::new(&layout.demand, outlook, &layout.counts, 1)
+        })
+        .collect_vec();
+    let formulation = Formulation::new(
+        &survey,
+        &tasks,
+        Settings {
+            optional: true,
+            ..Settings::new(Goals::Nothing, false)
+        },
+    );
+    branch(formulation, &variants, empty, least)
+}
+
+fn branch<'a>(
+    mut formulation: Formulation<'_>,
+    variants: &[Variant<'_>],
+    empty: &Packing<'a>,
+    least: u64,
+) -> Option<Joint<'a>> {
+    let runs: Vec<Var> = (0..variants.len())
+        .map(|job| formulation.runs(job))
+        .collect::<Option<_>>()?;
+    let unit = empty
+        .members
         .iter()
         .map(|member| member.weight)
         .fold(0, gcd)
         .max(1);
+    let weight = |variant: &Variant<'_>| signed(empty.members[variant.member].weight / unit);
     let value: Terms = variants
         .iter()
         .zip(&runs)
-        .map(|(variant, &runs)| (runs, -signed(member(variant).weight / unit)))
+        .map(|(variant, &runs)| (runs, -weight(variant)))
         .collect();
-    let all = members
+    let all: i64 = variants
         .iter()
-        .zip(most)
-        .map(|(member, most)| member.weight / unit * most)
-        .sum::<u64>();
+        .dedup_by(|a, b| (a.member, a.copy) == (b.member, b.copy))
+        .map(weight)
+        .sum();
+    let program = &mut formulation.program;
+    order_copies(program, variants, &runs);
     program.at_most(value.clone(), -signed(least.div_ceil(unit)), String::new);
-    program.minimise(value, -signed(all));
+    program.minimise(value, -all);
     let (outcome, bound) = bounded(program, BRANCH_NODES, empty.deadline);
-    let below = least.div_ceil(unit).saturating_sub(1);
-    let Outcome::Found { values, .. } = outcome else {
-        return Some((
-            None,
-            unit * if outcome == Outcome::Infeasible {
-                below
-            } else {
-                bound.min(0).unsigned_abs().max(below)
-            },
-        ));
+    let bound = unit * bound.min(0).unsigned_abs();
+    let values = match outcome {
+        Outcome::Found(values, _) => values,
+        Outcome::Infeasible(proof) => return Some(Joint::NoneExists(proof.into())),
+        Outcome::GaveUp(_) => return Some(Joint::Bounded(None, bound)),
+    };
+    let Ok(Decoded::Placed(placements)) = formulation.decode(&values) else {
+        return None;
     };
     let mut packing = empty.clone();
-    for (variant, placement) in variants.iter().zip(formulation.decode(&values)) {
-        if let Some(mut placement) = placement {
-            placement
-                .sets
-                .iter_mut()
-                .zip(&member(variant).sizings)
-                .for_each(|(layout, sizing)| layout.sizing = *sizing);
-            packing.add(variant.member, Arc::new(placement));
+    for (Variant { member, layout, .. }, placement) in variants.iter().zip(placements) {
+        let Some(mut placement) = placement else {
+            continue;
+        };
+        for (set, sizing) in placement.sets.iter_mut().zip(&layout.sizings) {
+            set.sizing = *sizing;
         }
+        packing.add(
+            *member,
+            Arc::new(Found {
+                values: layout.values.clone(),
+                demand: layout.demand.clone(),
+                placement,
+                stopped: None,
+            }),
+        );
     }
-    Some((Some(packing), unit * bound.unsigned_abs()))
+    Some(Joint::Bounded(Some(Box::new(packing)), bound))
+}
+
+/// Improves on a value if it can, and tightens `bound`.
+pub(super) fn improve<'a>(
+    empty: &Packing<'a>,
+    most: &[u64],
+    value: u64,
+    bound: &mut u64,
+) -> Option<Packing<'a>> {
+    let (better, proven) = match solve(empty, most, value + 1)? {
+        Joint::NoneExists(_) => (None, value),
+        Joint::Bounded(better, proven) => (better, proven.max(value)),
+    };
+    *bound = proven.min(*bound);
+    better.map(|packing| *packing)
 }

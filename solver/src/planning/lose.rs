@@ -3,11 +3,15 @@
 //! Of two chassis that the jobs cannot otherwise tell apart, losing the rabbit with more free
 //! bytes and more idle nodes is never better. So only sets that lose such rabbits first need trying.
 
-use super::member::Member;
+use super::member::Candidate;
+use index_vec::IndexVec;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use warren_model::machine::ChassisId;
+use std::hash::Hash;
+use warren_model::demand::Demand;
+use warren_model::machine::{ChassisId, GroupId, NodeId};
+use warren_model::request::Vertex;
 use warren_model::{Bytes, Cluster};
 
 const MOST_SCENARIOS: usize = 4096;
@@ -35,100 +39,153 @@ pub(super) fn without(cluster: &Cluster, rabbits: &[ChassisId]) -> Cluster {
     cluster
 }
 
-fn classes(cluster: &Cluster, members: &[Member]) -> Vec<Class> {
-    let machine = &cluster.machine;
-    let demands = || members.iter().map(|member| &member.demand);
-    let names_groups =
-        demands().any(|demand| !demand.groups.is_empty() || !demand.pools.is_empty());
-    let filtered = demands()
-        .filter(|demand| !demand.filters.is_empty() || demand.on.is_some())
-        .collect_vec();
-    let chunks = demands()
-        .find_map(|demand| demand.flux)
-        .map(|flux| cluster.free_chunks(flux.chunks));
-    let kinship = |&id: &ChassisId| {
+/// What the jobs can tell of a chassis, other than its free bytes and its number of idle nodes.
+struct Kinship<'a> {
+    cluster: &'a Cluster,
+    forms: Vec<&'a Demand>,
+    names_groups: bool,
+    filtered: Vec<&'a Demand>,
+    chunks: Option<IndexVec<ChassisId, (Bytes, u64)>>,
+    barred: IndexVec<GroupId, bool>,
+}
+
+impl<'a> Kinship<'a> {
+    fn new(cluster: &'a Cluster, jobs: &'a [Candidate]) -> Self {
+        let forms = jobs.iter().flat_map(|job| &job.forms).collect_vec();
+        // A form may have left out the parents that are still to be chosen.
+        let names_groups = jobs
+            .iter()
+            .flat_map(|job| job.request.resources())
+            .flat_map(Vertex::walk)
+            .any(|vertex| {
+                let kind = cluster.machine.kind(&vertex.kind);
+                kind.is_group || (kind.in_groups && !vertex.is_storage())
+            });
+        Self {
+            names_groups: names_groups || forms.iter().any(|form| !form.pools.is_empty()),
+            filtered: forms
+                .iter()
+                .copied()
+                .filter(|form| !form.filters.is_empty() || form.on.is_some())
+                .collect(),
+            chunks: forms
+                .iter()
+                .find_map(|form| form.flux)
+                .map(|flux| cluster.free_chunks(flux.chunks)),
+            barred: cluster.barred_groups(true),
+            cluster,
+            forms,
+        }
+    }
+
+    fn of_node(&self, id: NodeId, own: Option<GroupId>) -> impl Hash + Eq + use<'a> {
+        let (cluster, node) = (self.cluster, &self.cluster.machine.nodes[id]);
+        let admits = |form: &&Demand| {
+            form.admits(&cluster.machine, id)
+                && form
+                    .on
+                    .as_ref()
+                    .is_none_or(|on| on.shares.contains_key(&id))
+        };
+        let inner = (self.names_groups && Some(node.group) != own).then_some(node.group);
+        let admitted = self.filtered.iter().map(admits).collect_vec();
+        (
+            node.hardware,
+            node.is_rabbit,
+            inner,
+            cluster.link_is_dead(id),
+            cluster.held_share(id),
+            admitted,
+        )
+    }
+
+    fn of(&self, id: ChassisId) -> impl Hash + Eq + use<'a> {
+        let (cluster, machine) = (self.cluster, &self.cluster.machine);
         let (chassis, state) = (&machine.chassis[id], cluster.state(id));
         // Where all idle nodes are alike to every job, having more of them only helps.
-        let plain = chassis
-            .uniform
-            .filter(|_| !names_groups && filtered.is_empty() && state.irregular == 0)
-            .map(|(build, _)| build);
+        let is_plain = !self.names_groups && self.filtered.is_empty() && state.irregular == 0;
+        let build = if is_plain {
+            chassis.uniform.map(|(build, _)| build)
+        } else {
+            None
+        };
         let usable = chassis
             .nodes
             .iter()
-            .filter(|&&node| plain.is_none() && cluster.has_room(node));
-        let nodes = usable.map(|&node| {
-            let admitted = filtered
+            .filter(|&&node| build.is_none() && cluster.has_room(node));
+        let nodes = usable
+            .map(|&node| self.of_node(node, chassis.group))
+            .collect_vec();
+        let as_group = |group: GroupId| {
+            let pools = machine.groups[group]
+                .pools
                 .iter()
-                .map(|demand| {
-                    demand.admits(machine, node)
-                        && demand
-                            .on
-                            .as_ref()
-                            .is_none_or(|on| on.shares.contains_key(&node))
-                })
-                .collect_vec();
-            let (built, inner) = (
-                &machine.nodes[node],
-                Some(machine.nodes[node].group)
-                    .filter(|&group| names_groups && Some(group) != chassis.group),
-            );
-            (
-                built.hardware,
-                built.is_rabbit,
-                inner,
-                cluster.link_is_dead(node),
-                cluster.held_share(node),
-                admitted,
-            )
-        });
-        let around = chassis.group.filter(|_| names_groups).map(|group| {
+                .enumerate()
+                .map(|(index, pool)| (pool, cluster.free_pool(group, index)));
             (
                 machine.groups[group].parent,
-                &machine.groups[group].pools,
-                state.allocations > 0,
-                chassis.nodes.iter().any(|&node| cluster.is_held(node)),
+                machine.computes_in(group),
+                self.barred[group],
+                pools.collect_vec(),
             )
-        });
-        let mounted = demands()
-            .flat_map(|demand| &demand.mounts)
+        };
+        let group = if self.names_groups {
+            chassis.group.map(as_group)
+        } else {
+            None
+        };
+        let mounted = self
+            .forms
+            .iter()
+            .flat_map(|form| &form.mounts)
             .map(|mount| mount.counts.get(&id))
             .collect_vec();
-        let rabbit = (
-            chassis.rabbit.as_ref().map(|rabbit| &rabbit.labels),
-            state.keys.iter().sorted().dedup().collect_vec(),
+        let labels = chassis.rabbit.as_ref().map(|rabbit| &rabbit.labels);
+        let keys = state.keys.iter().sorted().dedup().collect_vec();
+        let chunks = self.chunks.as_ref().map(|chunks| chunks[id]);
+        (
+            build,
+            nodes,
+            group,
+            mounted,
+            labels,
+            keys,
             cluster.allocations_left(id),
-            chunks.as_ref().map(|chunks| chunks[id]),
-        );
-        (plain, nodes.collect_vec(), around, mounted, rabbit)
-    };
-    let mut classes: Vec<Class> = Vec::new();
-    for kin in machine
+            chunks,
+        )
+    }
+}
+
+fn classes(cluster: &Cluster, jobs: &[Candidate]) -> Vec<Class> {
+    let (kinship, mut classes) = (Kinship::new(cluster, jobs), Vec::new());
+    let working = cluster
+        .machine
         .chassis
         .indices()
-        .filter(|&id| cluster.rabbit_serves(id))
-        .into_group_map_by(kinship)
+        .filter(|&id| cluster.rabbit_serves(id));
+    for kin in working
+        .into_group_map_by(|&id| kinship.of(id))
         .into_values()
         .sorted()
     {
         let mut by_worth: BTreeMap<Reverse<(Bytes, u32)>, Vec<ChassisId>> = BTreeMap::new();
-        kin.into_iter().for_each(|id| {
+        for id in kin {
             by_worth
                 .entry(Reverse((cluster.free_bytes(id), cluster.state(id).idle)))
                 .or_default()
-                .push(id)
-        });
+                .push(id);
+        }
         let (first, idle) = (
             classes.len(),
             by_worth.keys().map(|worth| worth.0.1).collect_vec(),
         );
         for (index, members) in by_worth.into_values().enumerate() {
+            let worse = (0..index)
+                .filter(|&other| idle[other] >= idle[index])
+                .map(|other| first + other);
             classes.push(Class {
                 members,
-                worse: (0..index)
-                    .filter(|&other| idle[other] >= idle[index])
-                    .map(|other| first + other)
-                    .collect(),
+                worse: worse.collect(),
             });
         }
     }
@@ -136,11 +193,11 @@ fn classes(cluster: &Cluster, members: &[Member]) -> Vec<Class> {
 }
 
 impl Failures {
-    pub fn of(cluster: &Cluster, members: &[Member], lose: u64) -> Self {
+    pub fn of(cluster: &Cluster, jobs: &[Candidate], lose: u64) -> Self {
         let classes = if lose == 0 {
             Vec::new()
         } else {
-            classes(cluster, members)
+            classes(cluster, jobs)
         };
         let lose = classes
             .iter()

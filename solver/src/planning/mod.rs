@@ -1,43 +1,63 @@
 //! Capacity planning: many jobs at once, with proven bounds.
 //!
-//! A relaxation over the machine's totals ([`totals`]) selects jobs and bounds their value. Every
-//! job is placed by the same program that [`solve`](crate::solve) uses, and small cases are closed
-//! by that program over all jobs together.
+//! A relaxation over the machine's totals selects jobs and bounds their value. Every job is placed
+//! by the same program that [`solve`](crate::solve) uses, and small cases are closed by that program
+//! over all jobs together. A job may take whatever `solve` allows it, with its ranges at their least.
 
+mod climb;
+mod copies;
 mod fit;
 mod grow;
 mod joint;
+mod ladder;
 mod lose;
 mod member;
 mod pack;
 mod packing;
 mod search;
 mod size;
-mod totals;
 
+pub use crate::bounds::Binding;
 pub use fit::{Fit, fit};
 pub use grow::with_chassis;
-pub use pack::{Baselines, Pack, Placed, Rejected, Value, pack};
-pub use size::{Find, Size, size};
-pub use totals::Binding;
+pub use ladder::Find;
+pub use pack::{Baselines, Pack, Rejected, pack};
+pub use packing::Placed;
+pub use size::{Size, size};
 
-use crate::Deadline;
+use crate::{Error, TimeLimit};
+use std::cmp::Ordering;
+use warren_model::Status;
+
+type Progress<'a> = &'a (dyn Fn(String) + Sync);
 
 /// How long a run may take, and who hears how it is going.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Run<'a> {
-    pub deadline: Deadline,
+    pub limit: TimeLimit,
     /// Answer for the worst so many rabbits failing.
     pub lose: u64,
-    pub progress: &'a (dyn Fn(String) + Sync),
+    pub progress: Progress<'a>,
 }
 
 impl Run<'_> {
-    pub fn until(deadline: Deadline) -> Self {
+    pub fn within(limit: TimeLimit) -> Self {
         Self {
-            deadline,
+            limit,
             lose: 0,
             progress: &drop,
         }
+    }
+}
+
+/// The status of a value that is at most `bound`. A larger one shows that the bound was no proof.
+fn status(value: u64, bound: u64, has_answer: bool) -> Result<Status, Error> {
+    match value.cmp(&bound) {
+        Ordering::Equal => Ok(Status::Optimal),
+        Ordering::Less if has_answer => Ok(Status::Feasible),
+        Ordering::Less => Ok(Status::Unknown),
+        Ordering::Greater => Err(Error::Unsound(format!(
+            "{value} is beyond its own bound of {bound}"
+        ))),
     }
 }

@@ -1,18 +1,25 @@
 //! Jobs placed together on a machine, one program at a time.
 
 use super::member::Member;
-use crate::choices::{Attempt, Conditions, Effort, Found, Placer};
-use crate::solve::checked_plan;
-use crate::{Deadline, Error};
+use crate::Error;
+use crate::choices::{Counts, Found, Search};
+use crate::deadline::Deadline;
+use crate::solve::{draft, verify};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
+use serde::Serialize;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use warren_model::formats::kube::object_name;
 use warren_model::machine::HoldingId;
-use warren_model::plan::Placement;
 use warren_model::{Bytes, Cluster, Plan, Status};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Placed {
+    pub name: String,
+    pub plan: Plan,
+}
 
 #[derive(Clone)]
 pub(super) struct Packing<'a> {
@@ -22,31 +29,36 @@ pub(super) struct Packing<'a> {
     pub placed: Vec<Running>,
     /// How many copies of each member are placed.
     pub copies: Vec<u64>,
-    /// Open counts may differ from those that a job has alone.
-    pub departs: bool,
-    pub deadline: Deadline,
+    pub deadline: Deadline<'a>,
 }
 
 #[derive(Clone)]
 pub(super) struct Running {
     pub member: usize,
-    pub placement: Arc<Placement>,
+    pub found: Arc<Found>,
     receipt: HoldingId,
 }
 
+/// How [`Packing::spread`] goes about it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Spread {
+    /// Each job leaves, for each node that stays idle, this share of what later jobs need per idle node.
+    pub balance: f64,
+    /// Open data sets take as many rabbits as they can, and so as little of each.
+    pub widest: bool,
+    /// No job departs from the layout that it has alone.
+    pub keeps_layouts: bool,
+    /// It ends at the first job that does not fit.
+    pub needs_all: bool,
+}
+
 impl<'a> Packing<'a> {
-    pub fn new(
-        members: &'a [Member],
-        cluster: &Cluster,
-        departs: bool,
-        deadline: Deadline,
-    ) -> Self {
+    pub fn new(members: &'a [Member], cluster: &Cluster, deadline: Deadline<'a>) -> Self {
         Self {
             members,
             cluster: cluster.clone(),
             placed: Vec::new(),
             copies: vec![0; members.len()],
-            departs,
             deadline,
         }
     }
@@ -55,33 +67,29 @@ impl<'a> Packing<'a> {
         self.members
             .iter()
             .zip(&self.copies)
-            .map(|(member, copies)| member.weight.saturating_mul(*copies))
-            .fold(0, u64::saturating_add)
+            .map(|(member, copies)| member.weight * copies)
+            .sum()
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.members
+    pub fn departed(&self) -> u64 {
+        self.placed
             .iter()
-            .zip(&self.copies)
-            .all(|(member, &copies)| copies == member.copies)
+            .filter(|copy| self.members[copy.member].departs(&copy.found))
+            .count() as u64
     }
 
-    pub fn add(&mut self, index: usize, placement: Arc<Placement>) -> bool {
-        let member = &self.members[index];
-        let plan = Plan::placed(
+    pub fn add(&mut self, index: usize, found: Arc<Found>) -> bool {
+        let plan = draft(
             &self.cluster,
-            &member.request,
-            &member.values,
-            &member.demand,
-            &placement,
-            Status::Feasible,
+            &self.members[index].candidate.request,
+            &found,
         );
         let Ok(holding) = plan.holding(&self.cluster.machine) else {
             return false;
         };
         self.placed.push(Running {
             member: index,
-            placement,
+            found,
             receipt: self.cluster.take(holding),
         });
         self.copies[index] += 1;
@@ -95,180 +103,152 @@ impl<'a> Packing<'a> {
         copy
     }
 
-    /// A single hard job must not use up the time of all the others.
-    fn conditions(&self, index: usize, effort: Effort) -> Conditions<'a> {
-        self.members[index].conditions(effort, self.deadline.share(0.1))
+    fn place_with(&mut self, index: usize, counts: Counts<'_>, reserve: Bytes) -> bool {
+        // A single hard job must not use up the time of all the others.
+        let mut search = Search::new(
+            &self.cluster,
+            &self.members[index].candidate.request,
+            self.deadline.share(0.1),
+        );
+        search.view.reserve = reserve;
+        search
+            .counts(counts)
+            .best()
+            .is_ok_and(|found| self.add(index, Arc::new(found)))
     }
 
-    fn place_on(&mut self, index: usize, conditions: Conditions<'_>) -> bool {
-        match Placer::place(&self.cluster, &self.members[index].demand, conditions) {
-            Attempt::Fits(placement, _) => self.add(index, Arc::new(placement)),
-            _ => false,
-        }
-    }
-
-    /// Places one more copy of a member, as compactly as it goes.
+    /// Places one more copy of a member, as it is laid out alone if that fits, and as compactly as it goes.
     pub fn place(&mut self, index: usize) -> bool {
-        let (conditions, member) = (self.conditions(index, Effort::Best), &self.members[index]);
-        let may_depart = self.departs && member.sizings.iter().any(Option::is_some);
-        let has_nodes = !member.is_whole_nodes()
-            || member.nodes() <= self.cluster.idle_nodes()
-            || member.demand.on.is_some();
-        has_nodes
-            && !self.deadline.has_passed()
-            && (self.place_on(index, conditions)
-                || (may_depart
-                    && self.place_on(
-                        index,
-                        Conditions {
-                            counts: None,
-                            ..conditions
-                        },
-                    )))
+        let member = &self.members[index];
+        let lacks_nodes = member.is_whole_nodes() && member.nodes() > self.cluster.idle_nodes();
+        if (lacks_nodes && member.candidate.only_form().is_some()) || self.deadline.has_passed() {
+            return false;
+        }
+        self.place_with(index, Counts::Kept(&member.alone), Bytes::ZERO)
+            || (member.candidate.may_depart()
+                && self.place_with(index, Counts::Near(&member.alone, 1), Bytes::ZERO))
     }
 
     /// Places as many further copies of each of these members as fit, in turn.
     pub fn fill(&mut self, order: impl IntoIterator<Item = usize>) {
         for index in order {
-            while self.copies[index] < self.members[index].copies && self.place(index) {}
+            while self.copies[index] < self.members[index].copies() && self.place(index) {}
         }
     }
 
-    /// Places these copies so that bytes are balanced across the rabbits.
-    ///
-    /// The hardest go first, and each leaves on every rabbit, for each node that stays idle, `balance`
-    /// times what the jobs after it need per idle node. That is what makes heavy and light jobs share chassis.
-    pub fn spread(&mut self, copies: &[u64], balance: f64) {
+    /// Places these copies, the hardest first, so that heavy and light jobs share chassis. Returns whether all fit.
+    pub fn spread(&mut self, copies: &[u64], how: Spread) -> bool {
         let members = self.members;
         let hardness = |&index: &usize| {
-            let member = &members[index];
-            let is_confined = !member.demand.groups.is_empty()
-                || !member.demand.filters.is_empty()
-                || !member.demand.mounts.is_empty();
+            let (member, demand) = (&members[index], &members[index].alone.demand);
+            let is_confined = !demand.groups.is_empty()
+                || !demand.filters.is_empty()
+                || !demand.mounts.is_empty();
+            let targets = member
+                .targets()
+                .map(|(size, _)| if how.widest { Bytes::ZERO } else { size });
             Reverse((
                 is_confined,
                 member.is_whole_nodes(),
-                member
-                    .targets()
-                    .map(|(size, _)| size)
-                    .fold(member.demand.bytes_per_node(), Bytes::max),
+                targets.fold(demand.bytes_per_node(), Bytes::max),
                 member.nodes(),
             ))
         };
-        let per_compute = |member: &Member| member.demand.bytes_per_node() * member.nodes();
         let mut later: Bytes = members
             .iter()
             .zip(copies)
-            .map(|(member, &copies)| per_compute(member) * copies)
+            .map(|(member, &copies)| member.per_compute_bytes() * copies)
             .sum();
-        for index in (0..members.len()).sorted_by_key(hardness) {
-            let member = &members[index];
+        for index in (0..members.len()).sorted_by_cached_key(hardness) {
             for _ in 0..copies[index] {
-                later = later - per_compute(member);
-                let each = later.0 as f64
-                    / self
-                        .cluster
-                        .idle_nodes()
-                        .saturating_sub(member.nodes())
-                        .max(1) as f64
-                    * balance;
-                let mut reserves = [1.0, 0.97, 0.9, 0.75, 0.5, 0.25]
-                    .into_iter()
-                    .map(|part| Bytes((each * part) as u64))
-                    .filter(|&reserve| reserve > Bytes::ZERO);
-                let balanced = member.is_whole_nodes()
-                    && !member.demand.sets.is_empty()
-                    && reserves.any(|reserve| {
-                        self.place_on(
-                            index,
-                            Conditions {
-                                reserve,
-                                ..self.conditions(index, Effort::Best)
-                            },
-                        )
-                    });
-                if !balanced && !self.place(index) {
-                    break;
+                later = later - members[index].per_compute_bytes();
+                match self.place_leaving(index, later, how) {
+                    true => {}
+                    false if how.needs_all => return false,
+                    false => break,
                 }
             }
         }
+        self.copies == copies
     }
 
-    fn chassis(&self, placement: &Placement) -> u64 {
-        placement.hosts(&self.cluster.machine).len() as u64
+    /// Places one copy, leaving as much of `later` as it can beside the nodes that stay idle.
+    fn place_leaving(&mut self, index: usize, later: Bytes, how: Spread) -> bool {
+        let member = &self.members[index];
+        let counts = if how.widest {
+            Counts::Near(&member.alone, u64::MAX)
+        } else {
+            Counts::Kept(&member.alone)
+        };
+        if member.is_whole_nodes() && !member.alone.demand.sets.is_empty() {
+            let idle = self
+                .cluster
+                .idle_nodes()
+                .saturating_sub(member.nodes())
+                .max(1);
+            let each = later.0 as f64 / idle as f64 * how.balance;
+            let reserves =
+                [1.0, 0.97, 0.9, 0.75, 0.5, 0.25].map(|part| Bytes((each * part) as u64));
+            if reserves
+                .into_iter()
+                .any(|reserve| reserve > Bytes::ZERO && self.place_with(index, counts, reserve))
+            {
+                return true;
+            }
+        }
+        if how.widest || how.keeps_layouts {
+            self.place_with(index, counts, Bytes::ZERO)
+        } else {
+            self.place(index)
+        }
+    }
+
+    fn chassis(&self, copy: &Running) -> u64 {
+        copy.found.placement.hosts(&self.cluster.machine).len() as u64
     }
 
     pub fn chassis_used(&self) -> u64 {
-        self.placed
-            .iter()
-            .map(|copy| self.chassis(&copy.placement))
-            .sum()
+        self.placed.iter().map(|copy| self.chassis(copy)).sum()
+    }
+
+    fn is_scattered(&self, copy: &Running) -> bool {
+        self.chassis(copy) > self.members[copy.member].chassis
     }
 
     /// Places the same jobs afresh with less balancing, and keeps that if they all fit on fewer chassis.
     pub fn regroup(&mut self, cluster: &Cluster) {
-        if self
-            .placed
-            .iter()
-            .all(|copy| self.chassis(&copy.placement) <= self.members[copy.member].chassis)
-        {
+        if !self.placed.iter().any(|copy| self.is_scattered(copy)) {
             return;
         }
         let afresh = |balance: f64| {
-            let mut packing = Self::new(self.members, cluster, false, self.deadline.share(0.5));
-            packing.spread(&self.copies, balance);
-            (packing.copies == self.copies).then_some(packing)
+            let mut packing = Self::new(self.members, cluster, self.deadline.share(0.5));
+            let how = Spread {
+                balance,
+                keeps_layouts: true,
+                needs_all: true,
+                widest: false,
+            };
+            packing.spread(&self.copies, how).then_some(packing)
         };
         let others: Vec<_> = [0.0, 0.3, 0.6, 0.85]
             .into_par_iter()
             .filter_map(afresh)
             .collect();
-        if let Some(better) = others
-            .into_iter()
-            .min_by_key(Self::chassis_used)
-            .filter(|other| other.chassis_used() < self.chassis_used())
+        if let Some(better) = others.into_iter().min_by_key(Self::chassis_used)
+            && better.chassis_used() < self.chassis_used()
         {
             (self.cluster, self.placed) = (better.cluster, better.placed);
         }
     }
 
-    /// Solves each job again among the others, back at its own counts if it can have them, and on fewer chassis.
+    /// Solves each job again among the others, back in its own layout if it can have that, and on fewer chassis.
     pub fn compact(&mut self) {
         for _ in 0..3 {
             let before = self.chassis_used();
             for receipt in self.placed.iter().map(|copy| copy.receipt).collect_vec() {
-                let Some(position) = self
-                    .placed
-                    .iter()
-                    .position(|copy| copy.receipt == receipt)
-                    .filter(|_| !self.deadline.has_passed())
-                else {
-                    return;
-                };
-                let Running {
-                    member: index,
-                    placement,
-                    ..
-                } = &self.placed[position];
-                let (index, counts) = (*index, placement.counts());
-                let departed = self.members[index]
-                    .sizings
-                    .iter()
-                    .zip(&counts)
-                    .zip(&self.members[index].counts)
-                    .any(|((sizing, own), alone)| sizing.is_some() && own != alone);
-                if departed || self.chassis(placement) > self.members[index].chassis {
-                    let (old, conditions) =
-                        (self.remove(position), self.conditions(index, Effort::Best));
-                    let _ = self.place_on(index, conditions)
-                        || self.place_on(
-                            index,
-                            Conditions {
-                                counts: Some(&counts),
-                                ..conditions
-                            },
-                        )
-                        || self.add(index, old.placement);
+                match self.placed.iter().position(|copy| copy.receipt == receipt) {
+                    Some(position) if !self.deadline.has_passed() => self.improve(position),
+                    _ => return,
                 }
             }
             if self.chassis_used() >= before {
@@ -277,14 +257,23 @@ impl<'a> Packing<'a> {
         }
     }
 
+    fn improve(&mut self, position: usize) {
+        let copy = &self.placed[position];
+        let (index, member) = (copy.member, &self.members[copy.member]);
+        if member.departs(&copy.found) || self.is_scattered(copy) {
+            let old = self.remove(position).found;
+            let _ = self.place_with(index, Counts::Kept(&member.alone), Bytes::ZERO)
+                || self.place_with(index, Counts::Kept(&old), Bytes::ZERO)
+                || self.add(index, old);
+        }
+    }
+
     /// A checked plan for each copy, in workload order, on `cluster` as it was before any of them.
-    pub fn plans(&self, cluster: &Cluster) -> Result<Vec<(usize, Plan)>, Error> {
+    pub fn plans(&self, cluster: &Cluster) -> Result<Vec<Placed>, Error> {
         let mut cluster = cluster.clone();
-        let mut names: FxHashSet<String> = self
-            .members
-            .iter()
-            .map(|member| object_name(&member.request.name))
-            .collect();
+        let requests = self.members.iter().map(|member| &member.candidate.request);
+        let mut names: FxHashSet<String> =
+            requests.map(|request| object_name(&request.name)).collect();
         let mut plans = Vec::new();
         for (index, copies) in &self
             .placed
@@ -292,31 +281,38 @@ impl<'a> Packing<'a> {
             .sorted_by_key(|copy| copy.member)
             .chunk_by(|copy| copy.member)
         {
-            let member = &self.members[index];
-            let mut numbered = (1..).map(|number| {
-                format!(
-                    "{}-{number}",
-                    member.request.name.chars().take(150).collect::<String>()
-                )
-            });
-            for copy in copies {
-                let name = if member.copies == 1 {
-                    Some(member.request.name.clone())
+            let (member, name) = (
+                &self.members[index],
+                &self.members[index].candidate.request.name,
+            );
+            let stem: String = name.chars().take(150).collect();
+            let mut numbered = (1..)
+                .map(|number| format!("{stem}-{number}"))
+                .filter(|name| names.insert(object_name(name)));
+            for Running { found, .. } in copies {
+                let own = if member.copies() == 1 {
+                    None
                 } else {
-                    numbered.find(|name| names.insert(object_name(name)))
+                    numbered.next()
                 };
-                let request = member.request.renamed(&name.unwrap_or_default());
-                let demand = request
-                    .demand(&cluster, &member.values)?
-                    .unwrap_or_default();
-                let found = Found {
-                    values: member.values.clone(),
-                    demand,
-                    placement: (*copy.placement).clone(),
-                };
-                let (plan, holding) = checked_plan(&cluster, &request, &found, false)?;
-                cluster.take(holding);
-                plans.push((member.job, plan));
+                let request = member
+                    .candidate
+                    .request
+                    .renamed(own.as_ref().unwrap_or(name));
+                let demand = request.demand(&cluster, &found.values)?.unwrap_or_default();
+                let plan = Plan::placed(
+                    &cluster,
+                    &request,
+                    &found.values,
+                    &demand,
+                    &found.placement,
+                    Status::Feasible,
+                );
+                cluster.take(verify(&cluster, Some(&request), &plan)?);
+                plans.push(Placed {
+                    name: name.clone(),
+                    plan,
+                });
             }
         }
         Ok(plans)

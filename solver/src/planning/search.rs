@@ -1,9 +1,9 @@
 //! Looks for the most valuable packing, and for a proof that it is.
 
 use super::member::Member;
-use super::packing::Packing;
-use super::totals::Totals;
-use super::{Run, joint};
+use super::packing::{Packing, Spread};
+use super::{Progress, joint};
+use crate::bounds::Totals;
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use std::cmp::Reverse;
 use warren_model::Cluster;
 
-/// The share of storage held back from the selection, and how strictly bytes are balanced.
-const ROUNDS: [[(f64, f64); 2]; 5] = [
-    [(0.0, 1.0), (0.0, 0.0)],
-    [(0.005, 1.0), (0.005, 0.0)],
-    [(0.012, 1.0), (0.012, 0.5)],
-    [(0.025, 1.0), (0.025, 0.0)],
-    [(0.05, 1.0), (0.05, 0.5)],
+/// The share of storage held back from the selection, and two ways of how strictly bytes are balanced.
+const ROUNDS: [(f64, [f64; 2]); 5] = [
+    (0.0, [1.0, 0.0]),
+    (0.005, [1.0, 0.0]),
+    (0.012, [1.0, 0.5]),
+    (0.025, [1.0, 0.0]),
+    (0.05, [1.0, 0.5]),
 ];
 /// Neighbourhoods tried side by side. It is fixed so that the thread count cannot change the answer.
 const WALKERS: u64 = 4;
@@ -70,11 +70,14 @@ pub(super) fn one_at_a_time<'a>(empty: &Packing<'a>) -> Vec<Packing<'a>> {
 /// Keeps the first of the most valuable, so that ties do not depend on threads.
 fn keep_best<'a>(best: &mut Packing<'a>, others: impl IntoIterator<Item = Packing<'a>>) -> bool {
     let before = best.value();
-    others.into_iter().for_each(|other| {
+    for other in others {
         if other.value() > best.value() {
-            *best = other
+            *best = Packing {
+                deadline: best.deadline,
+                ..other
+            };
         }
-    });
+    }
     best.value() > before
 }
 
@@ -83,15 +86,19 @@ pub(super) fn best<'a>(
     empty: &Packing<'a>,
     totals: &Totals,
     starts: Vec<Packing<'a>>,
-    run: &Run<'_>,
+    progress: Progress<'_>,
 ) -> (Packing<'a>, u64) {
     let (members, deadline) = (empty.members, empty.deadline);
-    let (selected, mut bound) = totals.select(members, 0.0, deadline.share(0.25));
+    let jobs = members
+        .iter()
+        .map(|member| (member.weight, member.copies()))
+        .collect_vec();
+    let (mut selected, mut bound) = totals.select(&jobs, 0.0, deadline.share(0.25));
     let order = by_density(members, &empty.cluster);
     let mut best = empty.clone();
     keep_best(&mut best, starts);
     let goes_on = |best: &Packing<'_>, bound: u64| {
-        (run.progress)(format!(
+        progress(format!(
             "value {} of at most {}",
             best.value() / 1000,
             bound / 1000
@@ -99,63 +106,64 @@ pub(super) fn best<'a>(
         best.value() < bound && !deadline.has_passed()
     };
     let rounds = deadline.share(0.6);
-    for round in ROUNDS {
+    for (margin, balances) in ROUNDS {
         if !goes_on(&best, bound) || rounds.has_passed() {
             break;
         }
-        let copies = if round[0].0 == 0.0 {
-            selected.clone()
-        } else {
-            totals.select(members, round[0].0, deadline.share(0.1)).0
-        };
-        let spread = |(_, balance): (f64, f64)| {
+        if margin > 0.0 {
+            selected = totals.select(&jobs, margin, deadline.share(0.1)).0;
+        }
+        let spread = |balance: f64| {
             let mut packing = empty.clone();
-            packing.spread(&copies, balance);
+            packing.spread(
+                &selected,
+                Spread {
+                    balance,
+                    ..Spread::default()
+                },
+            );
             packing.fill(order.iter().copied());
             packing
         };
         keep_best(
             &mut best,
-            round.into_par_iter().map(spread).collect::<Vec<_>>(),
+            balances.into_par_iter().map(spread).collect::<Vec<_>>(),
         );
     }
-    let most = (0..members.len())
-        .map(|index| members[index].copies.min(totals.most_copies(index)))
-        .collect_vec();
-    let within = |share: f64| Packing {
-        deadline: deadline.share(share),
-        ..empty.clone()
-    };
-    if let Some((better, proven)) = goes_on(&best, bound)
-        .then(|| joint::solve(&within(0.6), &most, best.value() + 1))
-        .flatten()
-    {
-        keep_best(
-            &mut best,
-            better.map(|packing| Packing {
-                deadline,
-                ..packing
-            }),
-        );
-        bound = bound.min(proven);
+    if goes_on(&best, bound) {
+        let most = (0..members.len())
+            .map(|index| members[index].copies().min(totals.most_copies(index)))
+            .collect_vec();
+        let within = Packing {
+            deadline: deadline.share(0.6),
+            ..empty.clone()
+        };
+        let better = joint::improve(&within, &most, best.value(), &mut bound);
+        keep_best(&mut best, better);
     }
+    if members.len() > 1 {
+        wander(&mut best, &order, |best| goes_on(best, bound));
+    }
+    (best, bound)
+}
+
+/// Tries batches of neighbourhoods until they bring no gain.
+fn wander(best: &mut Packing<'_>, order: &[usize], goes_on: impl Fn(&Packing<'_>) -> bool) {
     let (mut batch, mut last_gain) = (0, 0);
-    while goes_on(&best, bound) && batch - last_gain < PATIENCE && members.len() > 1 {
+    while goes_on(best) && batch - last_gain < PATIENCE {
         batch += 1;
-        let walked: Vec<_> = (0..WALKERS)
-            .into_par_iter()
-            .map(|walker| walk(best.clone(), &order, batch * WALKERS + walker))
+        let walkers = (0..WALKERS).into_par_iter();
+        let walked: Vec<_> = walkers
+            .map(|walker| walk(best.clone(), order, batch * WALKERS + walker))
             .collect();
         // An equal value on other ground keeps the search moving.
-        let level = walked.first().cloned();
-        if keep_best(&mut best, walked) {
+        let level = walked[0].clone();
+        if keep_best(best, walked) {
             last_gain = batch;
-        } else if let Some(level) = level {
-            best = level;
+        } else {
+            *best = level;
         }
     }
-    let value = best.value();
-    (best, bound.max(value))
 }
 
 /// Takes a few jobs out, tries rejected ones in their place, and keeps the result unless it is worse.
@@ -166,7 +174,7 @@ fn walk<'a>(mut packing: Packing<'a>, order: &[usize], seed: u64) -> Packing<'a>
         let mut waiting = order
             .iter()
             .copied()
-            .filter(|&index| trial.copies[index] < trial.members[index].copies)
+            .filter(|&index| trial.copies[index] < trial.members[index].copies())
             .collect_vec();
         if waiting.is_empty() || trial.deadline.has_passed() {
             break;

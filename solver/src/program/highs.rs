@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::{Program, Terms};
-use crate::Deadline;
+use crate::deadline::{Deadline, TimeLimit};
 use good_lp::{Expression, ProblemVariables, SolverModel, variable};
 use highs_sys as sys;
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -31,11 +31,11 @@ pub(super) enum Answer {
 pub(super) struct Session<'a> {
     model: ::highs::Model,
     program: &'a Program,
-    deadline: Deadline,
+    deadline: Deadline<'a>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(program: &'a Program, deadline: Deadline) -> Option<Self> {
+    pub fn new(program: &'a Program, deadline: Deadline<'a>) -> Option<Self> {
         let mut variables = ProblemVariables::new();
         let columns: Vec<_> = program
             .uppers
@@ -167,7 +167,7 @@ impl<'a> Session<'a> {
         ) {
             // SAFETY: HiGHS hands back the deadline that `run` keeps alive, and a reply or null.
             if let (Some(reply), Some(deadline)) =
-                unsafe { (reply.as_mut(), deadline.cast::<Deadline>().as_ref()) }
+                unsafe { (reply.as_mut(), deadline.cast::<Deadline<'_>>().as_ref()) }
             {
                 reply.user_interrupt = deadline.has_passed().into();
             }
@@ -221,7 +221,8 @@ pub fn write_model(program: &Program, weights: &[i64], path: &Path) -> Option<()
         goals: Vec::new(),
         ..program.clone()
     };
-    let mut session = Session::new(&single, Deadline::NEVER)?;
+    let clock = TimeLimit::NONE.start();
+    let mut session = Session::new(&single, clock.deadline())?;
     session.set_costs(&costs);
     session.set_integral();
     let highs = session.model.as_mut_ptr();

@@ -1,12 +1,17 @@
 //! An integer program with exact coefficients, and how it is solved.
 
+mod exact;
 mod highs;
 mod optimise;
+mod round;
 
 pub use highs::write_model;
-pub use optimise::{Outcome, bounded, optimise, relaxation_holds};
+pub use optimise::{Empty, Outcome, bounded, optimise, relax};
 
-use warren_model::Bytes;
+use warren_model::syntax::gcd;
+
+/// No tolerance hides a unit in a row of numbers up to this one.
+const EXACT: u64 = 1 << 16;
 
 /// A column: an integer from zero to its upper bound.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -80,10 +85,9 @@ impl Program {
     }
 
     pub fn var(&mut self, upper: u64, tie: i64, name: impl FnOnce() -> String) -> Var {
-        self.names
-            .iter_mut()
-            .zip([name])
-            .for_each(|([columns, _], name)| columns.push(name()));
+        if let Some([columns, _]) = &mut self.names {
+            columns.push(name());
+        }
         self.uppers.push(signed(upper));
         self.ties.push(tie);
         Var(self.uppers.len() as u32 - 1)
@@ -95,10 +99,9 @@ impl Program {
         });
         // A row that the bounds already imply only slows the solver.
         if highest.fold(0, i128::saturating_add) > i128::from(row.most) {
-            self.names
-                .iter_mut()
-                .zip([name])
-                .for_each(|([_, rows], name)| rows.push(name()));
+            if let Some([_, rows]) = &mut self.names {
+                rows.push(name());
+            }
             self.rows.push(row);
         }
     }
@@ -137,13 +140,25 @@ impl Program {
         );
     }
 
-    /// A capacity row; its coefficients are sizes in bytes.
-    pub fn fit_in(&mut self, terms: Terms, free: Bytes, name: impl FnOnce() -> String) {
+    /// A capacity row, whose coefficients are sizes and may be too large for a tolerance.
+    pub fn fit_in(&mut self, mut terms: Terms, free: u64, name: impl FnOnce() -> String) {
+        let unit = terms
+            .iter()
+            .map(|&(_, size)| size as u64)
+            .fold(0, gcd)
+            .max(1);
+        let in_bytes = free / unit > EXACT;
+        let unit = if in_bytes { 1 } else { unit };
+        let most = signed(free / unit);
+        for (_, size) in &mut terms {
+            // Sizes past the capacity all bar their columns alike.
+            *size = (*size / unit as i64).min(most + 1);
+        }
         self.push(
             Row {
                 terms,
-                most: signed(free.0),
-                in_bytes: true,
+                most,
+                in_bytes,
             },
             name,
         );
@@ -186,48 +201,5 @@ impl Program {
                 .rows
                 .iter()
                 .all(|row| sum(&row.terms, values) <= i128::from(row.most))
-    }
-
-    /// The same program with each row in bytes written digit by digit, with carries.
-    ///
-    /// No coefficient is then large enough for a tolerance to hide a byte.
-    fn in_digits(&self) -> Self {
-        const BITS: u32 = 12;
-        let mut exact = Self {
-            rows: self
-                .rows
-                .iter()
-                .filter(|row| !row.in_bytes)
-                .cloned()
-                .collect(),
-            names: None,
-            ..self.clone()
-        };
-        for row in self.rows.iter().filter(|row| row.in_bytes) {
-            let largest = row
-                .terms
-                .iter()
-                .map(|(_, size)| *size)
-                .fold(row.most, i64::max);
-            let most_carry = row
-                .terms
-                .iter()
-                .map(|(var, _)| self.uppers[var.index()])
-                .fold(1, i64::saturating_add);
-            let (top, mut carry) = (largest.max(1).ilog2() / BITS, None);
-            for place in 0..=top {
-                let digit = |number: i64| (number >> (BITS * place)) & ((1 << BITS) - 1);
-                let mut terms: Terms = row
-                    .terms
-                    .iter()
-                    .map(|&(var, size)| (var, digit(size)))
-                    .chain(carry.map(|carry| (carry, 1)))
-                    .collect();
-                carry = (place < top).then(|| exact.var(most_carry as u64, 0, String::new));
-                terms.extend(carry.map(|carry| (carry, -(1 << BITS))));
-                exact.at_most(terms, digit(row.most), String::new);
-            }
-        }
-        exact
     }
 }

@@ -4,60 +4,55 @@
 //! rounding or a short dive nearly always finds one. Only otherwise does HiGHS branch.
 
 use super::highs::{Answer, Session};
-use super::{Program, Terms, sum};
-use crate::Deadline;
+use super::{Program, Row, Terms, round, sum};
+use crate::deadline::Deadline;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+use warren_model::plan::Stop;
 
 const TOLERANCE: f64 = 1e-6;
 const DIVE_STEPS: usize = 100;
-/// With more fractional columns than this, their roundings are not all tried.
-const ROUNDED_COLUMNS: usize = 8;
 const MEMO_COLUMNS: usize = 24;
 const MEMO_ENTRIES: usize = 8192;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// The proof that a program has no solution.
+#[derive(Debug, Clone, Copy)]
+pub struct Empty(());
+
+#[derive(Debug, Clone)]
 pub enum Outcome {
-    /// A value for each column, and whether every goal is proven least.
-    Found {
-        values: Vec<i64>,
-        proven: bool,
-    },
-    Infeasible,
-    Unknown,
+    /// A value for each column, and what kept its goals from being proven least.
+    Found(Vec<i64>, Option<Stop>),
+    Infeasible(Empty),
+    GaveUp(Stop),
 }
+
+const INFEASIBLE: Outcome = Outcome::Infeasible(Empty(()));
 
 thread_local! {
     /// Streams of small jobs reduce to the same few programs again and again.
     static MEMO: RefCell<FxHashMap<Program, Outcome>> = RefCell::default();
 }
 
-pub fn optimise(program: &Program, deadline: Deadline) -> Outcome {
-    if deadline.has_passed() {
-        return Outcome::Unknown;
+pub fn optimise(program: &Program, deadline: Deadline<'_>) -> Outcome {
+    if let Err(stop) = deadline.check() {
+        return Outcome::GaveUp(stop);
     }
-    if program
-        .rows
-        .iter()
-        .any(|row| row.most < 0 && row.terms.iter().all(|(_, coefficient)| *coefficient >= 0))
-    {
-        return Outcome::Infeasible;
+    let is_hopeless =
+        |row: &Row| row.most < 0 && row.terms.iter().all(|(_, coefficient)| *coefficient >= 0);
+    if program.rows.iter().any(is_hopeless) {
+        return INFEASIBLE;
     }
     if program.columns() == 0 {
-        return Outcome::Found {
-            values: Vec::new(),
-            proven: true,
-        };
+        return Outcome::Found(Vec::new(), None);
     }
-    let small = program.columns() <= MEMO_COLUMNS;
-    if let Some(known) = small
-        .then(|| MEMO.with_borrow(|memo| memo.get(program).cloned()))
-        .flatten()
-    {
+    let is_small = program.columns() <= MEMO_COLUMNS;
+    if is_small && let Some(known) = MEMO.with_borrow(|memo| memo.get(program).cloned()) {
         return known;
     }
-    let outcome = Optimiser::new(program, deadline).map_or(Outcome::Unknown, Optimiser::run);
-    if small && !deadline.has_passed() {
+    let outcome =
+        Optimiser::new(program, deadline).map_or(Outcome::GaveUp(Stop::Numerics), Optimiser::run);
+    if is_small && !deadline.has_passed() {
         MEMO.with_borrow_mut(|memo| {
             if memo.len() == MEMO_ENTRIES {
                 memo.clear();
@@ -68,21 +63,35 @@ pub fn optimise(program: &Program, deadline: Deadline) -> Outcome {
     outcome
 }
 
-/// False only if the relaxation, and so the program, is infeasible.
-pub fn relaxation_holds(program: &Program, deadline: Deadline) -> bool {
-    match program.columns() {
-        0 => program.admits(&[]),
-        _ => Session::new(program, deadline)
-            .is_none_or(|mut session| !matches!(session.relax(), Answer::Infeasible)),
+/// Solves the relaxation for the first goal, if there is one. `None` if HiGHS stopped first.
+pub fn relax(program: &Program, deadline: Deadline<'_>) -> Result<Option<Vec<f64>>, Empty> {
+    if program.columns() == 0 {
+        return program
+            .admits(&[])
+            .then(|| Some(Vec::new()))
+            .ok_or(Empty(()));
+    }
+    let Some(mut session) = Session::new(program, deadline) else {
+        return Ok(None);
+    };
+    if let Some(goal) = program.goals.first() {
+        session.set_costs(&dense(&goal.terms, program.columns()));
+    }
+    match session.relax() {
+        Answer::Optimal(point) => Ok(Some(point)),
+        Answer::Infeasible => Err(Empty(())),
+        Answer::Stopped(_) => Ok(None),
     }
 }
 
 /// Branches for so many nodes on the first goal. Returns the best solution and a proven lower bound.
-pub fn bounded(program: &Program, nodes: i32, deadline: Deadline) -> (Outcome, i64) {
+pub fn bounded(program: &Program, nodes: i32, deadline: Deadline<'_>) -> (Outcome, i64) {
     let least = program.goals.first().map_or(0, |goal| goal.least);
-    let Some(mut optimiser) = Optimiser::new(program, deadline).filter(|_| program.columns() > 0)
-    else {
+    if program.columns() == 0 {
         return (optimise(program, deadline), least);
+    }
+    let Some(mut optimiser) = Optimiser::new(program, deadline) else {
+        return (Outcome::GaveUp(Stop::Numerics), least);
     };
     let (outcome, bound) = optimiser.branch(0, Some(nodes));
     (outcome, bound.max(least))
@@ -91,14 +100,14 @@ pub fn bounded(program: &Program, nodes: i32, deadline: Deadline) -> (Outcome, i
 struct Optimiser<'a> {
     program: &'a Program,
     session: Session<'a>,
-    deadline: Deadline,
+    deadline: Deadline<'a>,
     /// The most that each goal may now be.
     caps: Vec<Option<i64>>,
     costs: Vec<i64>,
 }
 
 impl<'a> Optimiser<'a> {
-    fn new(program: &'a Program, deadline: Deadline) -> Option<Self> {
+    fn new(program: &'a Program, deadline: Deadline<'a>) -> Option<Self> {
         Some(Self {
             program,
             deadline,
@@ -125,56 +134,38 @@ impl<'a> Optimiser<'a> {
     fn run(mut self) -> Outcome {
         let goals = &self.program.goals;
         // Most requests meet all their arithmetic bounds at once, which one relaxation shows.
-        goals
-            .iter()
-            .enumerate()
-            .for_each(|(index, goal)| self.cap(index, Some(goal.hope)));
-        self.aim_at(goals.len());
-        match self.session.relax() {
-            Answer::Optimal(point) => {
-                if let Some(values) = self.dive(point) {
-                    return Outcome::Found {
-                        values,
-                        proven: true,
-                    };
-                }
-            }
-            Answer::Infeasible if goals.is_empty() => return Outcome::Infeasible,
-            _ => {}
+        for (index, goal) in goals.iter().enumerate() {
+            self.cap(index, Some(goal.hope));
         }
-        if goals.is_empty() {
-            return self.branch(0, None).0;
+        match self.break_ties() {
+            Ok(Some(values)) => return Outcome::Found(values, None),
+            Err(empty) if goals.is_empty() => return Outcome::Infeasible(empty),
+            _ if goals.is_empty() => return self.branch(0, None).0,
+            _ => (0..goals.len()).for_each(|goal| self.cap(goal, None)),
         }
-        (0..goals.len()).for_each(|goal| self.cap(goal, None));
-        let mut best: Option<Vec<i64>> = None;
-        for goal in 0..goals.len() {
-            match (self.minimise(goal, best.as_deref()), best) {
-                (
-                    Outcome::Found {
-                        values,
-                        proven: true,
-                    },
-                    _,
-                ) => best = Some(values),
-                (Outcome::Found { values, .. }, _) | (_, Some(values)) => {
-                    return Outcome::Found {
-                        values,
-                        proven: false,
-                    };
-                }
-                (failure, None) => return failure,
-            }
-        }
-        self.aim_at(goals.len());
-        let tied = match self.session.relax() {
-            Answer::Optimal(point) => self.dive(point),
-            _ => None,
+        let mut best = match self.minimise(0, None) {
+            Outcome::Found(values, None) => values,
+            other => return other,
         };
-        tied.or(best)
-            .map_or(Outcome::Unknown, |values| Outcome::Found {
-                values,
-                proven: true,
-            })
+        for goal in 1..goals.len() {
+            best = match self.minimise(goal, Some(&best)) {
+                Outcome::Found(values, None) => values,
+                Outcome::Found(values, stop) => return Outcome::Found(values, stop),
+                Outcome::GaveUp(stop) => return Outcome::Found(best, Some(stop)),
+                Outcome::Infeasible(_) => return Outcome::Found(best, Some(Stop::Numerics)),
+            };
+        }
+        Outcome::Found(self.break_ties().ok().flatten().unwrap_or(best), None)
+    }
+
+    /// Dives for a solution under the caps that is cheap in ties.
+    fn break_ties(&mut self) -> Result<Option<Vec<i64>>, Empty> {
+        self.aim_at(self.program.goals.len());
+        match self.session.relax() {
+            Answer::Optimal(point) => Ok(self.dive(point)),
+            Answer::Infeasible => Err(Empty(())),
+            Answer::Stopped(_) => Ok(None),
+        }
     }
 
     /// Finds a goal's least value under the caps of the earlier goals, and caps it there.
@@ -182,7 +173,7 @@ impl<'a> Optimiser<'a> {
         let terms = &self.program.goals[goal].terms;
         self.aim_at(goal);
         match self.session.relax() {
-            Answer::Infeasible => return Outcome::Infeasible,
+            Answer::Infeasible => return INFEASIBLE,
             Answer::Optimal(point) => {
                 let relaxed: f64 = terms
                     .iter()
@@ -194,10 +185,7 @@ impl<'a> Optimiser<'a> {
                     .filter(|values| sum(terms, values) <= i128::from(bound))
                     .map(<[i64]>::to_vec);
                 if let Some(values) = met.or_else(|| self.dive(point)) {
-                    return Outcome::Found {
-                        values,
-                        proven: true,
-                    };
+                    return Outcome::Found(values, None);
                 }
                 self.caps[goal] = None;
                 self.session.cap(goal, Some(bound), None);
@@ -205,7 +193,7 @@ impl<'a> Optimiser<'a> {
             Answer::Stopped(_) => {}
         }
         let (outcome, _) = self.branch(goal, None);
-        if let Outcome::Found { values, .. } = &outcome {
+        if let Outcome::Found(values, _) = &outcome {
             self.cap(goal, Some(sum(terms, values) as i64));
         }
         outcome
@@ -228,32 +216,43 @@ impl<'a> Optimiser<'a> {
         } else {
             i64::MIN
         };
-        let (point, proven) = match answer {
-            Answer::Optimal(point) => (point, true),
-            Answer::Stopped(Some(point)) => (point, goal >= self.program.goals.len()),
-            Answer::Stopped(None) => return (Outcome::Unknown, bound),
-            Answer::Infeasible => return (Outcome::Infeasible, bound),
+        let budget = if nodes.is_some() {
+            Stop::Tries
+        } else {
+            Stop::Numerics
+        };
+        let stop = self.deadline.check().err().unwrap_or(budget);
+        let (point, stopped) = match answer {
+            Answer::Optimal(point) => (point, None),
+            Answer::Stopped(Some(point)) => {
+                (point, (goal < self.program.goals.len()).then_some(stop))
+            }
+            Answer::Stopped(None) => return (Outcome::GaveUp(stop), bound),
+            Answer::Infeasible => return (INFEASIBLE, bound),
         };
         let values: Vec<i64> = point.iter().map(|value| value.round() as i64).collect();
         if self.admits(&values) {
-            return (Outcome::Found { values, proven }, bound);
+            return (Outcome::Found(values, stopped), bound);
         }
-        // A tolerance hid a few bytes.
-        let exact = self.program.in_digits();
-        let Some(mut optimiser) = Optimiser::new(&exact, self.deadline)
-            .filter(|_| self.program.rows.iter().any(|row| row.in_bytes))
-        else {
-            return (Outcome::Unknown, bound);
-        };
-        self.caps
-            .iter()
-            .enumerate()
-            .for_each(|(goal, &cap)| optimiser.cap(goal, cap));
-        let (mut outcome, exact_bound) = optimiser.branch(goal, nodes);
-        if let Outcome::Found { values, .. } = &mut outcome {
-            values.truncate(columns);
-        }
+        let (outcome, exact_bound) = self
+            .branch_exactly(goal, nodes)
+            .unwrap_or((Outcome::GaveUp(Stop::Numerics), bound));
         (outcome, exact_bound.max(bound))
+    }
+
+    /// Branches again where a tolerance may have hidden a few bytes.
+    fn branch_exactly(&self, goal: usize, nodes: Option<i32>) -> Option<(Outcome, i64)> {
+        self.program.rows.iter().find(|row| row.in_bytes)?;
+        let exact = self.program.exact();
+        let mut optimiser = Optimiser::new(&exact, self.deadline)?;
+        for (goal, &cap) in self.caps.iter().enumerate() {
+            optimiser.cap(goal, cap);
+        }
+        let (mut outcome, bound) = optimiser.branch(goal, nodes);
+        if let Outcome::Found(values, _) = &mut outcome {
+            values.truncate(self.program.columns());
+        }
+        Some((outcome, bound))
     }
 
     fn admits(&self, values: &[i64]) -> bool {
@@ -285,7 +284,7 @@ impl<'a> Optimiser<'a> {
                     .then(point[b].fract().total_cmp(&point[a].fract()))
             });
             found = self.round(floors.clone(), &fractional);
-            let Some(&column) = fractional.first().filter(|_| found.is_none()) else {
+            let (None, Some(&column)) = (&found, fractional.first()) else {
                 break;
             };
             let (lower, upper) = bounds
@@ -308,76 +307,16 @@ impl<'a> Optimiser<'a> {
         found
     }
 
-    /// The cheapest way to round the fractional columns that is feasible.
     fn round(&self, mut values: Vec<i64>, fractional: &[usize]) -> Option<Vec<i64>> {
-        let capped = self
-            .program
-            .goals
-            .iter()
-            .zip(&self.caps)
-            .filter_map(|(goal, cap)| Some((&goal.terms, (*cap)?)));
-        let rows: Vec<_> = self
-            .program
-            .rows
-            .iter()
-            .map(|row| (&row.terms, row.most))
-            .chain(capped)
-            .collect();
-        let mut slack: Vec<i128> = rows
-            .iter()
-            .map(|(terms, most)| i128::from(*most) - sum(terms, &values))
-            .collect();
-        let mut effects: FxHashMap<usize, Vec<(usize, i128)>> = fractional
-            .iter()
-            .map(|&column| (column, Vec::new()))
-            .collect();
-        for (row, (terms, _)) in rows.iter().enumerate().filter(|_| !fractional.is_empty()) {
-            for &(var, coefficient) in *terms {
-                effects
-                    .entry(var.index())
-                    .and_modify(|effect| effect.push((row, coefficient.into())));
+        if !fractional.is_empty() {
+            let goals = self.program.goals.iter().zip(&self.caps);
+            let capped = goals.filter_map(|(goal, cap)| Some((&goal.terms, (*cap)?)));
+            let rows = self.program.rows.iter().map(|row| (&row.terms, row.most));
+            let rows: Vec<_> = rows.chain(capped).collect();
+            for column in round::raised(&rows, &values, fractional, &self.costs) {
+                values[column] += 1;
             }
         }
-        let raise = |slack: &mut [i128], column: usize, step: i128| {
-            effects[&column]
-                .iter()
-                .for_each(|&(row, coefficient)| slack[row] -= step * coefficient)
-        };
-        if fractional.len() > ROUNDED_COLUMNS {
-            // Round up whatever helps a broken row and breaks no other, most nearly whole first.
-            for &column in fractional {
-                let helps = effects[&column]
-                    .iter()
-                    .any(|&(row, coefficient)| coefficient < 0 && slack[row] < 0);
-                if helps
-                    && effects[&column]
-                        .iter()
-                        .all(|&(row, coefficient)| coefficient <= 0 || slack[row] >= coefficient)
-                {
-                    raise(&mut slack, column, 1);
-                    values[column] += 1;
-                }
-            }
-            return self.admits(&values).then_some(values);
-        }
-        let touched: Vec<usize> = effects.values().flatten().map(|(row, _)| *row).collect();
-        let raised = |mask: u32| {
-            fractional
-                .iter()
-                .enumerate()
-                .filter(move |(bit, _)| mask >> bit & 1 == 1)
-                .map(|(_, &column)| column)
-        };
-        let is_feasible = |&mask: &u32| {
-            raised(mask).for_each(|column| raise(&mut slack, column, 1));
-            let feasible = touched.iter().all(|&row| slack[row] >= 0);
-            raised(mask).for_each(|column| raise(&mut slack, column, -1));
-            feasible
-        };
-        let cheapest = (0..1 << fractional.len())
-            .filter(is_feasible)
-            .min_by_key(|&mask| raised(mask).map(|column| self.costs[column]).sum::<i64>())?;
-        raised(cheapest).for_each(|column| values[column] += 1);
         self.admits(&values).then_some(values)
     }
 }

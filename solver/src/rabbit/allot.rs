@@ -1,9 +1,9 @@
 //! The allocations of a set once its count is chosen, and the sets that must stay apart.
 
+use super::Stock;
 use itertools::Itertools;
 use warren_model::Bytes;
-use warren_model::demand::{Access, AllocationSet, Demand, Strategy, Target};
-use warren_model::machine::Machine;
+use warren_model::demand::{Access, AllocationSet, Demand, Strategy};
 
 /// The allocations of one set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,80 +33,70 @@ pub enum Reason {
     OneTarget,
 }
 
-/// Whether a set's allocations are counted, not tied to the job's nodes or chassis.
-pub fn is_counted(set: &AllocationSet) -> bool {
-    matches!(set.strategy, Strategy::Single | Strategy::Across { .. })
-}
-
 impl Allot {
     /// `count` allocations for each of `copies` copies of the job.
-    pub fn new(set: &AllocationSet, count: u64, copies: u64, machine: &Machine) -> Self {
-        // Only a count that the request fixes may stack.
-        let stack = set
-            .fixed_count()
-            .filter(|&count| count > 1)
-            .map_or(1, |count| {
-                count.div_ceil(machine.labelled(&[&set.labels]).0.max(1))
-            });
-        let count = if is_counted(set) { count } else { 0 };
+    pub fn new(set: &AllocationSet, count: u64, copies: u64) -> Self {
+        let count = if set.is_counted() { count } else { 0 };
         Self {
             count: count.saturating_mul(copies),
             size: set.size(count),
             limit: if set.keys.is_empty() {
-                stack.saturating_mul(copies)
+                set.stack.saturating_mul(copies)
             } else {
                 1
             },
-            physical: set.access == Access::Physical && is_counted(set),
+            physical: set.access == Access::Physical && set.is_counted(),
         }
     }
 }
 
-/// The demand's keys, and the rule of one target to a rabbit where these wanted counts allow it.
-pub fn exclusions(
-    demand: &Demand,
-    wanted: &[u64],
-    copies: u64,
-    machine: &Machine,
-) -> Vec<Exclusion> {
-    let having = |test: &dyn Fn(&AllocationSet) -> bool| {
-        (0..demand.sets.len())
-            .filter(|&set| test(&demand.sets[set]))
-            .collect_vec()
-    };
-    let keys = demand.sets.iter().flat_map(|set| &set.keys).unique();
-    let mut exclusions = keys
+impl Exclusion {
+    /// How many more it allows beside so many of each set; `None` if those break it.
+    pub fn left(&self, count: impl Fn(usize) -> u64) -> Option<u64> {
+        self.most
+            .checked_sub(self.sets.iter().map(|&set| count(set)).sum())
+    }
+}
+
+/// The demand's keys, and the targets that it keeps apart.
+pub fn exclusions(demand: &Demand, copies: u64) -> Vec<Exclusion> {
+    let sets = || demand.sets.iter();
+    let keys = sets()
+        .flat_map(|set| &set.keys)
+        .unique()
         .map(|key| Exclusion {
-            sets: having(&|set| set.keys.contains(key)),
+            sets: sets().positions(|set| set.keys.contains(key)).collect(),
             most: 1,
             reason: Reason::Key(key.clone()),
-        })
-        .collect_vec();
-    for target in [Target::Ost, Target::Mdt] {
-        let sets = having(&|set| set.target == Some(target));
-        let rabbits = || {
-            machine
-                .labelled(
-                    &sets
-                        .iter()
-                        .map(|&set| &*demand.sets[set].labels)
-                        .collect_vec(),
-                )
-                .0
-        };
-        if sets.len() > 1
-            && sets
-                .iter()
-                .map(|&set| wanted[set])
-                .fold(0, u64::saturating_add)
-                <= rabbits()
-        {
-            exclusions.push(Exclusion {
-                sets,
-                most: copies,
-                reason: Reason::OneTarget,
-            });
+        });
+    let targets = demand.apart.iter().map(|&target| Exclusion {
+        sets: sets().positions(|set| set.target == Some(target)).collect(),
+        most: copies,
+        reason: Reason::OneTarget,
+    });
+    keys.chain(targets).collect()
+}
+
+/// How many more of one counted set a rabbit takes, beside the job's `held` allocations of each.
+pub fn further(
+    demand: &Demand,
+    allots: &[Allot],
+    exclusions: &[Exclusion],
+    stock: &Stock,
+    held: &[u64],
+    set: usize,
+) -> u64 {
+    let (mut nodes, mut bytes) = (0, Bytes::ZERO);
+    for ((other, allot), &count) in demand.sets.iter().zip(allots).zip(held) {
+        match other.strategy {
+            Strategy::PerCompute => nodes = count,
+            _ => bytes += allot.size * count,
         }
     }
-    exclusions
+    let left = stock.beside(bytes + stock.node_bytes * nodes, held.iter().sum());
+    let rules = exclusions.iter().filter(|rule| rule.sets.contains(&set));
+    rules
+        .map(|rule| rule.left(|other| held[other]).unwrap_or(0))
+        .chain([left.map_or(0, |left| left.holds(set, allots[set].size))])
+        .fold(allots[set].limit - held[set], u64::min)
 }

@@ -1,8 +1,8 @@
 //! The combinations of one job's allocations that a single rabbit may hold.
 
-use super::{Allot, Exclusion};
-use super::{SetMask, mask, sets_where};
-use crate::rabbit::Stock;
+use super::stock::sets_where;
+use super::{Allot, Exclusion, SetMask, Stock, mask};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use warren_model::Bytes;
 use warren_model::demand::{Demand, Strategy};
@@ -28,7 +28,6 @@ pub struct Combinations {
     /// What a rabbit holds once because the job has nodes on it.
     host_sets: SetMask,
     host_bytes: Bytes,
-    per_node: u64,
 }
 
 /// What a rabbit can do beside one combination.
@@ -39,6 +38,36 @@ pub enum Beside {
     Room(u64),
 }
 
+fn bytes(allots: &[Allot], counts: &[u64]) -> Bytes {
+    counts
+        .iter()
+        .zip(allots)
+        .map(|(&count, allot)| allot.size * count)
+        .sum()
+}
+
+/// The counts of each set that colocation and `largest` bytes allow; `None` if there are too many.
+fn list(allots: &[Allot], exclusions: &[Exclusion], largest: Bytes) -> Option<Vec<Vec<u64>>> {
+    let mut found = vec![vec![0; allots.len()]];
+    for (set, allot) in allots.iter().enumerate() {
+        for known in 0..found.len() {
+            let mut counts = found[known].clone();
+            while counts[set] < allot.limit.min(allot.count) {
+                counts[set] += 1;
+                let clashes = exclusions
+                    .iter()
+                    .any(|rule| rule.left(|set| counts[set]).is_none());
+                if clashes || bytes(allots, &counts) > largest {
+                    break;
+                }
+                found.push(counts.clone());
+                (found.len() <= MOST).then_some(())?;
+            }
+        }
+    }
+    Some(found)
+}
+
 impl Combinations {
     /// `None` if there are too many. No rabbit has more than `largest` free.
     pub fn of(
@@ -47,109 +76,62 @@ impl Combinations {
         exclusions: &[Exclusion],
         largest: Bytes,
     ) -> Option<Self> {
-        let at_hosts = || {
-            sets_where(demand, |strategy| {
-                matches!(strategy, Strategy::PerServer | Strategy::PerChassis { .. })
+        let per_compute = sets_where(demand, |set| set.strategy == Strategy::PerCompute);
+        let host_sets = sets_where(demand, |set| !set.is_counted()) & !per_compute;
+        let at_host = |set: usize| (host_sets >> set & 1) as u64;
+        let found = list(allots, exclusions, largest)?;
+        let positions: FxHashMap<&[u64], usize> =
+            found.iter().map(Vec::as_slice).zip(0..).collect();
+        let most_nodes = |counts: &[u64]| {
+            let is_missing =
+                |(allot, &count): (&Allot, &u64)| allot.physical && allot.count > 0 && count == 0;
+            if allots.iter().zip(counts).any(is_missing) {
+                return None;
+            }
+            exclusions.iter().try_fold(u64::MAX, |most, rule| {
+                let left = rule.left(|set| counts[set] + at_host(set))?;
+                let each = (mask(rule.sets.iter().copied()) & per_compute).count_ones();
+                Some(most.min(left.checked_div(each.into()).unwrap_or(most)))
             })
         };
-        let (host_sets, per_compute) = (
-            mask(at_hosts()),
-            mask(sets_where(demand, |strategy| {
-                strategy == Strategy::PerCompute
-            })),
-        );
-        let bytes = |counts: &[u64]| {
-            counts
-                .iter()
-                .zip(allots)
-                .map(|(&count, allot)| allot.size * count)
-                .sum::<Bytes>()
-        };
-        let colocates = |counts: &[u64]| {
-            exclusions
-                .iter()
-                .all(|rule| rule.sets.iter().map(|&set| counts[set]).sum::<u64>() <= rule.most)
-        };
-        let mut found = vec![vec![0; allots.len()]];
-        for (set, allot) in allots.iter().enumerate() {
-            for known in 0..found.len() {
-                let mut counts = found[known].clone();
-                while counts[set] < allot.limit.min(allot.count) {
-                    counts[set] += 1;
-                    if !colocates(&counts) || bytes(&counts) > largest {
-                        break;
-                    }
-                    found.push(counts.clone());
-                    (found.len() <= MOST).then_some(())?;
-                }
-            }
-        }
-        let positions: FxHashMap<&[u64], usize> = found
-            .iter()
-            .enumerate()
-            .map(|(index, counts)| (&counts[..], index))
-            .collect();
         let describe = |counts: &Vec<u64>| {
-            let reaches_all = allots
-                .iter()
-                .zip(counts)
-                .all(|(allot, &count)| !allot.physical || allot.count == 0 || count > 0);
-            let most_nodes = exclusions.iter().try_fold(u64::MAX, |most, rule| {
-                let left = rule.most.checked_sub(
-                    rule.sets
-                        .iter()
-                        .map(|&set| counts[set] + (host_sets >> set & 1) as u64)
-                        .sum(),
-                )?;
-                Some(
-                    left.checked_div(
-                        (mask(rule.sets.iter().copied()) & per_compute)
-                            .count_ones()
-                            .into(),
-                    )
-                    .map_or(most, |nodes| most.min(nodes)),
-                )
-            });
-            let grown = (0..counts.len()).filter_map(|set| {
+            let larger = (0..counts.len()).filter_map(|set| {
                 let mut more = counts.clone();
                 more[set] += 1;
                 positions.get(&more[..]).copied()
             });
             Targets {
-                sets: mask((0..counts.len()).filter(|&set| counts[set] > 0)),
-                bytes: bytes(counts),
+                sets: mask(counts.iter().positions(|&count| count > 0)),
+                bytes: bytes(allots, counts),
                 allocations: counts.iter().sum(),
-                most_nodes: most_nodes.filter(|_| reaches_all),
-                larger: grown.collect(),
+                most_nodes: most_nodes(counts),
+                larger: larger.collect(),
                 counts: counts.clone(),
             }
         };
-        let host_bytes = at_hosts().map(|set| allots[set].size).sum();
         Some(Self {
             all: found.iter().map(describe).collect(),
             host_sets,
-            host_bytes,
-            per_node: per_compute.count_ones().into(),
+            host_bytes: bytes(allots, &(0..allots.len()).map(at_host).collect_vec()),
         })
     }
 
     /// Capacity, labels and colocation for one rabbit, worked out in whole bytes.
     pub fn beside(&self, targets: &Targets, stock: &Stock) -> Beside {
-        if targets.sets & !stock.allowed != 0
-            || targets.bytes > stock.free
-            || targets.allocations > stock.slots
-        {
+        let take = |stock: &Stock, sets: SetMask, bytes, allocations| {
+            (sets & !stock.allowed == 0).then(|| stock.beside(bytes, allocations))?
+        };
+        let Some(left) = take(stock, targets.sets, targets.bytes, targets.allocations) else {
             return Beside::DoesNotFit;
-        }
-        let room = stock.room(
-            targets.bytes + self.host_bytes,
-            targets.allocations + u64::from(self.host_sets.count_ones()),
-            self.per_node,
+        };
+        let left = take(
+            &left,
+            self.host_sets,
+            self.host_bytes,
+            self.host_sets.count_ones().into(),
         );
-        match (room, targets.most_nodes) {
-            (Some(room), Some(most)) if self.host_sets & !stock.allowed == 0 => {
-                Beside::Room(room.min(most))
-            }
+        match (left.and_then(|left| left.room()), targets.most_nodes) {
+            (Some(room), Some(most)) => Beside::Room(room.min(most)),
             _ => Beside::NoNodes,
         }
     }

@@ -1,9 +1,9 @@
-//! What one rabbit can hold.
+//! What one rabbit can hold. Bytes, labels, keys, one target and the site's cap are worked out only here.
 
 mod allot;
 mod loads;
 mod stock;
 
-pub use allot::{Allot, Exclusion, Reason, exclusions, is_counted};
+pub use allot::{Allot, Exclusion, Reason, exclusions, further};
 pub use loads::{Beside, Combinations};
-pub use stock::{SetMask, Stock, mask, needs_links, sets_where, stocks};
+pub use stock::{SetMask, Stock, free_space, mask, needs_links, stocks};

@@ -5,15 +5,14 @@
 
 use super::simulation::{Simulation, Time, release};
 use crate::Error;
-use crate::bounds::Needs;
-use crate::choices::{Attempt, Effort};
-use crate::solve::checked_plan;
+use crate::bounds::{Infeasible, Needs, Spare};
+use crate::choices::{Found, Miss};
+use crate::solve::{checked_plan, draft};
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
-use warren_model::machine::Holding;
-use warren_model::machine::MGT_KEY;
-use warren_model::{Bytes, Cluster, Plan, Request, Status};
+use warren_model::machine::{Holding, Lifetime};
+use warren_model::plan::Stop;
+use warren_model::{Cluster, Request};
 
 pub(super) struct Reservation {
     /// The earliest time that the first waiting job is sure to fit.
@@ -24,168 +23,66 @@ pub(super) struct Reservation {
     held: Option<Arc<Holding>>,
 }
 
-/// Jobs that were found to be in the way at a reserved time. They stay so until that future gains room.
-#[derive(Default)]
-pub(super) struct InTheWay {
-    time: f64,
-    jobs: FxHashSet<usize>,
-    /// Those of them that are plain. A job that needs as much as one of these is in the way too.
-    plain: Vec<Needs>,
-}
-
-impl InTheWay {
-    /// Notes that a job has ended which was expected to run until `expected`.
-    pub fn ended(&mut self, expected: f64) {
-        if expected > self.time {
-            self.forget();
-        }
-    }
-
-    pub fn forget(&mut self) {
-        self.jobs.clear();
-        self.plain.clear();
-    }
-}
-
 enum Backfill {
-    Placed(Box<(Plan, Holding)>),
-    InTheWay,
-    DoesNotFit,
-}
-
-/// A machine's totals, against which whole groups of waiting jobs are ruled out at once.
-struct Spare<'a> {
-    cluster: &'a Cluster,
-    nodes: u64,
-    bytes: Bytes,
-    takes_mgt: bool,
-    /// How many idle nodes could have so many bytes on their own rabbit.
-    served: FxHashMap<Bytes, u64>,
-}
-
-impl<'a> Spare<'a> {
-    /// What is left of a machine beside a job with these needs.
-    fn of(cluster: &'a Cluster, beside: Option<&Needs>, as_flux: Option<u64>) -> Self {
-        let serving = || {
-            cluster
-                .machine
-                .chassis
-                .indices()
-                .filter(|&id| cluster.rabbit_serves(id))
-        };
-        let without_mgt = serving()
-            .filter(|&id| cluster.state(id).keys.iter().all(|key| &**key != MGT_KEY))
-            .take(2)
-            .count();
-        let bytes = as_flux.map_or_else(
-            || cluster.usable_bytes(),
-            |chunks| {
-                cluster
-                    .free_chunks(chunks)
-                    .iter()
-                    .map(|&(chunk, free)| chunk * free)
-                    .sum()
-            },
-        );
-        Self {
-            nodes: cluster
-                .idle_nodes()
-                .saturating_sub(beside.map_or(0, |needs| needs.nodes)),
-            bytes: bytes - beside.map_or(Bytes::ZERO, |needs| needs.bytes),
-            takes_mgt: without_mgt > usize::from(beside.is_some_and(|needs| needs.holds_mgt)),
-            served: FxHashMap::default(),
-            cluster,
-        }
-    }
-
-    fn admits(&mut self, needs: &Needs, as_flux: Option<u64>) -> bool {
-        needs.nodes <= self.nodes
-            && needs.bytes <= self.bytes
-            && (self.takes_mgt || !needs.holds_mgt)
-            && (needs.per_node == Bytes::ZERO
-                || needs.nodes <= self.serves(needs.per_node, as_flux))
-    }
-
-    fn serves(&mut self, per_node: Bytes, as_flux: Option<u64>) -> u64 {
-        // Rounding down to five significant bits keeps the distinct sizes few.
-        let dropped = per_node.0.ilog2().saturating_sub(4);
-        let cluster = self.cluster;
-        *self
-            .served
-            .entry(Bytes(per_node.0 >> dropped << dropped))
-            .or_insert_with_key(|&size| {
-                let chunks = as_flux.map(|chunks| cluster.free_chunks(chunks));
-                let free = |id| {
-                    chunks
-                        .as_ref()
-                        .map_or(cluster.free_bytes(id), |chunks| chunks[id].0 * chunks[id].1)
-                };
-                cluster
-                    .machine
-                    .chassis
-                    .indices()
-                    .filter(|&id| cluster.state(id).idle > 0)
-                    .map(|id| free(id).holds(size).min(cluster.state(id).idle.into()))
-                    .sum()
-            })
-    }
+    Placed(Box<Found>),
+    DoesNotFit(Infeasible),
+    /// It would delay the first waiting job, or its search gave up.
+    Waits,
 }
 
 impl Simulation<'_> {
-    /// Tries the waiting jobs from `first` on.
+    /// Tries the waiting jobs from `first` on. A job is passed over untried only on a proof that it cannot start.
     pub(super) fn backfill(&mut self, first: usize) -> Result<(), Error> {
         let Some(head) = self.queue.head() else {
             return Ok(());
         };
-        let (as_flux, (reserved, waiting)) = (self.scenario.as_flux, self.queue.get(head).clone());
+        let (reserved, waiting) = self.queue.get(head).clone();
         let (mut next, mut too_large) = (first.max(head + 1), Vec::new());
         loop {
-            let mut spare = Spare::of(&self.cluster, None, as_flux);
-            let Some(earliest) = self.queue.next(next, |needs| spare.admits(needs, as_flux)) else {
+            let mut spare = Spare::of(
+                &self.cluster,
+                Needs::default(),
+                &self.catalogue,
+                self.scenario.as_flux,
+            );
+            let Some(earliest) = self.queue.next(next, |needs| spare.check(needs).is_ok()) else {
                 return Ok(());
             };
             let mut reservation = self
                 .reservation
                 .take()
                 .unwrap_or_else(|| self.reserve(&reserved, &waiting));
-            let (future, window) = (reservation.future.clone(), reservation.time);
-            let mut later = Spare::of(&future, Some(&reserved), as_flux);
-            if std::mem::replace(&mut self.in_the_way.time, window) != window {
-                self.in_the_way.forget();
-            }
+            let mut later = Spare::of(
+                &reservation.future,
+                reserved,
+                &self.catalogue,
+                self.scenario.as_flux,
+            );
             next = earliest;
             let started = loop {
-                let candidate = self.queue.next(next, |needs| {
-                    let covers = |failed: &[Needs]| failed.iter().any(|plain| needs.covers(plain));
-                    spare.admits(needs, as_flux)
-                        && !covers(&too_large)
-                        && (self.now + needs.duration <= window
-                            || (later.admits(needs, as_flux) && !covers(&self.in_the_way.plain)))
-                });
-                let Some(job) = candidate.filter(|_| !self.scenario.deadline.has_passed()) else {
+                let may_start = |needs: &Needs| {
+                    spare.check(needs).is_ok()
+                        && !too_large.iter().any(|(failed, _)| needs.covers(failed))
+                        && (self.now + needs.duration <= reservation.time
+                            || later.check(needs).is_ok())
+                };
+                let Some(job) = self.queue.next(next, may_start) else {
                     break None;
                 };
                 next = job + 1;
-                if self.in_the_way.jobs.contains(&job) {
-                    continue;
-                }
-                let plain = Some(self.queue.get(job).0).filter(|needs| needs.plain);
                 match self.try_backfill(job, &waiting, &mut reservation)? {
-                    Backfill::Placed(placed) => break Some((job, placed)),
-                    Backfill::InTheWay => {
-                        self.in_the_way.jobs.insert(job);
-                        self.in_the_way
-                            .plain
-                            .extend(plain.filter(|needs| self.now + needs.duration > window));
-                    }
-                    Backfill::DoesNotFit => too_large.extend(plain),
+                    Backfill::Placed(found) => break Some((job, found)),
+                    Backfill::DoesNotFit(proof) => too_large.push((self.queue.get(job).0, proof)),
+                    Backfill::Waits if self.deadline.has_passed() => break None,
+                    Backfill::Waits => {}
                 }
             };
             self.reservation = Some(reservation);
-            let Some((job, placed)) = started else {
+            let Some((job, found)) = started else {
                 return Ok(());
             };
-            self.start(job, &placed.0, placed.1);
+            let (plan, holding) = checked_plan(&self.cluster, &self.queue.get(job).1, &found)?;
+            self.start(job, &plan, holding);
         }
     }
 
@@ -207,9 +104,7 @@ impl Simulation<'_> {
                 .filter_map(|(_, receipt)| receipt)
                 .for_each(|receipt| release(&mut future, receipt));
             self.foresee_outages(&mut future, time);
-            if needs.nodes <= future.idle_nodes()
-                && self.attempt(&future, request, Effort::Any).fits()
-            {
+            if needs.nodes <= future.idle_nodes() && self.search(&future, request).fits().is_ok() {
                 return Reservation {
                     time,
                     future,
@@ -224,19 +119,28 @@ impl Simulation<'_> {
         }
     }
 
-    /// One placement of the first waiting job at its reserved time.
-    fn hold(&self, future: &Cluster, request: &Request) -> Option<Holding> {
-        let found = self.attempt(future, request, Effort::Placement).found()?;
-        Plan::placed(
-            future,
-            request,
-            &found.values,
-            &found.demand,
-            &found.placement,
-            Status::Feasible,
-        )
-        .holding(&future.machine)
-        .ok()
+    fn holding(&self, request: &Request, found: &Found) -> Result<Holding, Error> {
+        draft(&self.cluster, request, found)
+            .holding(&self.cluster.machine)
+            .map_err(Error::unsound)
+    }
+
+    /// What a job that starts now still holds at the reserved time.
+    fn staying(&self, job: usize, found: &Found, time: f64) -> Result<Option<Holding>, Error> {
+        let (needs, request) = self.queue.get(job);
+        if self.now + needs.duration > time {
+            return self.holding(request, found).map(Some);
+        }
+        let is_lasting = found
+            .demand
+            .file_systems
+            .iter()
+            .any(|system| system.lifetime != Lifetime::Job);
+        Ok(if is_lasting && time.is_finite() {
+            self.holding(request, found)?.lasting()
+        } else {
+            None
+        })
     }
 
     /// Places a job now if it is out of the way by the reserved time, or leaves room then.
@@ -246,54 +150,45 @@ impl Simulation<'_> {
         waiting: &Request,
         reservation: &mut Reservation,
     ) -> Result<Backfill, Error> {
-        let (needs, request) = self.queue.get(job);
-        let place = |cluster: &Cluster, is_whole: bool| match self.attempt(
-            cluster,
-            request,
-            Effort::Best,
-        ) {
-            Attempt::Fits(found, proven) => {
-                checked_plan(&self.cluster, request, &found, proven && is_whole)
-                    .map(|placed| Some(Box::new(placed)))
-            }
-            _ => Ok(None),
+        let request = &self.queue.get(job).1;
+        let found = match self.search(&self.cluster, request).best() {
+            Ok(found) => found,
+            Err(Miss::Infeasible(proof)) => return Ok(Backfill::DoesNotFit(proof)),
+            Err(Miss::GaveUp(_)) => return Ok(Backfill::Waits),
         };
-        let Some(placed) = place(&self.cluster, true)? else {
-            return Ok(Backfill::DoesNotFit);
-        };
-        let staying = |holding: &Holding| {
-            if self.now + needs.duration > reservation.time {
-                Some(holding.clone())
-            } else {
-                holding.lasting()
-            }
-        };
-        let Some(stays) = staying(&placed.1).filter(|_| reservation.time.is_finite()) else {
-            return Ok(Backfill::Placed(placed));
+        let Some(stays) = self.staying(job, &found, reservation.time)? else {
+            return Ok(Backfill::Placed(found.into()));
         };
         let receipt = reservation.future.take(stays);
-        if self
-            .attempt(&reservation.future, waiting, Effort::Any)
-            .fits()
-        {
+        if self.search(&reservation.future, waiting).fits().is_ok() {
             reservation.held = None;
-            return Ok(Backfill::Placed(placed));
+            return Ok(Backfill::Placed(found.into()));
         }
         reservation.future.release(receipt);
         // Its best place is in the way, but one around the reserved placement may not be.
-        reservation.held = reservation
-            .held
-            .take()
-            .or_else(|| self.hold(&reservation.future, waiting).map(Arc::new));
+        if reservation.held.is_none()
+            && let Ok(reserved) = self.search(&reservation.future, waiting).placement()
+        {
+            reservation.held = Some(self.holding(waiting, &reserved)?.into());
+        }
         let Some(held) = reservation.held.clone() else {
-            return Ok(Backfill::InTheWay);
+            return Ok(Backfill::Waits);
         };
         let mut around = self.cluster.clone();
         around.take(held);
-        let Some(placed) = place(&around, false)? else {
-            return Ok(Backfill::InTheWay);
+        let Ok(found) = self.search(&around, request).best() else {
+            return Ok(Backfill::Waits);
         };
-        staying(&placed.1).map(|stays| reservation.future.take(stays));
-        Ok(Backfill::Placed(placed))
+        if let Some(stays) = self.staying(job, &found, reservation.time)? {
+            reservation.future.take(stays);
+        }
+        // It is the best only around the reservation.
+        Ok(Backfill::Placed(
+            Found {
+                stopped: Some(Stop::Methods),
+                ..found
+            }
+            .into(),
+        ))
     }
 }

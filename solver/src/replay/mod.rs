@@ -2,16 +2,17 @@
 
 mod backfill;
 mod jobs;
-
 mod queue;
 mod results;
 mod simulation;
 
 pub use jobs::{Arrival, Outage, StorageRule, arrivals};
-pub use results::{Blocked, Percentiles, Ran, Rejection, Results, Sample, SizeClass, Stacking};
+pub use results::{
+    Blocked, Percentiles, Ran, Rejection, Results, Sample, SizeClass, Stacking, Undecided,
+};
 pub use simulation::replay;
 
-use crate::Deadline;
+use crate::TimeLimit;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +41,7 @@ pub struct Scenario {
     pub outages: Vec<Outage>,
     /// Predict what Flux does, with this many chunks to a rabbit.
     pub as_flux: Option<u64>,
-    pub deadline: Deadline,
+    pub limit: TimeLimit,
 }
 
 impl Default for Scenario {
@@ -54,7 +55,7 @@ impl Default for Scenario {
             seed: 0,
             outages: Vec::new(),
             as_flux: None,
-            deadline: Deadline::NEVER,
+            limit: TimeLimit::NONE,
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use warren_model::demand::Target;
 use warren_model::machine::{Holding, Machine};
-use warren_model::plan::Why;
+use warren_model::plan::{Stop, Why};
 use warren_model::{Bytes, Cluster};
 
 /// Jobs shorter than this count as this long in a slowdown, so that they do not swamp it.
@@ -44,7 +44,11 @@ pub struct Results {
     pub finished: bool,
     pub jobs: u64,
     pub completed: u64,
+    /// Jobs that are proven never to fit.
     pub rejected: u64,
+    /// Jobs that were dropped without a verdict.
+    #[serde(default)]
+    pub undecided: u64,
     /// Completed jobs that outran their request and were ended.
     pub timed_out: u64,
     /// Seconds from the first submission to the last end.
@@ -62,6 +66,8 @@ pub struct Results {
     pub stranded_nodes: f64,
     pub stacking: Stacking,
     pub rejections: Vec<Rejection>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undecided_jobs: Vec<Undecided>,
     pub timeline: Vec<Sample>,
 }
 
@@ -101,6 +107,14 @@ pub struct Stacking {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     pub causes: String,
+    pub jobs: u64,
+    pub example: String,
+}
+
+/// Jobs whose search the same thing stopped.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Undecided {
+    pub stopped: Stop,
     pub jobs: u64,
     pub example: String,
 }
@@ -271,6 +285,19 @@ impl Tally {
             })
             .jobs += 1;
         self.results.rejected += 1;
+    }
+
+    pub fn give_up(&mut self, name: &str, stopped: Stop) {
+        let known = &mut self.results.undecided_jobs;
+        match known.iter_mut().find(|known| known.stopped == stopped) {
+            Some(known) => known.jobs += 1,
+            None => known.push(Undecided {
+                stopped,
+                jobs: 1,
+                example: name.into(),
+            }),
+        }
+        self.results.undecided += 1;
     }
 
     /// Accounts for the time until `next`, during which nothing changes.

@@ -1,19 +1,21 @@
 //! The event loop.
 
-use super::backfill::{InTheWay, Reservation};
+use super::backfill::Reservation;
 use super::queue::Queue;
 use super::results::{Block, Ran, Tally};
 use super::{Arrival, Policy, Results, Scenario};
-use crate::bounds::Needs;
-use crate::choices::{Attempt, Conditions, Effort, Found, Search};
+use crate::bounds::{Catalogue, Needs};
+use crate::choices::{Miss, Search};
+use crate::deadline::Deadline;
 use crate::solve::checked_plan;
-use crate::{Deadline, Error, explain};
+use crate::{Error, explain};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use warren_model::demand::Demand;
 use warren_model::machine::{ChassisId, Holding, HoldingId};
+use warren_model::plan::Stop;
 use warren_model::request::Preference;
 use warren_model::syntax::hostlist;
 use warren_model::{Cluster, InputError, Plan, Request};
@@ -61,7 +63,8 @@ pub(super) struct Simulation<'a> {
     /// The first waiting job, once it has been found not to fit, and what it waits for.
     blocked: Option<(usize, Block)>,
     pub reservation: Option<Reservation>,
-    pub in_the_way: InTheWay,
+    pub catalogue: Catalogue,
+    pub deadline: Deadline<'a>,
     tally: Tally,
     on_start: &'a mut dyn FnMut(&Ran, &Plan),
 }
@@ -73,6 +76,7 @@ pub fn replay(
     scenario: &Scenario,
     on_start: &mut dyn FnMut(&Ran, &Plan),
 ) -> Result<Results, Error> {
+    let clock = scenario.limit.start();
     let first = arrivals.first().map_or(0.0, |arrival| arrival.submit);
     let rabbit = |name: Arc<str>| {
         cluster.machine.rabbit_named(&name).ok_or_else(|| {
@@ -104,7 +108,8 @@ pub fn replay(
         ending: BTreeMap::new(),
         blocked: None,
         reservation: None,
-        in_the_way: InTheWay::default(),
+        catalogue: Catalogue::default(),
+        deadline: clock.deadline(),
         tally: Tally::new(cluster, first),
         scenario,
         arrivals,
@@ -119,7 +124,7 @@ impl Simulation<'_> {
     fn run(&mut self) -> Result<bool, Error> {
         let mut arrived = 0;
         loop {
-            if self.scenario.deadline.has_passed() {
+            if self.deadline.has_passed() {
                 return Ok(false);
             }
             let changed = self.end_jobs() | self.apply_outages();
@@ -155,7 +160,18 @@ impl Simulation<'_> {
             let Some(next) = events.chain(outages).min_by(f64::total_cmp) else {
                 // Only an outage without an end leaves a job waiting with nothing to come.
                 match self.queue.head() {
-                    Some(head) => self.reject(head, &self.cluster.clone()),
+                    Some(head) => {
+                        let (cluster, request) =
+                            (self.cluster.clone(), self.queue.get(head).1.clone());
+                        self.drop_job(
+                            head,
+                            self.search(&cluster, &request)
+                                .fits()
+                                .err()
+                                .unwrap_or(Stop::Numerics.into()),
+                            &cluster,
+                        );
+                    }
                     None => return Ok(true),
                 }
                 continue;
@@ -174,22 +190,23 @@ impl Simulation<'_> {
         let request = arrival
             .request(&self.base, self.scenario.as_flux)
             .map_err(|e| e.at(format!("job {}", arrival.name)))?;
-        let least = match request.choices() {
-            [] => request.demand(&self.base, &[])?,
-            choices
-                if choices
-                    .iter()
-                    .all(|choice| choice.preference == Preference::Largest) =>
-            {
-                request.monotone_demand(&self.base, &request.least_values())?
-            }
-            _ => None,
+        let has_alternatives = request
+            .choices()
+            .iter()
+            .any(|choice| choice.preference == Preference::First);
+        let easiest = if has_alternatives {
+            None
+        } else {
+            request.relaxation(&self.base, &request.spans())?
         };
-        self.queue.push(
-            job,
-            Needs::of(least.as_ref(), arrival.duration),
-            Arc::new(request),
-        );
+        let needs = match easiest {
+            Some(demand) => {
+                self.catalogue
+                    .needs(demand, request.choices().is_empty(), arrival.duration)
+            }
+            None => Needs::unknown(arrival.duration),
+        };
+        self.queue.push(job, needs, Arc::new(request));
         Ok(())
     }
 
@@ -204,7 +221,6 @@ impl Simulation<'_> {
             if let Some(Running { receipt, holding }) = self.running.remove(&(expected, job)) {
                 release(&mut self.cluster, receipt);
                 self.tally.end(&holding);
-                self.in_the_way.ended(expected.0);
             }
             any = true;
         }
@@ -217,7 +233,6 @@ impl Simulation<'_> {
             .iter()
             .any(|&(from, to, _)| from == self.now || to == self.now);
         if changes {
-            self.in_the_way.forget();
             set_outages(
                 &mut self.cluster,
                 &self.base,
@@ -234,17 +249,8 @@ impl Simulation<'_> {
         set_outages(future, &self.base, &self.outages, self.now, time);
     }
 
-    fn deadline(&self) -> Deadline {
-        self.scenario.deadline.sooner(PLACEMENT_LIMIT)
-    }
-
-    pub(super) fn attempt(
-        &self,
-        cluster: &Cluster,
-        request: &Request,
-        effort: Effort,
-    ) -> Attempt<Found> {
-        Search::new(cluster, request, Conditions::new(effort, self.deadline())).run()
+    pub(super) fn search<'a>(&'a self, cluster: &'a Cluster, request: &'a Request) -> Search<'a> {
+        Search::new(cluster, request, self.deadline.sooner(PLACEMENT_LIMIT))
     }
 
     /// Starts jobs in order until one does not fit. Returns whether the first waiting job changed.
@@ -253,75 +259,80 @@ impl Simulation<'_> {
         while let Some(head) = self.queue.head() {
             let (needs, request) = self.queue.get(head).clone();
             let has_nodes = needs.nodes <= self.cluster.idle_nodes();
-            if let Attempt::Fits(found, proven) = if has_nodes {
-                self.attempt(&self.cluster, &request, Effort::Best)
-            } else {
-                Attempt::No
-            } {
-                let (plan, holding) = checked_plan(&self.cluster, &request, &found, proven)?;
-                self.start(head, &plan, holding);
-            } else if self.scenario.deadline.has_passed() {
-                break;
-            } else if (before != Some(head) || self.running.is_empty())
-                && !self.attempt(&self.base, &request, Effort::Any).fits()
-            {
-                self.reject(head, &self.base.clone());
-            } else {
-                self.blocked = Some((
-                    head,
-                    if has_nodes {
-                        self.block(&request)
-                    } else {
-                        Block::Nodes
-                    },
-                ));
-                break;
+            let miss = match has_nodes.then(|| self.search(&self.cluster, &request).best()) {
+                Some(Ok(found)) => {
+                    let (plan, holding) = checked_plan(&self.cluster, &request, &found)?;
+                    self.start(head, &plan, holding);
+                    continue;
+                }
+                Some(Err(Miss::GaveUp(stop))) if self.running.is_empty() => Some(stop.into()),
+                _ if before != Some(head) || self.running.is_empty() => {
+                    self.search(&self.base, &request).fits().err()
+                }
+                _ => None,
+            };
+            match miss {
+                _ if self.deadline.has_passed() => break,
+                Some(miss) => self.drop_job(head, miss, &self.base.clone()),
+                None => {
+                    self.blocked = Some((
+                        head,
+                        if has_nodes {
+                            self.block(&request)
+                        } else {
+                            Block::Nodes
+                        },
+                    ));
+                    break;
+                }
             }
         }
         let moved = before != self.queue.head();
         if moved {
             self.reservation = None;
-            self.in_the_way.forget();
         }
         Ok(moved)
     }
 
     /// What a job that does not fit is waiting for.
     fn block(&self, request: &Request) -> Block {
-        let fits = |effort, relax: &dyn Fn(&mut Demand)| {
-            Search::new(
-                &self.cluster,
-                request,
-                Conditions::new(effort, self.deadline()),
-            )
-            .relaxed(relax)
-            .run()
-            .fits()
-        };
+        let search = self.search(&self.cluster, request);
         let has_keys = request
             .storage
             .iter()
             .flat_map(|system| &system.sets)
-            .any(|set| !set.keys.is_empty())
-            && request.as_flux.is_none();
-        match () {
-            () if !fits(Effort::Screen, &|demand| demand.sets.clear()) => Block::Nodes,
-            () if has_keys
-                && fits(Effort::Any, &|demand| {
-                    demand.sets.iter_mut().for_each(|set| set.keys.clear())
-                }) =>
-            {
-                Block::Keys
-            }
-            () => Block::Bytes,
+            .any(|set| !set.keys.is_empty());
+        let without_keys =
+            |demand: &mut Demand| demand.sets.iter_mut().for_each(|set| set.keys.clear());
+        if search
+            .relaxed(&|demand| demand.sets.clear())
+            .screen()
+            .is_err()
+        {
+            Block::Nodes
+        } else if has_keys
+            && request.as_flux.is_none()
+            && search.relaxed(&without_keys).fits().is_ok()
+        {
+            Block::Keys
+        } else {
+            Block::Bytes
         }
     }
 
-    fn reject(&mut self, job: usize, against: &Cluster) {
-        self.tally.reject(
+    /// Takes a job that will not start out of the queue. Only a proof makes that a rejection.
+    fn drop_job(&mut self, job: usize, miss: Miss, against: &Cluster) {
+        let (name, deadline) = (
             &self.arrivals[job].name,
-            &explain::causes(against, &self.queue.get(job).1, self.deadline()),
+            self.deadline.sooner(PLACEMENT_LIMIT),
         );
+        match miss {
+            Miss::Infeasible(proof) => self.tally.reject(
+                name,
+                &explain::causes(against, &self.queue.get(job).1, proof, deadline),
+            ),
+            Miss::GaveUp(stop) => self.tally.give_up(name, stop),
+        }
         self.queue.remove(job);
         self.blocked = None;
     }

@@ -58,12 +58,16 @@ fn agree(seed: u64, site: &Site, job: &Job) -> Status {
         assert_eq!(plan.status, status, "{context}");
         if let Some(best) = &mut best {
             // The values in an alternative that was not taken mean nothing.
-            for (at, _) in request
-                .choices()
-                .iter()
-                .enumerate()
-                .filter(|(_, choice)| !request.is_active(choice, &plan.choices))
-            {
+            for (at, _) in request.choices().iter().enumerate().filter(|(_, choice)| {
+                !request.is_active(
+                    choice,
+                    &plan
+                        .choices
+                        .iter()
+                        .map(|&value| (value, value))
+                        .collect_vec(),
+                )
+            }) {
                 best.choices[at] = plan.choices[at];
             }
             assert_eq!(goals(&cluster, job, &plan), *best, "{context}");

@@ -5,15 +5,16 @@ use crate::referee::{Compute, Layout, size};
 use crate::{documents, machine};
 use itertools::Itertools;
 use rayon::prelude::*;
+use warren_model::workload::Worth;
 use warren_model::workload::{self, Job};
 use warren_model::{Bytes, Cluster, RequestBuilder, Status};
-use warren_solver::Deadline;
-use warren_solver::planning::{self, Find, Run, Value};
+use warren_solver::TimeLimit;
+use warren_solver::planning::{self, Find, Run};
 
 fn run(lose: u64) -> Run<'static> {
     Run {
         lose,
-        ..Run::until(Deadline::NEVER)
+        ..Run::within(TimeLimit::NONE)
     }
 }
 
@@ -134,7 +135,7 @@ fn each_failure(site: &Site) -> impl Iterator<Item = Site> + '_ {
 fn jobs(cluster: &Cluster, drawn: &[(cases::Job, u64)]) -> Vec<Job> {
     let job = |(index, (job, weight)): (usize, &(cases::Job, u64))| {
         let mut job = Job {
-            weight: Some(weight * 1000),
+            weight: Some(Worth::from_thousandths(weight * 1000)),
             ..Job::new(job.request(cluster))
         };
         job.request.name = format!("job{index}");
@@ -163,7 +164,11 @@ fn pack_finds_and_proves_the_most_value() {
             .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert_eq!(
             (pack.value, pack.bound, pack.status),
-            (Value(most * 1000), Value(most * 1000), Status::Optimal),
+            (
+                Worth::from_thousandths(most * 1000),
+                Worth::from_thousandths(most * 1000),
+                Status::Optimal
+            ),
             "seed {seed}\n{site:?}\n{drawn:?}"
         );
         assert_eq!(pack.placed.len() + pack.rejected.len(), drawn.len());
@@ -314,7 +319,10 @@ fn heavy_and_light_jobs_fill_the_machine_by_sharing_chassis() {
             planning::pack(&cluster, &workload(&cluster, &planted(chassis)), &run(0)).unwrap();
         assert_eq!(
             (pack.status, pack.value),
-            (Status::Optimal, Value(chassis * 16 * 1000))
+            (
+                Status::Optimal,
+                Worth::from_thousandths(chassis * 16 * 1000)
+            )
         );
         assert!(pack.one_at_a_time.in_order < Some(pack.value));
         assert!(

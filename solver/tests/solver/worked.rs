@@ -6,7 +6,7 @@ use std::time::Duration;
 use warren_model::demand::Requirement;
 use warren_model::plan::Change;
 use warren_model::{Cluster, Plan, RequestBuilder, Status};
-use warren_solver::{Deadline, Options};
+use warren_solver::{Options, TimeLimit};
 
 const GIB: u64 = 1 << 30;
 
@@ -252,7 +252,7 @@ fn a_refusal_gives_its_figures_and_the_nearest_fixes() {
 fn a_search_that_is_cut_short_claims_nothing() {
     let cluster = machine("tuolumne");
     let options = Options {
-        deadline: Deadline::after(Duration::ZERO),
+        limit: TimeLimit::of(Duration::ZERO),
         ..Options::default()
     };
     let plan = warren_solver::solve(

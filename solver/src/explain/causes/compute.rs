@@ -1,10 +1,10 @@
 //! Causes among the nodes: their number, contents, grouping and properties.
 
 use super::Scene;
-use crate::classes::Survey;
+use crate::classes::{Survey, View};
 use crate::explain::requirements::Atom;
 use itertools::Itertools;
-use warren_model::Bytes;
+
 use warren_model::demand::Demand;
 use warren_model::demand::{Cause, Requirement};
 use warren_model::machine::NodeId;
@@ -20,12 +20,12 @@ impl Scene<'_> {
             groups: Vec::new(),
             ..demand.clone()
         };
-        alone
-            .nodes
-            .iter_mut()
-            .for_each(|need| (need.parent, need.count) = (None, demand.total(need)));
+        alone.nodes.iter_mut().for_each(|need| {
+            (need.parent, need.count, need.fills) = (None, demand.total(need), None)
+        });
         let demands = [&alone];
-        let Some(survey) = Survey::new(self.cluster, &demands, 1, Bytes::ZERO, self.trial.deadline)
+        let Some(survey) = Survey::new(self.cluster, &demands, View::new(self.trial.deadline))
+            .ok()
             .filter(|survey| !survey.leaves.is_empty())
         else {
             return 0;

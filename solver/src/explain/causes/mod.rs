@@ -41,6 +41,7 @@ pub(super) fn describe(trial: &Trial<'_>, blamed: &[Atom]) -> Vec<Cause> {
         Atom::Uniformity => scene.uniformity(),
         Atom::Shape => scene.shape(),
         Atom::Nodes => scene.nodes(),
+        Atom::Refusal => trial.demand.refusals[0].clone(),
     };
     blamed.iter().rev().map(cause).collect()
 }

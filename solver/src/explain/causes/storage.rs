@@ -111,7 +111,7 @@ impl Scene<'_> {
         let stocks = stocks(self.cluster, &self.demand, Bytes::ZERO);
         let allowed = stocks
             .iter_enumerated()
-            .filter(|(_, stock)| stock.allowed >> position & 1 == 1)
+            .filter(|(_, stock)| stock.allows(position))
             .collect_vec();
         let (rabbits, of_all) = (
             if set.strategy == Strategy::PerCompute {
@@ -168,7 +168,7 @@ impl Scene<'_> {
                     |rabbits| counted(rabbits, "rabbit"),
                 )
             }
-            Facet::Location if !crate::rabbit::is_counted(set) => {
+            Facet::Location if !set.is_counted() => {
                 let linked = allowed.iter().map(|(id, _)| self.linked_nodes(*id)).sum();
                 let message = format!(
                     "{title} lies on each node's own rabbit, and {} a working link to one that can take it",
@@ -223,7 +223,7 @@ impl Scene<'_> {
                 )
             }
             Facet::Capacity => {
-                let usable = |chassis: &ChassisId| stocks[*chassis].allowed >> position & 1 == 1;
+                let usable = |chassis: &ChassisId| stocks[*chassis].allows(position);
                 let held = |holding: &Holding| {
                     holding
                         .allocations

@@ -1,0 +1,186 @@
+//! From a request to its demand: the tree, its storage, and the rules that this machine gives them.
+
+use super::across::{self, Shares};
+use super::choices::spans_of;
+use super::lower::Lowering;
+use super::{Preference, Request, Span, Vertex, flux};
+use crate::demand::{Cause, Demand, FileSystem, Requirement, Strategy, Target};
+use crate::error::refuse;
+use crate::formats::kube::object_name;
+use crate::machine::{Cluster, Lifetime, Machine};
+use crate::{Result, limits};
+use itertools::Itertools;
+use std::sync::Arc;
+
+impl Request {
+    /// What the job needs once its choices take these values; `None` if a total does not divide.
+    pub fn demand(&self, cluster: &Cluster, values: &[u64]) -> Result<Option<Demand>> {
+        self.relaxation(cluster, &spans_of(values))
+    }
+
+    /// The demand at the least values, with shares rounded down where they are not whole.
+    pub fn least_demand(&self, cluster: &Cluster) -> Result<Option<Demand>> {
+        self.rounded_demand(cluster, &self.least_values())
+    }
+
+    pub(super) fn rounded_demand(
+        &self,
+        cluster: &Cluster,
+        values: &[u64],
+    ) -> Result<Option<Demand>> {
+        self.lower(cluster, &spans_of(values), Shares::RoundedDown)
+    }
+
+    /// A demand that fits wherever that of any values within these spans does.
+    ///
+    /// More is not always harder: more nodes thin a charge that they share. So each count stands at
+    /// its least where it multiplies, and at its most where it divides.
+    pub fn relaxation(&self, cluster: &Cluster, spans: &[Span]) -> Result<Option<Demand>> {
+        let shares = if self.on.is_some() {
+            Shares::RoundedDown
+        } else {
+            Shares::Whole
+        };
+        self.lower(cluster, spans, shares)
+    }
+
+    fn lower(&self, cluster: &Cluster, spans: &[Span], shares: Shares) -> Result<Option<Demand>> {
+        let machine = &cluster.machine;
+        let tree = self.settled(spans).tree(&self.resources);
+        let vertices = || tree.iter().flat_map(Vertex::walk);
+        let is_open = !spans.is_empty() && vertices().any(|vertex| vertex.count.fixed().is_none());
+        let sets_are_open = is_open && vertices().any(Vertex::is_storage);
+        let Some(tree) = across::expand(tree, machine, shares) else {
+            return Ok(None);
+        };
+        let Lowering {
+            mut demand,
+            storage,
+            ..
+        } = Lowering::of(self, machine, &tree)?;
+        demand.file_systems.clone_from(&self.storage);
+        self.lower_storage(storage, sets_are_open, cluster, &mut demand)?;
+        for edit in &self.edits {
+            edit.apply(&mut demand, cluster)?;
+        }
+        if let Some(original) = &self.renamed_from {
+            self.name_servers(original, &mut demand);
+        }
+        demand.sets = demand
+            .file_systems
+            .iter()
+            .flat_map(|system| &system.sets)
+            .cloned()
+            .collect();
+        (demand.filters, demand.mounts) = (self.filters.clone(), self.mounts.clone());
+        if let Some(chosen) = &self.on {
+            chosen.impose(&mut demand);
+        }
+        validate(&demand)?;
+        limit_stacking(&mut demand, machine);
+        // Larger sets may be excused from staying apart.
+        if !sets_are_open {
+            keep_targets_apart(&mut demand, machine);
+        }
+        self.apply_flux(&mut demand, &tree, is_open, cluster);
+        Ok(Some(demand))
+    }
+
+    fn apply_flux(&self, demand: &mut Demand, tree: &[Vertex], is_open: bool, cluster: &Cluster) {
+        let has_node_count = !is_open && demand.nodes.iter().all(|need| !need.floating);
+        let nodes = has_node_count.then(|| demand.least_nodes());
+        flux::apply_maximums(demand, &cluster.site, nodes);
+        let Some(chunks) = self.as_flux else { return };
+        flux::charge(demand, tree, chunks, nodes);
+        let is_even = tree
+            .iter()
+            .flat_map(Vertex::walk)
+            .map(|vertex| vertex.index)
+            .all_unique();
+        let picks_parents = self
+            .choices
+            .iter()
+            .any(|choice| choice.preference == Preference::Parents);
+        if picks_parents || !(is_even || is_open) {
+            let message = "Flux spreads a total only evenly, and over a stated number of parents";
+            demand
+                .refusals
+                .insert(0, Cause::new(Requirement::Policy, message.into(), 1, 0));
+        }
+    }
+
+    fn name_servers(&self, original: &str, demand: &mut Demand) {
+        // Later jobs mount a persistent file system by its name, so only its copies are renamed.
+        let renamed = demand
+            .file_systems
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, system)| system.lifetime == Lifetime::Job || self.name != original);
+        for (index, system) in renamed {
+            let name: Arc<str> = format!("{}-{index}", object_name(&self.name)).into();
+            demand
+                .tiers
+                .iter_mut()
+                .filter(|tier| tier.servers.as_ref() == Some(&system.name))
+                .for_each(|tier| tier.servers = Some(name.clone()));
+            system.name = name;
+        }
+    }
+}
+
+/// Only a count that the request fixes may stack, and only where it outnumbers the rabbits.
+fn limit_stacking(demand: &mut Demand, machine: &Machine) {
+    for set in &mut demand.sets {
+        if let Some(count) = set.fixed_count().filter(|&count| count > 1) {
+            set.stack = count.div_ceil(machine.labelled(&[&set.labels]).0.max(1));
+        }
+    }
+}
+
+/// A job's OSTs, and its MDTs, stay apart across its sets if their least counts allow it.
+///
+/// Nothing here depends on what is busy or down, so losing hardware never lifts the rule.
+fn keep_targets_apart(demand: &mut Demand, machine: &Machine) {
+    for target in [Target::Ost, Target::Mdt] {
+        let sets = || demand.sets.iter().filter(|set| set.target == Some(target));
+        if sets().count() < 2 {
+            continue;
+        }
+        let least = sets()
+            .map(|set| demand.least_count(set, machine))
+            .fold(0, u64::saturating_add);
+        let (rabbits, _) = machine.labelled(&sets().map(|set| &*set.labels).collect_vec());
+        if least <= rabbits {
+            demand.apart.push(target);
+        }
+    }
+}
+
+fn validate(demand: &Demand) -> Result<()> {
+    if demand.sets.len() > limits::SETS {
+        refuse!("the request has {} allocation sets, above the limit of {}", demand.sets.len(), limits::SETS; "ask for fewer file systems");
+    }
+    if let Some(name) = demand
+        .file_systems
+        .iter()
+        .map(|system| &system.name)
+        .duplicates()
+        .next()
+    {
+        refuse!("two file systems would have Servers named {name}"; "give each its own name or label");
+    }
+    let per_node = |system: &&FileSystem| {
+        system
+            .sets
+            .iter()
+            .any(|set| matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer))
+    };
+    if let Some(system) =
+        demand.file_systems.iter().find(per_node).filter(|_| {
+            demand.nodes.iter().all(|need| need.on_rabbit) && demand.refusals.is_empty()
+        })
+    {
+        refuse!("{} is allocated for each node, but the request has no compute nodes", system.title(); "add -N or a jobspec");
+    }
+    Ok(())
+}
