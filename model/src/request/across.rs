@@ -86,20 +86,38 @@ impl Expansion<'_> {
         if self.shares == Shares::Whole && (is_settled || most < holders) {
             return None;
         }
-        let share = if parent.balanced || self.shares == Shares::RoundedDown {
-            (total / most_holders).max(1)
-        } else {
-            total.div_ceil(most_holders)
+        let (low, high) = ((total / most_holders).max(1), total.div_ceil(most_holders));
+        let smallest = variants.last()?;
+        let holding = |parents: Count, share: u64| {
+            let (mut copy, most) = (
+                Vertex {
+                    count: parents,
+                    ..parent.clone()
+                },
+                if is_settled { share } else { most },
+            );
+            let share = Vertex {
+                count: Count::between(share, most),
+                ..smallest.clone()
+            };
+            holder(&mut copy, child_level, self.machine)
+                .0
+                .with
+                .push(share);
+            copy
         };
-        let share = Vertex {
-            count: Count::between(share, if is_settled { share } else { most }),
-            ..variants.last()?.clone()
-        };
-        holder(&mut parent, child_level, self.machine)
-            .0
-            .with
-            .push(share);
-        Some(vec![parent])
+        let (fewest, parents) = (parent.count.least(), parent.count.clone());
+        Some(match self.shares {
+            Shares::RoundedDown => vec![holding(parents, low)],
+            // Of balanced parents, only one is sure to have the larger share.
+            Shares::Whole if parent.balanced && fewest > 1 && low < high => {
+                vec![
+                    holding(Count::Fixed(1), high),
+                    holding(Count::between(fewest - 1, parents.most() - 1), low),
+                ]
+            }
+            Shares::Whole => vec![holding(parents, high)],
+        })
     }
 
     /// Instances go round the parents in turn, so each variant's shares differ by one at most.

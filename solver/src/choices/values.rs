@@ -131,7 +131,6 @@ impl Search<'_> {
         if open.is_some_and(|open| open <= self.open) {
             return self.settle(at + 1, spans);
         }
-        self.view.deadline.check()?;
         let probe = |span, is_sharp| match open {
             Some(open) => Self { open, ..self }.probe_from(
                 at + 1,
@@ -142,7 +141,10 @@ impl Search<'_> {
             None => Ok(()),
         };
         let (values, span) = values(self.request, &self.cluster.machine, &spans, at);
-        let attempt = |value| self.settle(at + 1, narrowed(&spans, at, (value, value)));
+        let attempt = |value| {
+            self.view.deadline.check()?;
+            self.settle(at + 1, narrowed(&spans, at, (value, value)))
+        };
         let (pass, stopped) = Bisection {
             values,
             order,

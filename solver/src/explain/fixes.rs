@@ -95,7 +95,10 @@ impl Fixer<'_> {
             order: Order::Largest,
             probe,
         };
-        let attempt = |value| self.search(&request(value)?).fits().map(|()| value);
+        let attempt = |value| {
+            self.deadline.check()?;
+            self.search(&request(value)?).fits().map(|()| value)
+        };
         let (value, stopped) = self.settled(bisection.first((least, most), attempt))?;
         self.unsure.set(self.unsure.get() || stopped.is_some());
         Some(value)
