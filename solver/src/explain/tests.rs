@@ -1,6 +1,7 @@
 //! On random refusals: every cause is needed, and every fix is the nearest that fits.
 
-#[path = "../../tests/solver/cases.rs"]
+#[allow(dead_code, reason = "these tests need only a part of the generator")]
+#[path = "../../tests/solver/cases/mod.rs"]
 mod cases;
 
 use super::requirements::Trial;

@@ -1,130 +1,99 @@
 //! The same verdict and the same goals as the referee, pooled and unpooled.
 
-use crate::cases::{Draw, Job, Site, Tree};
-use crate::referee::Best;
-use itertools::Itertools;
-use rayon::prelude::*;
+use crate::answers::{self, AMPLE};
+use crate::cases::Job;
+use crate::cases::site::Site;
+use crate::options;
+use crate::property::{Case, check};
+use crate::referee::{self, Best};
 use warren_model::{Cluster, Plan, Status};
 use warren_solver::Options;
 
-fn goals(cluster: &Cluster, job: &Job, plan: &Plan) -> Best {
-    let machine = &cluster.machine;
-    let holding = plan.holding(machine).unwrap();
-    let hosts = holding
-        .nodes()
-        .map(|node| machine.nodes[node].chassis)
-        .unique()
-        .collect_vec();
-    let best_effort = job
-        .sets()
-        .into_iter()
-        .zip(&holding.allocations)
-        .filter(|(set, _)| set.physical == Some("bestEffort"));
-    Best {
-        choices: plan.choices.clone(),
-        counts: plan.sizing.iter().map(|sized| sized.count).collect(),
-        nodes: plan.node_count(),
-        chassis: hosts.len() as u64,
-        remote: best_effort
-            .flat_map(|(_, set)| &set.counts)
-            .filter(|(chassis, _)| !hosts.contains(chassis))
-            .map(|(_, count)| count)
-            .sum(),
-    }
+/// The referee tries every combination of a job's open values.
+const MOST_COMBINATIONS: usize = 64;
+
+const EVERY_VERDICT: [(&str, usize); 3] = [("optimal", 20), ("busy", 6), ("never", 8)];
+
+pub fn assert_is_best(cluster: &Cluster, job: &Job, plan: &Plan, mut best: Best) {
+    best.choices = answers::active_choices(cluster, job, &best.choices);
+    assert_eq!(plan.status, Status::Optimal, "the referee has {best:?}");
+    let goals = answers::goals(cluster, job, plan);
+    assert_eq!(goals, best, "warren is on the left");
 }
 
-/// Returns the verdict, once warren has agreed with it.
-fn agree(seed: u64, site: &Site, job: &Job) -> Status {
-    let mut best = site.best(job);
-    let status = match best {
-        Some(_) => Status::Optimal,
-        None if site.idle().best(job).is_some() => Status::Busy,
-        None => Status::Never,
-    };
+fn agree(case: &mut Case, site: &Site, job: &Job) -> Option<()> {
+    if referee::combinations(site, job).len() > MOST_COMBINATIONS {
+        return None;
+    }
+    let best = referee::best(site, job);
+    let fits_idle = best.is_some() || referee::fits(&site.idle(), job);
     let cluster = site.cluster();
-    let request = job.request(&cluster);
     for pooling in [true, false] {
-        let context = format!("seed {seed}, pooling {pooling}\n{site:?}\n{job:?}");
-        let plan = warren_solver::solve(
-            &cluster,
-            &request,
-            &Options {
-                pooling,
-                explain: false,
-                ..Options::default()
-            },
-        )
-        .unwrap_or_else(|error| panic!("{error}\n{context}"));
-        assert_eq!(plan.status, status, "{context}");
-        if let Some(best) = &mut best {
-            // The values in an alternative that was not taken mean nothing.
-            for (at, _) in request.choices().iter().enumerate().filter(|(_, choice)| {
-                !request.is_active(
-                    choice,
-                    &plan
-                        .choices
-                        .iter()
-                        .map(|&value| (value, value))
-                        .collect_vec(),
-                )
-            }) {
-                best.choices[at] = plan.choices[at];
-            }
-            assert_eq!(goals(&cluster, job, &plan), *best, "{context}");
+        case.input(format!("solving with pooling: {pooling}"));
+        let options = Options {
+            pooling,
+            ..options(AMPLE)
+        };
+        let plan = answers::solve_with(&cluster, job, &options);
+        match best.clone() {
+            Some(best) => assert_is_best(&cluster, job, &plan, best),
+            None => assert_eq!(plan.status, answers::refusal(fits_idle)),
         }
     }
-    status
-}
-
-fn assert_every_verdict_is_common(verdicts: &[Status]) {
-    for status in [Status::Optimal, Status::Busy, Status::Never] {
-        assert!(
-            verdicts
-                .iter()
-                .filter(|&&verdict| verdict == status)
-                .count()
-                * 12
-                > verdicts.len(),
-            "too few cases are {status}"
-        );
-    }
+    case.mark("optimal", best.is_some());
+    case.mark("busy", best.is_none() && fits_idle);
+    case.mark("never", !fits_idle);
+    Some(())
 }
 
 #[test]
 fn version_1_jobs_with_several_file_systems() {
-    let case = |seed| {
-        let mut draw = Draw::new(seed);
-        agree(seed, &draw.site(4), &draw.job(false, 3))
-    };
-    assert_every_verdict_is_common(
-        &crate::seeds(4000)
-            .into_par_iter()
-            .map(case)
-            .collect::<Vec<_>>(),
-    );
+    check(3000, &EVERY_VERDICT, |case| {
+        let site = case.small_site(4);
+        let job = case.draw.job(false, 3);
+        let job = case.job(job);
+        agree(case, &site, &job)
+    });
 }
 
 #[test]
-fn trees_ranges_and_across() {
-    fn nests_fences(tree: &Tree, fenced: bool) -> bool {
-        matches!(tree, Tree::Group { exclusive, with, .. } if (fenced && *exclusive) || with.iter().any(|tree| nests_fences(tree, *exclusive)))
-    }
-    let case = |seed| {
-        let mut draw = Draw::new(seed);
-        let (site, job) = (draw.site(4), draw.job(true, 1));
-        // The referee knows one level of exclusive groups, and tries every combination of values.
-        let combinations: usize = job
-            .choices()
-            .iter()
-            .map(|(_, values)| values.len())
-            .product();
-        (combinations <= 64 && !job.trees.iter().any(|tree| nests_fences(tree, false)))
-            .then(|| agree(seed, &site, &job))
-    };
-    assert_every_verdict_is_common(
-        &crate::seeds(2500)
-            .into_par_iter()
-            .filter_map(case)
-            .collect::<Vec<_>>(),
-    );
+fn any_tree_with_any_storage() {
+    let kinds = [
+        ("xor or across", 6),
+        ("whole groups", 10),
+        ("space vertices", 15),
+        ("as Flux", 8),
+    ];
+    check(4000, &[&EVERY_VERDICT[..], &kinds].concat(), |case| {
+        let (site, job) = (case.small_site(4), case.small_job(1));
+        agree(case, &site, &job)
+    });
+}
+
+#[test]
+fn predictions_of_flux() {
+    check(1000, &EVERY_VERDICT, |case| {
+        let site = case.small_site(4);
+        let job = Job {
+            as_flux: Some(case.draw.chunks()),
+            ..case.draw.job(false, 2)
+        };
+        let job = case.job(job);
+        agree(case, &site, &job)
+    });
+}
+
+#[test]
+fn small_jobs_among_more_like_chassis_than_they_can_touch() {
+    check(400, &[("optimal", 30), ("never", 8)], |case| {
+        let template = case.draw.any_site(2);
+        let mut site = template.with_chassis(case.draw.from(5, 7) as usize);
+        // With more nodes the referee would be too slow.
+        if site.nodes.len() > 10 {
+            site.nodes.dedup();
+        }
+        let site = case.draw.worsened(&site);
+        let (site, job) = (case.input(site), case.small_job(1));
+        agree(case, &site, &job)
+    });
 }

@@ -1,18 +1,26 @@
-//! The solver against an exhaustive search, and on cases whose answers are known.
+//! The solver against an exhaustive search, against laws, and on cases whose answers are known.
 
+mod answers;
+mod audit;
 mod cases;
 mod checker;
 mod exhaustive;
 mod export;
+mod laws;
 mod planning;
+mod property;
 mod referee;
 mod replay;
+mod sizing;
 mod worked;
 
+use std::time::Duration;
 use warren_model::document::Document;
 use warren_model::load::Loaded;
 use warren_model::{Cluster, Plan, Request, RequestBuilder, Sources};
-use warren_solver::Options;
+use warren_solver::planning::Run;
+use warren_solver::replay::Scenario;
+use warren_solver::{Deadline, Options};
 
 fn machine(source: &str) -> Cluster {
     Sources::of(source).load().unwrap().cluster
@@ -41,7 +49,35 @@ fn solve(cluster: &Cluster, request: &Request) -> Plan {
     warren_solver::solve(cluster, request, &Options::default()).unwrap()
 }
 
-/// How many seeds a property test draws. `WARREN_SEEDS` multiplies it, for a longer hunt.
+/// Options without explanations.
+fn options(limit: Duration) -> Options {
+    Options {
+        deadline: Deadline::after(limit),
+        explain: false,
+        ..Options::default()
+    }
+}
+
+fn run(lose: u64, limit: Duration) -> Run<'static> {
+    Run {
+        lose,
+        ..Run::until(Deadline::after(limit))
+    }
+}
+
+fn scenario(limit: Duration) -> Scenario {
+    Scenario {
+        deadline: Deadline::after(limit),
+        ..Scenario::default()
+    }
+}
+
+/// The seeds that a property test draws.
+///
+/// `WARREN_SEEDS` multiplies their number, and `WARREN_FIRST_SEED` is the first.
+/// There is always one, so `WARREN_SEEDS=0` reruns a single seed.
 fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..usual * std::env::var("WARREN_SEEDS").map_or(1, |factor| factor.parse().unwrap())
+    let factor = std::env::var("WARREN_SEEDS").map_or(1.0, |text| text.parse().unwrap());
+    let first = std::env::var("WARREN_FIRST_SEED").map_or(0, |text| text.parse().unwrap());
+    first..first + 1.max((usual as f64 * factor) as u64)
 }

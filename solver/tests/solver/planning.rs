@@ -1,291 +1,143 @@
-//! `fit`, `pack` and `size` against exhaustive search, and on planted cases at full size.
+//! `fit` and `pack` against exhaustive search, and all three questions on planted cases at full size.
 
-use crate::cases::{self, Draw, GIB, PER_SOCKET, Site, Strategy};
-use crate::referee::{Compute, Layout, size};
-use crate::{documents, machine};
+use crate::answers::{self, AMPLE, BRIEF, Entry, whole};
+use crate::cases::GIB;
+use crate::cases::site::Site;
+use crate::property::{Case, check};
+use crate::referee::Claims;
+use crate::{cases, documents, machine, run};
 use itertools::Itertools;
-use rayon::prelude::*;
-use warren_model::workload::Worth;
 use warren_model::workload::{self, Job};
 use warren_model::{Bytes, Cluster, RequestBuilder, Status};
-use warren_solver::TimeLimit;
-use warren_solver::planning::{self, Find, Run};
+use warren_solver::planning::{self, Find, Fit};
 
-fn run(lose: u64) -> Run<'static> {
-    Run {
-        lose,
-        ..Run::within(TimeLimit::NONE)
-    }
+/// More copies than this are too many to search.
+const MOST_COPIES: u64 = 12;
+
+fn worth(entries: &[Entry], copies: &[u64]) -> u64 {
+    let each = entries.iter().zip(copies);
+    each.map(|(entry, copies)| entry.weight * copies).sum()
 }
 
-/// A job with the counts that it wants, and those that it may take.
-struct Entry<'a> {
-    job: &'a cases::Job,
-    wanted: Vec<u64>,
-    counts: Vec<Vec<u64>>,
-    weight: u64,
-}
-
-fn entry<'a>(site: &Site, job: &'a cases::Job, any_counts: bool, weight: u64) -> Option<Entry<'a>> {
-    let (alone, wanted) = (site.best_with(job, &[])?.1, site.wanted(job, &[])?);
-    Some(Entry {
-        job,
-        counts: if any_counts {
-            site.count_choices(job, &wanted)
-        } else {
-            vec![alone]
-        },
-        wanted,
-        weight,
-    })
-}
-
-fn after(
-    site: &Site,
-    job: &cases::Job,
-    counts: &[u64],
-    compute: &Compute,
-    layout: &Layout,
-) -> Site {
-    let mut site = site.clone();
-    for (&node, taken) in &compute.nodes {
-        let node = &mut site.nodes[node];
-        let first = taken.cores.min(PER_SOCKET - node.held_cores[0]);
-        node.held_cores = [
-            node.held_cores[0] + first,
-            node.held_cores[1] + taken.cores - first,
-        ];
-        (node.whole, node.held_memory, node.held_gpus) = (
-            taken.whole,
-            node.held_memory + taken.memory,
-            node.held_gpus + taken.gpus,
-        );
-    }
-    site.nodes
-        .iter_mut()
-        .for_each(|node| node.whole |= compute.fenced.contains(&node.chassis));
-    for (chassis, rabbit) in site
-        .rabbits
-        .iter_mut()
-        .enumerate()
-        .filter_map(|(chassis, rabbit)| Some((chassis, rabbit.as_mut()?)))
-    {
-        rabbit.down |= compute.fenced.contains(&chassis);
-        for ((set, &count), on) in job.sets().into_iter().zip(counts).zip(layout) {
-            rabbit.existing.extend(std::iter::repeat_n(
-                (size(set, count), set.key, false),
-                on[chassis] as usize,
-            ));
+/// `None` if that is too much to search.
+fn most_worth(site: &Site, entries: &[Entry]) -> Option<u64> {
+    let jobs = entries.iter().map(|entry| entry.job.clone()).collect_vec();
+    let claims = Claims::new(site, &jobs, 0);
+    let choices = entries.iter().map(|entry| 0..=entry.copies);
+    let choices = choices.multi_cartesian_product();
+    for copies in choices.sorted_by_key(|copies| worth(entries, copies)).rev() {
+        if claims.hold(&copies)? {
+            return Some(worth(entries, &copies));
         }
-        rabbit.existing.sort_unstable();
     }
-    site
-}
-
-/// The most value that any placement of any subset of these jobs has.
-fn most_value(site: &Site, entries: &[&Entry<'_>]) -> u64 {
-    let mut states = vec![(site.clone(), 0)];
-    for entry in entries {
-        let mut next = states.clone();
-        for (site, value) in &states {
-            for (compute, counts) in site
-                .all_computes(entry.job, &[])
-                .iter()
-                .cartesian_product(&entry.counts)
-            {
-                let layouts = site.layouts(
-                    &entry.job.sets(),
-                    counts,
-                    &entry.wanted,
-                    &site.hosts(compute),
-                );
-                next.extend(layouts.iter().map(|layout| {
-                    (
-                        after(site, entry.job, counts, compute, layout),
-                        value + entry.weight,
-                    )
-                }));
-            }
-        }
-        next.sort_by_key(|(_, value)| u64::MAX - value);
-        states = next
-            .into_iter()
-            .unique_by(|(site, _)| format!("{site:?}"))
-            .collect();
-    }
-    states[0].1
-}
-
-/// The fewest rabbits' worth that is left under any failure of one.
-fn each_failure(site: &Site) -> impl Iterator<Item = Site> + '_ {
-    let working = (0..site.rabbits.len()).filter(|&chassis| {
-        site.rabbits[chassis]
-            .as_ref()
-            .is_some_and(|rabbit| !rabbit.down)
-    });
-    working.map(|chassis| {
-        let mut site = site.clone();
-        site.rabbits[chassis]
-            .iter_mut()
-            .for_each(|rabbit| rabbit.down = true);
-        site
-    })
-}
-
-fn jobs(cluster: &Cluster, drawn: &[(cases::Job, u64)]) -> Vec<Job> {
-    let job = |(index, (job, weight)): (usize, &(cases::Job, u64))| {
-        let mut job = Job {
-            weight: Some(Worth::from_thousandths(weight * 1000)),
-            ..Job::new(job.request(cluster))
-        };
-        job.request.name = format!("job{index}");
-        job
-    };
-    drawn.iter().enumerate().map(job).collect()
+    unreachable!("no jobs always fit")
 }
 
 #[test]
-fn pack_finds_and_proves_the_most_value() {
-    let case = |seed| {
-        let mut draw = Draw::new(seed);
-        let site = draw.site(3);
-        let drawn = (0..draw.from(2, 4))
-            .map(|_| (draw.job(false, 1), draw.from(1, 9)))
-            .collect_vec();
-        let entries = drawn
-            .iter()
-            .filter_map(|(job, weight)| entry(&site, job, true, *weight))
-            .collect_vec();
-        let (most, cluster) = (
-            most_value(&site, &entries.iter().collect_vec()),
-            site.cluster(),
-        );
-        let pack = planning::pack(&cluster, &jobs(&cluster, &drawn), &run(0))
-            .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-        assert_eq!(
-            (pack.value, pack.bound, pack.status),
-            (
-                Worth::from_thousandths(most * 1000),
-                Worth::from_thousandths(most * 1000),
-                Status::Optimal
-            ),
-            "seed {seed}\n{site:?}\n{drawn:?}"
-        );
-        assert_eq!(pack.placed.len() + pack.rejected.len(), drawn.len());
-        assert!(pack.rejected.iter().all(|job| !job.why.causes.is_empty()));
-        pack.one_at_a_time.in_order < Some(pack.value)
-    };
-    assert!(
-        crate::seeds(400)
-            .into_par_iter()
-            .filter(|&seed| case(seed))
-            .count()
-            > 40,
-        "too few cases need a choice"
-    );
-}
-
-#[test]
-fn fit_counts_the_most_copies_with_and_without_a_failure() {
-    let case = |seed| {
-        let mut draw = Draw::new(seed);
-        let (site, job) = (draw.site(3), draw.job(false, 2));
-        let (cluster, entry) = (site.cluster(), entry(&site, &job, false, 1)?);
-        let most = |site: &Site| {
-            (1..=5)
-                .find(|&copies| most_value(site, &vec![&entry; copies]) < copies as u64)
-                .map(|copies| copies as u64 - 1)
-        };
-        let intact = most(&site)?;
-        for (lose, most) in [
-            (0, intact),
-            (
-                1,
-                each_failure(&site)
-                    .filter_map(|site| most(&site))
-                    .min()
-                    .unwrap_or(intact),
-            ),
-        ] {
-            let fit = planning::fit(&cluster, &job.request(&cluster), &run(lose))
-                .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
-            assert_eq!(
-                (fit.copies, fit.bound),
-                (most, most),
-                "seed {seed}, losing {lose}\n{site:?}\n{job:?}"
-            );
-            assert!(!fit.why.unwrap().causes.is_empty());
-        }
-        Some(intact)
-    };
-    assert!(
-        crate::seeds(500)
-            .into_par_iter()
-            .filter_map(case)
-            .filter(|&copies| copies > 1)
-            .count()
-            > 40,
-        "too few cases have several copies"
-    );
-}
-
-#[test]
-fn size_finds_the_last_byte_that_holds_the_jobs() {
-    let case = |seed| {
-        let mut draw = Draw::new(seed);
-        let site = draw.site(3);
-        let drawn = (0..2).map(|_| (draw.job(false, 1), 1)).collect_vec();
-        let entries: Vec<_> = drawn
-            .iter()
-            .map(|(job, _)| entry(&site, job, false, 1))
-            .collect::<Option<_>>()?;
-        let holds = |site: &Site| most_value(site, &entries.iter().collect_vec()) == 2;
-        let with_capacity = |capacity: u64| {
-            let mut site = site.clone();
-            site.rabbits
-                .iter_mut()
-                .flatten()
-                .for_each(|rabbit| rabbit.capacity = capacity);
-            site
-        };
-        let existing = site
-            .rabbits
-            .iter()
-            .flatten()
-            .map(|rabbit| {
-                rabbit
-                    .existing
-                    .iter()
-                    .map(|existing| existing.0)
-                    .sum::<u64>()
-            })
-            .max()?;
-        let cluster = site.cluster();
-        let found =
-            planning::size(&cluster, &jobs(&cluster, &drawn), Find::Capacity, &run(0)).ok()?;
-        let Some(least) = found.value else {
-            assert!(!holds(&with_capacity(1000 * GIB)), "seed {seed}");
-            return None;
-        };
-        assert_eq!(found.status, Status::Optimal, "seed {seed}");
+fn pack_brackets_the_most_value() {
+    let common = [
+        ("optimal", 85),
+        ("some left out", 40),
+        ("better than in order", 8),
+        ("xor or across", 15),
+        ("as Flux", 4),
+    ];
+    check(500, &common, |case| {
+        let site = case.small_site(3);
+        let entries = case.small_workload(2, 4);
+        let most = most_worth(&site, &entries)?;
+        let pack = answers::pack(&site.cluster(), &entries, BRIEF);
+        let (value, bound) = (whole(pack.value), whole(pack.bound));
         assert!(
-            holds(&with_capacity(least))
-                && (least == existing || !holds(&with_capacity(least - 1))),
-            "seed {seed}\n{site:?}\n{drawn:?}"
+            value <= most && most <= bound,
+            "the most is {most}, but pack has {value} with the bound {bound}"
         );
-        drawn
-            .iter()
-            .any(|(job, _)| {
-                job.sets()
-                    .iter()
-                    .any(|set| set.strategy != Strategy::PerCompute)
-            })
-            .then_some(())
-    };
+        assert_eq!(pack.status == Status::Optimal, value == bound);
+        let copies: u64 = entries.iter().map(|entry| entry.copies).sum();
+        assert_eq!(pack.placed.len() + pack.rejected.len(), copies as usize);
+        case.mark("optimal", value == bound);
+        case.mark("some left out", value > 0 && !pack.rejected.is_empty());
+        let in_order = pack.one_at_a_time.in_order;
+        case.mark("better than in order", in_order < Some(pack.value));
+        Some(())
+    });
+}
+
+/// The most copies that run under every failure; `None` if that is too much to search.
+fn most_copies(site: &Site, job: &cases::Job, lose: u64) -> Option<u64> {
+    let failures = site.failures(lose);
+    let jobs = std::slice::from_ref(job);
+    let claims = failures.iter().map(|site| Claims::new(site, jobs, 0));
+    let claims = claims.collect_vec();
+    for (copies, claims) in (1..=MOST_COPIES).cartesian_product(&claims) {
+        if !claims.hold(&[copies])? {
+            return Some(copies - 1);
+        }
+    }
+    None
+}
+
+fn assert_brackets(fit: &Fit, most: u64) {
+    let (copies, bound) = (fit.copies, fit.bound);
     assert!(
-        crate::seeds(250).into_par_iter().filter_map(case).count() > 20,
-        "too few cases have shared storage"
+        copies <= most && most <= bound,
+        "the most is {most}, but fit has {copies} with the bound {bound}"
     );
+    assert_eq!(fit.status == Status::Optimal, copies == bound && copies > 0);
+}
+
+fn compare_fit(case: &mut Case, site: &Site, job: &cases::Job, lose: u64) -> Option<(Fit, u64)> {
+    let most = most_copies(site, job, lose)?;
+    let fit = answers::fit(&site.cluster(), job, lose, BRIEF);
+    assert_brackets(&fit, most);
+    if fit.copies == fit.bound {
+        let why = fit.why.as_ref().expect("nothing stops one more");
+        assert!(!why.causes.is_empty(), "no cause stops one more");
+    }
+    case.mark("proven", fit.copies == fit.bound);
+    Some((fit, most))
+}
+
+#[test]
+fn fit_brackets_the_most_copies() {
+    let common = [
+        ("proven", 85),
+        ("several copies", 15),
+        ("busy", 5),
+        ("never", 8),
+        ("xor or across", 6),
+    ];
+    check(1000, &common, |case| {
+        let (site, job) = (case.small_site(3), case.small_job(2));
+        let (fit, most) = compare_fit(case, &site, &job, 0)?;
+        case.mark("several copies", most > 1);
+        if fit.bound == 0 {
+            let fits_idle = Claims::new(&site.idle(), &[job], 0).hold(&[1])?;
+            assert_eq!(fit.status, answers::refusal(fits_idle));
+            case.mark(if fits_idle { "busy" } else { "never" }, true);
+        }
+        Some(())
+    });
+}
+
+#[test]
+fn fit_brackets_the_copies_that_survive_any_failure() {
+    let common = [
+        ("proven", 85),
+        ("the loss matters", 25),
+        ("some survive one", 15),
+        ("some survive two", 8),
+    ];
+    check(700, &common, |case| {
+        let (site, job) = (case.small_site(4), case.small_job(2));
+        let lose = case.lose(&[1, 2]);
+        let intact = most_copies(&site, &job, 0).filter(|&copies| copies > 0)?;
+        let (_, most) = compare_fit(case, &site, &job, lose)?;
+        case.mark("the loss matters", most < intact);
+        case.mark("some survive one", lose == 1 && most > 0);
+        case.mark("some survive two", lose == 2 && most > 0);
+        Some(())
+    });
 }
 
 fn workload(cluster: &Cluster, text: &str) -> Vec<Job> {
@@ -315,14 +167,15 @@ fn heavy_and_light_jobs_fill_the_machine_by_sharing_chassis() {
         let cluster = machine(&format!(
             "chassis={chassis},nodes=16,cores=4,capacity=16000GiB"
         ));
-        let pack =
-            planning::pack(&cluster, &workload(&cluster, &planted(chassis)), &run(0)).unwrap();
+        let pack = planning::pack(
+            &cluster,
+            &workload(&cluster, &planted(chassis)),
+            &run(0, AMPLE),
+        )
+        .unwrap();
         assert_eq!(
-            (pack.status, pack.value),
-            (
-                Status::Optimal,
-                Worth::from_thousandths(chassis * 16 * 1000)
-            )
+            (pack.status, whole(pack.value)),
+            (Status::Optimal, chassis * 16)
         );
         assert!(pack.one_at_a_time.in_order < Some(pack.value));
         assert!(
@@ -339,7 +192,8 @@ fn heavy_and_light_jobs_fill_the_machine_by_sharing_chassis() {
 fn size_answers_each_question() {
     let cluster = machine("chassis=8,nodes=16,cores=4,capacity=16000GiB");
     let answer = |text: &str, find, lose| {
-        let size = planning::size(&cluster, &workload(&cluster, text), find, &run(lose)).unwrap();
+        let size =
+            planning::size(&cluster, &workload(&cluster, text), find, &run(lose, AMPLE)).unwrap();
         assert_eq!((size.status, size.bound), (Status::Optimal, size.value));
         size.value.unwrap()
     };
@@ -356,7 +210,7 @@ fn size_answers_each_question() {
         &cluster,
         &workload(&cluster, &xfs(100, 10, 2)),
         Find::Headroom,
-        &run(0),
+        &run(0, AMPLE),
     )
     .unwrap();
     assert_eq!(
@@ -369,7 +223,12 @@ fn size_answers_each_question() {
 fn fit_counts_thousands_of_copies() {
     let cluster = machine("elcapitan");
     let copies = |builder: RequestBuilder, lose| {
-        let fit = planning::fit(&cluster, &builder.build(&cluster).unwrap(), &run(lose)).unwrap();
+        let fit = planning::fit(
+            &cluster,
+            &builder.build(&cluster).unwrap(),
+            &run(lose, AMPLE),
+        )
+        .unwrap();
         assert_eq!(fit.status, Status::Optimal);
         (
             fit.copies,

@@ -1,11 +1,15 @@
 //! Schedules against an independent simulation and against ones worked out by hand.
 
-use crate::cases::Draw;
-use crate::machine;
+use crate::audit::{Judge, Moment, audit};
+use crate::cases::site::Site;
+use crate::cases::{self, Draw};
+use crate::exhaustive::assert_is_best;
+use crate::property::check;
+use crate::{machine, referee};
 use itertools::Itertools;
 use std::collections::BTreeMap;
-use warren_model::Cluster;
 use warren_model::trace::Trace;
+use warren_model::{Cluster, Plan};
 use warren_solver::replay::{Policy, Results, Scenario, arrivals, replay};
 
 /// Each job's start, by name.
@@ -82,51 +86,81 @@ fn textbook(jobs: &[Job], nodes: u64, policy: Policy) -> Vec<u64> {
     starts.into_iter().flatten().collect()
 }
 
+fn whole_node_job(draw: &mut Draw) -> Job {
+    let (submit, nodes) = (draw.from(0, 150), draw.from(1, 12).min(draw.from(1, 12)));
+    (submit, nodes, draw.from(1, 30), draw.from(5, 40))
+}
+
 #[test]
 fn schedules_match_the_textbook_algorithms() {
-    let (cluster, mut backfilled) = (machine("chassis=3,nodes=4,cores=2"), 0);
-    for seed in crate::seeds(60) {
-        let mut draw = Draw::new(seed);
-        let jobs: Vec<Job> = (0..40)
-            .map(|_| {
-                (
-                    draw.from(0, 150),
-                    draw.from(1, 12).min(draw.from(1, 12)),
-                    draw.from(1, 30),
-                    draw.from(5, 40),
-                )
-            })
-            .sorted()
-            .collect();
-        let trace = jobs
-            .iter()
-            .enumerate()
-            .map(|(id, (submit, nodes, runtime, asked))| {
-                format!("{id} {submit} -1 {runtime} {nodes} -1 -1 -1 {asked}")
-            })
-            .join("\n");
+    let cluster = machine("chassis=3,nodes=4,cores=2");
+    check(60, &[("backfilled", 80)], |case| {
+        let jobs = (0..40).map(|_| whole_node_job(&mut case.draw));
+        let jobs = jobs.sorted().collect_vec();
+        let row = |(id, (submit, nodes, runtime, asked)): (usize, &Job)| {
+            format!("{id} {submit} -1 {runtime} {nodes} -1 -1 -1 {asked}")
+        };
+        let trace = case.input(jobs.iter().enumerate().map(row).join("\n"));
         let schedules = [Policy::Fcfs, Policy::Easy].map(|policy| {
-            let (starts, _) = starts(
-                &cluster,
-                &trace,
-                &Scenario {
-                    policy,
-                    ..Scenario::default()
-                },
-            );
-            let starts = (0..jobs.len())
-                .map(|id| starts[&id.to_string()] as u64)
-                .collect_vec();
-            assert_eq!(
-                starts,
-                textbook(&jobs, 12, policy),
-                "seed {seed}, {policy:?}"
-            );
+            let scenario = Scenario {
+                policy,
+                ..Scenario::default()
+            };
+            let (starts, _) = starts(&cluster, &trace, &scenario);
+            let starts = (0..jobs.len()).map(|id| starts[&id.to_string()] as u64);
+            let starts = starts.collect_vec();
+            assert_eq!(starts, textbook(&jobs, 12, policy), "{policy:?}");
             starts
         });
-        backfilled += u32::from(schedules[0] != schedules[1]);
+        case.mark("backfilled", schedules[0] != schedules[1]);
+        Some(())
+    });
+}
+
+/// Judges each moment of a replay by exhaustive search.
+struct ByReferee<'a>(&'a Site);
+
+impl Judge for ByReferee<'_> {
+    fn fits(&self, now: &Moment<'_>, job: &cases::Job) -> Option<bool> {
+        Some(referee::fits(&now.site(self.0), job))
     }
-    assert!(backfilled > 50);
+
+    fn assert_valid(&self, now: &Moment<'_>, job: &cases::Job, plan: &Plan, is_best: bool) {
+        let site = now.site(self.0);
+        let best = referee::best(&site, job).expect("it started, but does not fit");
+        if is_best {
+            assert_is_best(&now.cluster(), job, plan, best);
+        }
+    }
+}
+
+#[test]
+fn schedules_with_storage_and_keys_match_the_referee() {
+    let common = [
+        ("backfilled", 20),
+        ("kept out of the way", 8),
+        ("waited for bytes", 15),
+        ("waited for keys", 8),
+        ("rejected", 30),
+    ];
+    check(250, &common, |case| {
+        let site = case.small_site(3);
+        let jobs = (0..case.draw.from(5, 10)).map(|_| {
+            let general = case.draw.one_in(4);
+            let job = if general {
+                case.draw.any_job(1)
+            } else {
+                case.draw.job(false, 2)
+            };
+            cases::Job {
+                as_flux: None,
+                ..job
+            }
+        });
+        let mut jobs = jobs.collect_vec();
+        jobs.retain(|job| referee::combinations(&site, job).len() <= 16);
+        audit(case, &site, jobs, &ByReferee(&site))
+    });
 }
 
 fn job(name: &str, submit: u64, nodes: u64, runtime: u64, storage: &str) -> String {

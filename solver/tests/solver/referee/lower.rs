@@ -1,0 +1,94 @@
+//! What a job needs of one machine, once its open values are settled.
+
+use super::flux::{self, Charge};
+use super::settle::{Place, PlacedSpace, Plain, Summary, settle};
+use crate::cases::job::Set;
+use crate::cases::site::Site;
+use crate::cases::{GIB, Job, Strategy};
+
+/// What the built-in profile adds to each xfs allocation.
+const XFS_PADDING: u64 = 300 << 20;
+
+pub struct Needs<'a> {
+    pub site: &'a Site,
+    pub plain: Vec<Plain>,
+    pub avoids: Option<usize>,
+    /// Empty when predicting Flux, which has its charge instead.
+    pub sets: Vec<Set>,
+    pub charge: Option<Charge>,
+    /// Whether its nodes need working links to their rabbits.
+    pub linked: bool,
+}
+
+impl<'a> Needs<'a> {
+    /// `None` if no state of this machine takes the job with these values.
+    ///
+    /// `added` is a further allocation for each node, in bytes, or 0.
+    pub fn of(site: &'a Site, job: &Job, values: &[u64], added: u64) -> Option<Self> {
+        let (plain, summary) = settle(site, job, values)?;
+        let mut sets = sets_of(job, &summary);
+        if added > 0 && job.has_nodes() {
+            sets.push(Set::new("xfs", Strategy::PerCompute, added));
+        }
+        if flux::exceeds_maximum(site, &sets, summary.nodes()) {
+            return None;
+        }
+        let is_local = |set: &Set| set.follows_nodes() || set.physical == Some("mandatory");
+        let needs = Self {
+            site,
+            plain,
+            avoids: job.avoids,
+            linked: sets.iter().any(is_local),
+            sets,
+            charge: None,
+        };
+        match job.as_flux {
+            Some(chunks) => flux::rewrite(needs, job, &summary, chunks),
+            None => Some(needs),
+        }
+    }
+}
+
+fn sets_of(job: &Job, summary: &Summary) -> Vec<Set> {
+    let mut sets = job.file_systems.concat();
+    for (vertex, space) in summary.spaces.iter().enumerate() {
+        if space.tier {
+            sets.extend(tier(vertex, space));
+        } else if job.file_systems.is_empty() {
+            sets.push(Set::new("raw", strategy(vertex, space, 1), space.bytes));
+        }
+    }
+    sets
+}
+
+fn strategy(vertex: usize, space: &PlacedSpace, scale: u64) -> Strategy {
+    match space.place {
+        Place::EachNode => Strategy::PerCompute,
+        Place::EachChassis { instances } => Strategy::PerChassis { vertex, instances },
+        Place::Anywhere => Strategy::Scale(scale),
+    }
+}
+
+/// As the built-in profile breaks it down.
+fn tier(vertex: usize, space: &PlacedSpace) -> Vec<Set> {
+    let strategy = strategy(vertex, space, 5);
+    if strategy == Strategy::PerCompute {
+        // A directive states its capacity in whole KB or KiB.
+        let unit = if space.bytes.is_multiple_of(1000) {
+            1000
+        } else {
+            1024
+        };
+        let bytes = space.bytes.next_multiple_of(unit) + XFS_PADDING;
+        return vec![Set::new("xfs", strategy, bytes)];
+    }
+    let data = Set {
+        physical: Some("bestEffort"),
+        ..Set::new("ost", strategy, space.bytes)
+    };
+    let metadata = Set {
+        key: Some("lustre-mgt"),
+        ..Set::new("mgtmdt", Strategy::Count(1), 5 * GIB)
+    };
+    vec![data, metadata]
+}

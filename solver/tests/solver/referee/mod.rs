@@ -1,0 +1,13 @@
+//! The rules of docs/rules.md, applied by trying everything. It shares nothing with warren.
+
+mod best;
+mod compute;
+mod flux;
+mod lower;
+mod settle;
+mod storage;
+mod together;
+
+pub use best::{Best, best, fits};
+pub use settle::combinations;
+pub use together::Claims;
