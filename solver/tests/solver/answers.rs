@@ -15,8 +15,15 @@ use warren_solver::{Error, Options};
 
 /// For questions that must be answered in full.
 pub const AMPLE: Duration = Duration::from_secs(120);
-/// For questions where a bound will do.
-pub const BRIEF: Duration = Duration::from_secs(2);
+
+/// No machine that the referee searches has more chassis.
+const FEW_CHASSIS: usize = 8;
+
+/// For questions where a bound will do. Only on a large machine should it ever be reached.
+pub fn limit(cluster: &Cluster) -> Duration {
+    let is_small = cluster.machine.chassis.len() <= FEW_CHASSIS;
+    Duration::from_millis(if is_small { 5000 } else { 500 })
+}
 
 /// One job of a workload.
 #[derive(Clone)]
@@ -31,7 +38,7 @@ pub fn solve_with(cluster: &Cluster, job: &Job, options: &Options) -> Plan {
 }
 
 pub fn solve(cluster: &Cluster, job: &Job) -> Plan {
-    solve_with(cluster, job, &options(BRIEF))
+    solve_with(cluster, job, &options(limit(cluster)))
 }
 
 /// `None` if there is no verdict.
@@ -77,8 +84,8 @@ pub fn active_choices(cluster: &Cluster, job: &Job, values: &[u64]) -> Vec<u64> 
     active.map(|(_, &value)| value).collect()
 }
 
-pub fn fit(cluster: &Cluster, job: &Job, lose: u64, limit: Duration) -> Fit {
-    planning::fit(cluster, &job.request(cluster), &run(lose, limit)).unwrap()
+pub fn fit(cluster: &Cluster, job: &Job, lose: u64) -> Fit {
+    planning::fit(cluster, &job.request(cluster), &run(lose, limit(cluster))).unwrap()
 }
 
 /// A workload file of these entries, which it names `job0`, `job1` and so on.
@@ -108,8 +115,8 @@ fn jobs(cluster: &Cluster, entries: &[Entry]) -> Vec<workload::Job> {
     workload::read(&[file], cluster, entries[0].job.as_flux).unwrap()
 }
 
-pub fn pack(cluster: &Cluster, entries: &[Entry], limit: Duration) -> Pack {
-    planning::pack(cluster, &jobs(cluster, entries), &run(0, limit)).unwrap()
+pub fn pack(cluster: &Cluster, entries: &[Entry]) -> Pack {
+    planning::pack(cluster, &jobs(cluster, entries), &run(0, limit(cluster))).unwrap()
 }
 
 /// A sum of whole weights, as the output has it.
@@ -120,7 +127,12 @@ pub fn whole(worth: impl serde::Serialize) -> u64 {
 /// An error here is a refusal of the question, such as of one that no machine tried can answer.
 pub fn size(site: &Site, entries: &[Entry], find: Find, lose: u64) -> Result<Size, String> {
     let cluster = site.cluster();
-    match planning::size(&cluster, &jobs(&cluster, entries), find, &run(lose, BRIEF)) {
+    match planning::size(
+        &cluster,
+        &jobs(&cluster, entries),
+        find,
+        &run(lose, limit(&cluster)),
+    ) {
         Err(Error::Input(refusal)) => Err(refusal.to_string()),
         answer => Ok(answer.unwrap()),
     }

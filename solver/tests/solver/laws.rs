@@ -1,6 +1,6 @@
 //! What must hold between warren's own answers, also on machines too large to search exhaustively.
 
-use crate::answers::{self, BRIEF, Entry, is_placed, solve, whole};
+use crate::answers::{self, Entry, is_placed, solve, whole};
 use crate::audit::{Judge, Moment, audit};
 use crate::cases::job::Set;
 use crate::cases::site::Site;
@@ -9,6 +9,7 @@ use crate::options;
 use crate::property::{Case, check};
 use crate::sizing::{beyond, candidate, is_better, suit};
 use itertools::Itertools;
+use std::time::Duration;
 use warren_model::plan::Why;
 use warren_model::{Cluster, Plan, Status};
 use warren_solver::Options;
@@ -57,11 +58,17 @@ fn workload(case: &mut Case, site: &Site) -> Vec<Entry> {
     let jobs = (0..case.draw.from(2, 5)).map(|_| draw_job(case, site, 4));
     let jobs = jobs.collect();
     let copies: &[u64] = if is_large(site) {
-        &[1, 1, 3, 12]
+        &[1, 1, 3, 12, 40]
     } else {
         &[1, 2]
     };
-    case.workload(jobs, copies)
+    let entries = case.workload(jobs, copies);
+    let copies: u64 = entries.iter().map(|entry| entry.copies).sum();
+    case.mark(
+        "beyond one program",
+        copies * site.rabbits.len() as u64 > 1500,
+    );
+    entries
 }
 
 #[test]
@@ -103,7 +110,7 @@ fn worsened(case: &mut Case, site: &Site) -> Site {
 
 #[test]
 fn less_hardware_never_improves_a_verdict() {
-    let common = [("large", 30), ("lost its place", 5), ("kept its place", 20)];
+    let common = [("large", 30), ("lost its place", 3), ("kept its place", 20)];
     check(1000, &common, |case| {
         let site = site(case, 200);
         let (job, worse) = (job(case, &site, 1), worsened(case, &site));
@@ -128,8 +135,7 @@ fn less_hardware_never_fits_more_copies() {
     check(150, &common, |case| {
         let site = site(case, 120);
         let (job, worse) = (job(case, &site, 4), worsened(case, &site));
-        let [before, after] =
-            [site, worse].map(|site| answers::fit(&site.cluster(), &job, 0, BRIEF));
+        let [before, after] = [site, worse].map(|site| answers::fit(&site.cluster(), &job, 0));
         let (bound, copies) = (before.bound, after.copies);
         assert!(copies <= bound, "{copies} fit with less, above {bound}");
         case.mark("fewer", after.bound < before.copies);
@@ -140,16 +146,20 @@ fn less_hardware_never_fits_more_copies() {
 
 #[test]
 fn less_hardware_never_packs_more() {
-    check(80, &[("large", 25), ("less", 15)], |case| {
-        let site = site(case, 120);
-        let (entries, worse) = (workload(case, &site), worsened(case, &site));
-        let [before, after] =
-            [site, worse].map(|site| answers::pack(&site.cluster(), &entries, BRIEF));
-        let (bound, value) = (before.bound, after.value);
-        assert!(value <= bound, "{value} packs with less, above {bound}");
-        case.mark("less", after.bound < before.value);
-        Some(())
-    });
+    check(
+        80,
+        &[("large", 25), ("less", 5), ("beyond one program", 2)],
+        |case| {
+            let site = site(case, 120);
+            let (entries, worse) = (workload(case, &site), worsened(case, &site));
+            let [before, after] =
+                [site, worse].map(|site| answers::pack(&site.cluster(), &entries));
+            let (bound, value) = (before.bound, after.value);
+            assert!(value <= bound, "{value} packs with less, above {bound}");
+            case.mark("less", after.bound < before.value);
+            Some(())
+        },
+    );
 }
 
 /// The value and the bound of packing so many copies.
@@ -159,7 +169,7 @@ fn packed_copies(cluster: &Cluster, job: &Job, copies: u64) -> (u64, u64) {
         copies,
         weight: 1,
     };
-    let pack = answers::pack(cluster, &[entry], BRIEF);
+    let pack = answers::pack(cluster, &[entry]);
     (whole(pack.value), whole(pack.bound))
 }
 
@@ -169,7 +179,7 @@ fn the_copies_that_fit_pack_and_no_more_than_the_bound_do() {
     check(200, &common, |case| {
         let site = site(case, 120);
         let (job, cluster) = (job(case, &site, 4), site.cluster());
-        let fit = answers::fit(&cluster, &job, 0, BRIEF);
+        let fit = answers::fit(&cluster, &job, 0);
         let (copies, most) = (fit.copies, fit.bound);
         // A job that takes nothing fits without end.
         if copies == 0 || most > 5000 {
@@ -202,7 +212,7 @@ fn packs_at(site: &Site, entries: &[Entry], find: Find, value: u64) -> (bool, bo
         }
     }
     let all: u64 = entries.iter().map(|each| each.copies * each.weight).sum();
-    let pack = answers::pack(&site.cluster(), &entries, BRIEF);
+    let pack = answers::pack(&site.cluster(), &entries);
     (whole(pack.value) == all, whole(pack.bound) == all)
 }
 
@@ -273,7 +283,7 @@ fn a_job_that_solve_gives_causes_cannot_be_solved() {
         let (job, cluster) = (job(case, &site, 1), site.cluster());
         let options = Options {
             explain: true,
-            ..options(BRIEF)
+            ..options(answers::limit(&cluster))
         };
         let plan = answers::solve_with(&cluster, &job, &options);
         assert!(plan.why.is_none() || !plan.status.is_placed());
@@ -300,7 +310,7 @@ fn a_job_that_pack_gives_causes_cannot_be_added() {
     check(120, &[("large", 25), ("crowded out", 25)], |case| {
         let site = site(case, 120);
         let (entries, cluster) = (workload(case, &site), site.cluster());
-        let pack = answers::pack(&cluster, &entries, BRIEF);
+        let pack = answers::pack(&cluster, &entries);
         let mut packed = cluster.clone();
         for placed in &pack.placed {
             packed.take(placed.plan.holding(&cluster.machine).unwrap());
@@ -321,7 +331,7 @@ fn a_copy_that_fit_gives_causes_cannot_be_added() {
     check(150, &[("large", 25), ("crowded out", 25)], |case| {
         let site = site(case, 120);
         let (job, mut full) = (job(case, &site, 4), site.cluster());
-        let fit = answers::fit(&full, &job, case.lose(&[0, 0, 1, 2]), BRIEF);
+        let fit = answers::fit(&full, &job, case.lose(&[0, 0, 1, 2]));
         for rabbit in &fit.lost {
             full.set_down(rabbit).unwrap();
         }
@@ -365,12 +375,17 @@ fn a_replay_rejects_only_misfits_and_skips_no_job_that_could_start() {
         ("kept out of the way", 8),
         ("rejected", 30),
     ];
-    check(80, &common, |case| {
+    check(150, &common, |case| {
         let site = site(case, 40);
         let as_flux = case.draw.one_in(8).then(|| case.draw.chunks());
-        let jobs = (0..case.draw.from(6, 12)).map(|_| Job {
-            as_flux,
-            ..draw_job(case, &site, 1)
+        let batch_only = case.draw.one_in(2);
+        let jobs = (0..case.draw.from(6, 12)).map(|_| {
+            let job = match (batch_only, is_large(&site)) {
+                (true, true) => case.draw.large_batch_job(&site),
+                (true, false) => case.draw.batch_job(),
+                (false, _) => draw_job(case, &site, 1),
+            };
+            Job { as_flux, ..job }
         });
         let jobs = jobs.collect();
         audit(case, &site, jobs, &BySolver)
@@ -388,7 +403,7 @@ fn pooled_and_unpooled_agree() {
         let [pooled, unpooled] = [true, false].map(|pooling| {
             let options = Options {
                 pooling,
-                ..options(BRIEF)
+                ..options(answers::limit(&cluster))
             };
             answers::solve_with(&cluster, &job, &options)
         });
@@ -414,7 +429,8 @@ fn sibling_slots_are_proven() {
         let job = case.draw.mpmd_job(&site);
         let (site, job) = (case.input(site), case.input(job));
         // Far more than it needs, so that a loaded machine does not fail it.
-        let status = answers::solve_with(&site.cluster(), &job, &options(10 * BRIEF)).status;
+        let status =
+            answers::solve_with(&site.cluster(), &job, &options(Duration::from_secs(10))).status;
         assert!(
             !matches!(status, Status::Feasible | Status::Unknown),
             "it is {status}"

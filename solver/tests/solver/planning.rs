@@ -1,6 +1,6 @@
 //! `fit` and `pack` against exhaustive search, and all three questions on planted cases at full size.
 
-use crate::answers::{self, AMPLE, BRIEF, Entry, whole};
+use crate::answers::{self, AMPLE, Entry, whole};
 use crate::cases::GIB;
 use crate::cases::site::Site;
 use crate::property::{Case, check};
@@ -46,7 +46,7 @@ fn pack_brackets_the_most_value() {
         let site = case.small_site(3);
         let entries = case.small_workload(2, 4);
         let most = most_worth(&site, &entries)?;
-        let pack = answers::pack(&site.cluster(), &entries, BRIEF);
+        let pack = answers::pack(&site.cluster(), &entries);
         let (value, bound) = (whole(pack.value), whole(pack.bound));
         assert!(
             value <= most && most <= bound,
@@ -88,7 +88,7 @@ fn assert_brackets(fit: &Fit, most: u64) {
 
 fn compare_fit(case: &mut Case, site: &Site, job: &cases::Job, lose: u64) -> Option<(Fit, u64)> {
     let most = most_copies(site, job, lose)?;
-    let fit = answers::fit(&site.cluster(), job, lose, BRIEF);
+    let fit = answers::fit(&site.cluster(), job, lose);
     assert_brackets(&fit, most);
     if fit.copies == fit.bound {
         let why = fit.why.as_ref().expect("nothing stops one more");

@@ -134,6 +134,17 @@ impl Judge for ByReferee<'_> {
     }
 }
 
+fn queued_job(draw: &mut Draw, batch_only: bool) -> cases::Job {
+    match draw.from(0, 3) {
+        0 if !batch_only => cases::Job {
+            as_flux: None,
+            ..draw.any_job(1)
+        },
+        1..=2 if !batch_only => draw.job(false, 2),
+        _ => draw.batch_job(),
+    }
+}
+
 #[test]
 fn schedules_with_storage_and_keys_match_the_referee() {
     let common = [
@@ -143,20 +154,10 @@ fn schedules_with_storage_and_keys_match_the_referee() {
         ("waited for keys", 8),
         ("rejected", 30),
     ];
-    check(250, &common, |case| {
+    check(1500, &common, |case| {
         let site = case.small_site(3);
-        let jobs = (0..case.draw.from(5, 10)).map(|_| {
-            let general = case.draw.one_in(4);
-            let job = if general {
-                case.draw.any_job(1)
-            } else {
-                case.draw.job(false, 2)
-            };
-            cases::Job {
-                as_flux: None,
-                ..job
-            }
-        });
+        let batch_only = case.draw.one_in(2);
+        let jobs = (0..case.draw.from(5, 10)).map(|_| queued_job(&mut case.draw, batch_only));
         let mut jobs = jobs.collect_vec();
         jobs.retain(|job| referee::combinations(&site, job).len() <= 16);
         audit(case, &site, jobs, &ByReferee(&site))

@@ -44,6 +44,36 @@ impl Draw {
         job
     }
 
+    /// What a trace has: whole nodes, and storage that any rabbit will do for.
+    ///
+    /// These are the jobs that backfill compares with one another, so as not to try them all.
+    pub fn batch_job(&mut self) -> Job {
+        let nodes = self.pick(&[1, 1, 1, 2, 2, 3, 4]);
+        let file_systems = self.pick(&[0, 1, 1, 1, 2]);
+        Job {
+            trees: vec![Tree::Nodes {
+                count: (nodes, nodes),
+                exclusive: true,
+                shape: Shape::of_cores(1),
+            }],
+            file_systems: (0..file_systems).map(|_| self.batch_storage()).collect(),
+            ..Job::default()
+        }
+    }
+
+    fn batch_storage(&mut self) -> Vec<Set> {
+        if self.one_in(3) {
+            return vec![Set::new("xfs", Strategy::PerCompute, self.bytes(4, 20))];
+        }
+        let most = self.pick(&[8, 8, 40]);
+        let data = Set::new("ost", Strategy::Scale(5), self.bytes(4, most));
+        let metadata = Set {
+            key: Some("lustre-mgt"),
+            ..Set::new("mgtmdt", Strategy::Count(1), self.bytes(4, 5))
+        };
+        vec![data, metadata]
+    }
+
     pub fn chunks(&mut self) -> u64 {
         self.pick(&[2, 3, 4, 8, 36])
     }

@@ -56,12 +56,28 @@ impl Draw {
         job
     }
 
+    /// A job of a trace, grown to this machine.
+    pub fn large_batch_job(&mut self, site: &Site) -> Job {
+        let mut job = self.batch_job();
+        let factors = self.factors(site, 2);
+        self.grow(
+            &mut job,
+            Factors {
+                cores: 1,
+                ..factors
+            },
+        );
+        job
+    }
+
     /// Three to eight sibling slots, which share a node of many cores in very many ways.
     pub fn mpmd_job(&mut self, site: &Site) -> Job {
         let trees = self.sibling_slots(3, 8);
         let mut job = self.job_of(trees, 1);
         let factors = self.factors(site, 2);
-        self.grow(&mut job, factors);
+        // The smaller the slots, the more ways.
+        let cores = self.pick(&[1, 1, factors.cores]);
+        self.grow(&mut job, Factors { cores, ..factors });
         job
     }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 /// A run stops once so many seeds have failed.
 const MOST_FAILURES: usize = 50;
@@ -41,6 +42,7 @@ struct Tally {
     passed: Vec<BTreeSet<&'static str>>,
     skipped: u64,
     failures: Vec<(u64, String)>,
+    slowest: (Duration, u64),
 }
 
 impl Tally {
@@ -51,9 +53,10 @@ impl Tally {
 
     fn summary(&self) -> String {
         let kinds: BTreeSet<_> = self.passed.iter().flatten().collect();
+        let (time, seed) = self.slowest;
         let share = |kind: &&str| format!("{kind} {}%", self.percent(kind));
         format!(
-            "{} cases passed, {} failed, {} skipped; {}",
+            "{} cases passed, {} failed, {} skipped; seed {seed} took {time:.1?}; {}",
             self.passed.len(),
             self.failures.len(),
             self.skipped,
@@ -79,8 +82,10 @@ fn try_seed(seed: u64, property: &impl Fn(&mut Case) -> Option<()>, tally: &Mute
         inputs: Vec::new(),
         kinds: BTreeSet::new(),
     };
+    let start = Instant::now();
     let outcome = catch_unwind(AssertUnwindSafe(|| property(&mut case)));
     let mut tally = tally.lock().unwrap();
+    tally.slowest = tally.slowest.max((start.elapsed(), seed));
     match outcome {
         Ok(Some(())) => tally.passed.push(case.kinds),
         Ok(None) => tally.skipped += 1,
