@@ -131,7 +131,10 @@ fn fit_brackets_the_copies_that_survive_any_failure() {
     check(700, &common, |case| {
         let (site, job) = (case.small_site(4), case.small_job(2));
         let lose = case.lose(&[1, 2]);
-        let intact = most_copies(&site, &job, 0).filter(|&copies| copies > 0)?;
+        let intact = most_copies(&site, &job, 0)?;
+        if intact == 0 {
+            return None;
+        }
         let (_, most) = compare_fit(case, &site, &job, lose)?;
         case.mark("the loss matters", most < intact);
         case.mark("some survive one", lose == 1 && most > 0);

@@ -11,8 +11,8 @@ use warren_solver::planning::{Find, Size};
 
 /// A machine of more chassis is too much to search.
 const MOST_CHASSIS: u64 = 6;
-/// A rabbit so large holds all that a few small jobs can ask for.
-const VAST: u64 = 100_000 * GIB;
+/// A rabbit so large holds all that drawn jobs can ask for.
+pub const VAST: u64 = 1_000_000 * GIB;
 const LEAST_PER_NODE: u64 = 4 * GIB;
 
 /// The machine that a value stands for; `None` if there can be none.

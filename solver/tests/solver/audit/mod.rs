@@ -190,7 +190,7 @@ impl Audit<'_> {
     }
 }
 
-/// `None` if the replay or the judge gave up.
+/// `None` if the replay ran out of time, or the judge could not tell.
 pub fn audit(case: &mut Case, site: &Site, jobs: Vec<Job>, judge: &dyn Judge) -> Option<()> {
     let (base, trace) = (site.cluster(), Trace::draw(&mut case.draw, site, jobs)?);
     let trace = case.input(trace);
@@ -203,7 +203,8 @@ pub fn audit(case: &mut Case, site: &Site, jobs: Vec<Job>, judge: &dyn Judge) ->
         judge,
     };
     assert_eq!(results.completed, starts.len() as u64);
-    assert_eq!(results.completed + results.rejected, results.jobs);
+    let decided = results.completed + results.rejected;
+    assert_eq!(decided, results.jobs, "the replay gave up on some job");
     audit.assert_only_misfits_are_rejected()?;
     for index in 0..starts.len() {
         case.mark("backfilled", audit.assert_start_was_fair(index)?);

@@ -1,6 +1,6 @@
 //! Drawn jobs over time, and what a replay does with them.
 
-use crate::answers::{self, AMPLE};
+use crate::answers;
 use crate::cases::site::Site;
 use crate::cases::{Draw, Job};
 use itertools::Itertools;
@@ -58,16 +58,19 @@ impl Submission {
 impl Trace {
     /// `None` without jobs.
     pub fn draw(draw: &mut Draw, site: &Site, jobs: Vec<Job>) -> Option<Self> {
-        jobs.first()?;
+        if jobs.is_empty() {
+            return None;
+        }
         let mut submit = 0;
         let submission = |job| {
             let duration = draw.from(5, 40);
-            let runtime = duration + draw.pick(&[4, 4, 0, 8]) - 4;
+            let runtime =
+                draw.pick(&[duration, duration, duration / 2, duration - 4, duration + 4]);
             let next = submit + draw.from(0, 3);
             Submission {
                 job,
                 submit: std::mem::replace(&mut submit, next),
-                runtime: runtime / draw.pick(&[1, 1, 2]) + u64::from(runtime < 2),
+                runtime,
                 duration,
             }
         };
@@ -92,23 +95,23 @@ impl Trace {
         answers::workload_file(self.jobs.iter().map(Submission::entry))
     }
 
-    fn scenario(&self) -> Scenario {
+    fn scenario(&self, cluster: &Cluster) -> Scenario {
         let outages = self.outages.iter().map(|each| each.to_string().parse());
         Scenario {
             policy: self.policy,
             outages: outages.try_collect().unwrap(),
             as_flux: self.jobs[0].job.as_flux,
-            ..crate::scenario(AMPLE)
+            ..crate::scenario(answers::limit(cluster) * self.jobs.len() as u32)
         }
     }
 
-    /// `None` if the replay gave up on any job.
+    /// `None` if the time ran out.
     pub fn replay(&self, cluster: &Cluster) -> Option<Replayed> {
         let trace = warren_model::trace::Trace {
             workload: vec![self.file()],
             ..Default::default()
         };
-        let (scenario, mut starts) = (self.scenario(), Vec::new());
+        let (scenario, mut starts) = (self.scenario(cluster), Vec::new());
         let arrivals = arrivals(&trace, cluster, &scenario).unwrap();
         let mut on_start = |ran: &Ran, plan: &Plan| starts.push(self.start(cluster, ran, plan));
         let results = replay(cluster, &arrivals, &scenario, &mut on_start).unwrap();

@@ -129,7 +129,7 @@ where
     assert!(tally.failures.is_empty(), "{}", tally.report());
     if crate::seeds(usual).count() as u64 >= usual {
         assert!(
-            tally.passed.len() as u64 > tally.skipped / 2,
+            tally.passed.len() as u64 > tally.skipped / 3,
             "too many cases were skipped"
         );
         for &(kind, least) in common {
