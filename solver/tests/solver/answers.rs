@@ -79,8 +79,9 @@ pub fn goals(cluster: &Cluster, job: &Job, plan: &Plan) -> Best {
 /// Without the values in an alternative that was not taken, which mean nothing.
 pub fn active_choices(cluster: &Cluster, job: &Job, values: &[u64]) -> Vec<u64> {
     let request = job.request(cluster);
+    let spans = values.iter().map(|&value| (value, value)).collect_vec();
     let choices = request.choices().iter().zip_eq(values);
-    let active = choices.filter(|(choice, _)| request.is_active(choice, values));
+    let active = choices.filter(|(choice, _)| request.is_active(choice, &spans));
     active.map(|(_, &value)| value).collect()
 }
 

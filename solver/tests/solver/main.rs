@@ -20,7 +20,7 @@ use warren_model::load::Loaded;
 use warren_model::{Cluster, Plan, Request, RequestBuilder, Sources};
 use warren_solver::planning::Run;
 use warren_solver::replay::Scenario;
-use warren_solver::{Deadline, Options};
+use warren_solver::{Options, TimeLimit};
 
 fn machine(source: &str) -> Cluster {
     Sources::of(source).load().unwrap().cluster
@@ -52,7 +52,7 @@ fn solve(cluster: &Cluster, request: &Request) -> Plan {
 /// Options without explanations.
 fn options(limit: Duration) -> Options {
     Options {
-        deadline: Deadline::after(limit),
+        limit: TimeLimit::of(limit),
         explain: false,
         ..Options::default()
     }
@@ -61,13 +61,13 @@ fn options(limit: Duration) -> Options {
 fn run(lose: u64, limit: Duration) -> Run<'static> {
     Run {
         lose,
-        ..Run::until(Deadline::after(limit))
+        ..Run::within(TimeLimit::of(limit))
     }
 }
 
 fn scenario(limit: Duration) -> Scenario {
     Scenario {
-        deadline: Deadline::after(limit),
+        limit: TimeLimit::of(limit),
         ..Scenario::default()
     }
 }

@@ -203,8 +203,8 @@ pub fn audit(case: &mut Case, site: &Site, jobs: Vec<Job>, judge: &dyn Judge) ->
         judge,
     };
     assert_eq!(results.completed, starts.len() as u64);
-    let decided = results.completed + results.rejected;
-    assert_eq!(decided, results.jobs, "the replay gave up on some job");
+    assert_eq!(results.undecided, 0, "the replay gave up on some job");
+    assert_eq!(results.completed + results.rejected, results.jobs);
     audit.assert_only_misfits_are_rejected()?;
     for index in 0..starts.len() {
         case.mark("backfilled", audit.assert_start_was_fair(index)?);
