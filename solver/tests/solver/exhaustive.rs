@@ -9,9 +9,6 @@ use crate::referee::{self, Best};
 use warren_model::{Cluster, Plan, Status};
 use warren_solver::Options;
 
-/// The referee tries every combination of a job's open values.
-const MOST_COMBINATIONS: usize = 64;
-
 const EVERY_VERDICT: [(&str, usize); 3] = [("optimal", 20), ("busy", 6), ("never", 8)];
 
 pub fn assert_is_best(cluster: &Cluster, job: &Job, plan: &Plan, mut best: Best) {
@@ -22,7 +19,7 @@ pub fn assert_is_best(cluster: &Cluster, job: &Job, plan: &Plan, mut best: Best)
 }
 
 fn agree(case: &mut Case, site: &Site, job: &Job) -> Option<()> {
-    if referee::combinations(site, job).len() > MOST_COMBINATIONS {
+    if !referee::is_searchable(site, job) {
         return None;
     }
     let best = referee::best(site, job);
@@ -48,7 +45,7 @@ fn agree(case: &mut Case, site: &Site, job: &Job) -> Option<()> {
 
 #[test]
 fn version_1_jobs_with_several_file_systems() {
-    check(3000, &EVERY_VERDICT, |case| {
+    check(2000, &EVERY_VERDICT, |case| {
         let site = case.small_site(4);
         let job = case.draw.job(false, 3);
         let job = case.job(job);

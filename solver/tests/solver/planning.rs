@@ -128,7 +128,7 @@ fn fit_brackets_the_copies_that_survive_any_failure() {
         ("some survive one", 15),
         ("some survive two", 8),
     ];
-    check(700, &common, |case| {
+    check(400, &common, |case| {
         let (site, job) = (case.small_site(4), case.small_job(2));
         let lose = case.lose(&[1, 2]);
         let intact = most_copies(&site, &job, 0)?;

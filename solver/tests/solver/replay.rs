@@ -159,7 +159,7 @@ fn schedules_with_storage_and_keys_match_the_referee() {
         let batch_only = case.draw.one_in(2);
         let jobs = (0..case.draw.from(5, 10)).map(|_| queued_job(&mut case.draw, batch_only));
         let mut jobs = jobs.collect_vec();
-        jobs.retain(|job| referee::combinations(&site, job).len() <= 16);
+        jobs.retain(|job| referee::is_searchable(&site, job));
         audit(case, &site, jobs, &ByReferee(&site))
     });
 }

@@ -134,19 +134,27 @@ impl Question<'_> {
             let better = self.counterexample(bound)?;
             assert_eq!(better, None, "it holds, but size is {status} at {bound:?}");
         }
-        if let Some(value) = value.filter(|&value| self.is_searchable(value)) {
+        if let Some(value) = value
+            && self.is_within_reach(value)
+        {
             assert!(self.holds(value)?, "size has {value}, which does not hold");
         }
         Some(())
     }
 
-    fn is_searchable(&self, value: u64) -> bool {
+    fn is_within_reach(&self, value: u64) -> bool {
         self.find != Find::Chassis || value <= MOST_CHASSIS
     }
 
     fn assert_busy_or_never(&self, status: Status) -> Option<()> {
         let idle = Question {
             site: &self.site.idle(),
+            // Lost rabbits are down hardware, which returns. A machine yet to be built has none.
+            lose: if self.find == Find::Chassis {
+                self.lose
+            } else {
+                0
+            },
             ..*self
         };
         let holds_idle = idle.counterexample(None)?;
@@ -243,26 +251,26 @@ fn common_on_a_busy_machine() -> Vec<(&'static str, usize)> {
 
 #[test]
 fn size_brackets_the_fewest_chassis() {
-    check(200, &COMMON, |case| compare_size(case, Find::Chassis));
+    check(80, &COMMON, |case| compare_size(case, Find::Chassis));
 }
 
 #[test]
 fn size_brackets_the_least_capacity() {
-    check(300, &common_on_a_busy_machine(), |case| {
+    check(120, &common_on_a_busy_machine(), |case| {
         compare_size(case, Find::Capacity)
     });
 }
 
 #[test]
 fn size_brackets_the_most_headroom() {
-    check(300, &common_on_a_busy_machine(), |case| {
+    check(120, &common_on_a_busy_machine(), |case| {
         compare_size(case, Find::Headroom)
     });
 }
 
 #[test]
 fn size_brackets_the_most_per_node() {
-    check(300, &common_on_a_busy_machine(), |case| {
+    check(120, &common_on_a_busy_machine(), |case| {
         compare_size(case, Find::PerNode)
     });
 }

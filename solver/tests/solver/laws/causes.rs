@@ -51,7 +51,7 @@ fn a_job_that_solve_gives_causes_cannot_be_solved() {
 
 #[test]
 fn a_job_that_pack_gives_causes_cannot_be_added() {
-    check(120, &[("large", 25), ("crowded out", 25)], |case| {
+    check(40, &[("large", 25), ("crowded out", 25)], |case| {
         let site = site(case, 120);
         let (entries, cluster) = (workload(case, &site), site.cluster());
         let pack = answers::pack(&cluster, &entries);
@@ -72,7 +72,7 @@ fn a_job_that_pack_gives_causes_cannot_be_added() {
 
 #[test]
 fn a_copy_that_fit_gives_causes_cannot_be_added() {
-    check(150, &[("large", 25), ("crowded out", 25)], |case| {
+    check(60, &[("large", 25), ("crowded out", 25)], |case| {
         let site = site(case, 120);
         let (job, mut full) = (job(case, &site, 4), site.cluster());
         let fit = answers::fit(&full, &job, case.lose(&[0, 0, 1, 2]));

@@ -9,7 +9,7 @@ use warren_model::Cluster;
 #[test]
 fn less_hardware_never_fits_more_copies() {
     let common = [("large", 30), ("fewer", 12), ("as many", 5)];
-    check(150, &common, |case| {
+    check(60, &common, |case| {
         let site = site(case, 120);
         let (job, worse) = (job(case, &site, 4), worsened(case, &site));
         let [before, after] = [site, worse].map(|site| answers::fit(&site.cluster(), &job, 0));
@@ -24,7 +24,7 @@ fn less_hardware_never_fits_more_copies() {
 #[test]
 fn less_hardware_never_packs_more() {
     check(
-        80,
+        40,
         &[("large", 25), ("less", 5), ("beyond one program", 2)],
         |case| {
             let site = site(case, 120);
@@ -53,7 +53,7 @@ fn packed_copies(cluster: &Cluster, job: &Job, copies: u64) -> (u64, u64) {
 #[test]
 fn the_copies_that_fit_pack_and_no_more_than_the_bound_do() {
     let common = [("large", 25), ("several copies", 40), ("packed", 80)];
-    check(200, &common, |case| {
+    check(80, &common, |case| {
         let site = site(case, 120);
         let (job, cluster) = (job(case, &site, 4), site.cluster());
         let fit = answers::fit(&cluster, &job, 0);

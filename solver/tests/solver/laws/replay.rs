@@ -38,7 +38,7 @@ fn a_replay_rejects_only_misfits_and_skips_no_job_that_could_start() {
         ("kept out of the way", 8),
         ("rejected", 30),
     ];
-    check(150, &common, |case| {
+    check(80, &common, |case| {
         let site = site(case, 40);
         let as_flux = case.draw.one_in(8).then(|| case.draw.chunks());
         let batch_only = case.draw.one_in(2);

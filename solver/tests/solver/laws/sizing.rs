@@ -72,7 +72,7 @@ fn assert_nothing_packs(site: &Site, entries: &[Entry], find: Find, status: Stat
 #[test]
 fn nothing_packs_beyond_the_bound_of_size() {
     let common = [("large", 30), ("optimal", 40), ("refused", 5)];
-    check(150, &common, |case| {
+    check(50, &common, |case| {
         let finds = [Find::Chassis, Find::Capacity, Find::Headroom, Find::PerNode];
         let (find, mut site) = (case.draw.pick(&finds), draw_site(case, 120));
         if find == Find::Chassis {

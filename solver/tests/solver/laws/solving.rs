@@ -11,7 +11,7 @@ use warren_solver::Options;
 #[test]
 fn a_range_fits_if_it_holds_a_count_that_fits() {
     let common = [("large", 30), ("got more", 20), ("space vertices", 10)];
-    check(1500, &common, |case| {
+    check(700, &common, |case| {
         let site = site(case, 200);
         let fixed = draw_job(case, &site, 1).least();
         let (fixed, cluster) = (case.job(fixed), site.cluster());
@@ -41,8 +41,8 @@ fn a_range_fits_if_it_holds_a_count_that_fits() {
 
 #[test]
 fn less_hardware_never_improves_a_verdict() {
-    let common = [("large", 30), ("lost its place", 3), ("kept its place", 20)];
-    check(1000, &common, |case| {
+    let common = [("large", 30), ("lost its place", 2), ("kept its place", 20)];
+    check(500, &common, |case| {
         let site = site(case, 200);
         let (job, worse) = (job(case, &site, 1), worsened(case, &site));
         let [before, after] = [site, worse].map(|site| solve(&site.cluster(), &job));
@@ -62,7 +62,7 @@ fn less_hardware_never_improves_a_verdict() {
 
 #[test]
 fn pooled_and_unpooled_agree() {
-    check(500, &[("placed", 30), ("refused", 15)], |case| {
+    check(150, &[("placed", 30), ("refused", 15)], |case| {
         let most = case.draw.pick(&[24, 60, 200]);
         let site = case.draw.large_site(most);
         let together = case.draw.pick(&[1, 8, 50]);

@@ -2,6 +2,7 @@
 
 mod best;
 mod compute;
+mod effort;
 mod flux;
 mod lower;
 mod settle;
@@ -9,5 +10,5 @@ mod storage;
 mod together;
 
 pub use best::{Best, best, fits};
-pub use settle::combinations;
+pub use effort::is_searchable;
 pub use together::Claims;

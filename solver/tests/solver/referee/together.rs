@@ -1,6 +1,7 @@
 //! Whether several jobs run at once, each with any placement that it could have alone.
 
 use super::compute::{Compute, Use};
+use super::effort::is_searchable;
 use super::lower::Needs;
 use super::settle::combinations;
 use super::storage::{Counted, Load, possible_counts};
@@ -148,6 +149,9 @@ impl<'a> Claims<'a> {
     pub fn new(site: &'a Site, jobs: &[Job], added: u64) -> Self {
         let of_job = |job: &Job| {
             let (job, mut claims) = (job.least(), Vec::new());
+            if !is_searchable(site, &job) {
+                return None;
+            }
             for values in combinations(site, &job) {
                 if let Some(needs) = Needs::of(site, &job, &values, added) {
                     needs.add_claims(&mut claims)?;
