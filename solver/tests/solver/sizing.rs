@@ -242,7 +242,7 @@ const COMMON: [(&str, usize); 5] = [
     ("above zero", 15),
     ("survives one", 4),
     ("survives two", 1),
-    ("never", 3),
+    ("never", 1),
 ];
 
 fn common_on_a_busy_machine() -> Vec<(&'static str, usize)> {
