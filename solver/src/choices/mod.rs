@@ -31,7 +31,7 @@ pub struct Search<'a> {
     pub view: View<'a>,
     pub counts: Counts<'a>,
     /// Gives up after so many combinations of allocation counts. Unlike a deadline, it repeats exactly.
-    pub tries: u32,
+    tries: u32,
     pooling: bool,
     /// Drops requirements from each demand.
     relax: Option<&'a dyn Fn(&mut Demand)>,
@@ -69,9 +69,22 @@ impl<'a> Search<'a> {
         Self { tries, ..self }
     }
 
+    /// Right at the limit, proving that no counts fit can take minutes, and both their number and their
+    /// cost grow with the machine. This allows a budget that shrinks with it, so many `times` over.
+    pub fn budgeted(self, times: u32) -> Self {
+        let tries = (20_000 / self.cluster.machine.chassis.len().max(1).pow(2)).max(4) as u32;
+        self.tries(times * tries)
+    }
+
     /// Places this many copies as one job.
     pub fn copies(mut self, copies: u64) -> Self {
         self.view.copies = copies;
+        self
+    }
+
+    /// Takes only this share of the time that is left.
+    pub fn share(mut self, share: f64) -> Self {
+        self.view.deadline = self.view.deadline.share(share);
         self
     }
 

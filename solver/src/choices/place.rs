@@ -197,7 +197,10 @@ impl<'a> Placer<'a> {
         match effort {
             Effort::Screen => return Ok(Pass::NotRuledOut),
             Effort::Any if self.is_settled_by_arithmetic() => return Ok(Pass::Fits),
-            Effort::Any if allots.iter().filter(|allot| allot.count > 0).count() <= FEW_SETS => {
+            Effort::Any
+                if self.survey.copies == 1
+                    && allots.iter().filter(|allot| allot.count > 0).count() <= FEW_SETS =>
+            {
                 return self.hope(&whole, false);
             }
             _ => {}
@@ -208,7 +211,11 @@ impl<'a> Placer<'a> {
             && !deferred.is_empty()
             && !place_deferred(self.survey, &whole, &deferred, placement)
         {
-            return self.hope(&whole, true);
+            return if self.search.tries == 0 {
+                Err(Stop::Tries.into())
+            } else {
+                self.hope(&whole, true)
+            };
         }
         Ok(pass)
     }

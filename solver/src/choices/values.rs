@@ -87,9 +87,7 @@ impl Search<'_> {
             return self.settle(0, self.request.spans());
         }
         // Most of the time goes to the largest values. The rest is for a plan to fall back on.
-        let mut ambitious = self;
-        ambitious.view.deadline = self.view.deadline.share(0.9);
-        match ambitious.settle(0, self.request.spans()) {
+        match self.share(0.9).settle(0, self.request.spans()) {
             Err(Miss::GaveUp(stop)) => Ok(self.with(Effort::Placement).run()?.after(Some(stop))),
             verdict => verdict,
         }

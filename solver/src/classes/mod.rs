@@ -13,7 +13,7 @@ use inside::Lens;
 use loose::Bins;
 use patterns::{NodeClass, Patterns};
 use std::ops::Range;
-use warren_model::demand::{Demand, NodeNeed, Strategy};
+use warren_model::demand::{Demand, NodeNeed};
 use warren_model::machine::{ChassisId, GroupId, NodeId};
 use warren_model::plan::Stop;
 use warren_model::{Bytes, Cluster};
@@ -291,20 +291,7 @@ impl<'a> Survey<'a> {
 
     /// For each chassis, how many of a job's nodes its rabbit serves beside the sets that every host holds.
     pub fn rooms(&self, job: usize) -> impl Iterator<Item = Option<u64>> + '_ {
-        let demand = self.demands[job];
-        let per_server = || {
-            demand
-                .sets
-                .iter()
-                .filter(|set| set.strategy == Strategy::PerServer)
-        };
-        let (bytes, count) = (
-            per_server().map(|set| set.size(1)).sum(),
-            per_server().count() as u64,
-        );
-        self.stocks[job]
-            .iter()
-            .map(move |stock| stock.beside(bytes, count)?.room())
+        rabbit::rooms(self.demands[job], &self.stocks[job])
     }
 
     /// The groups' pools of one type that are not fenced off: the group, the pool's index, and what is free.

@@ -19,10 +19,22 @@ const SMALL: u64 = 32;
 pub fn deferrable(survey: &Survey<'_>, allots: &[Allot]) -> Vec<usize> {
     let largest = survey.largest_stock();
     let is_small = |&set: &usize| {
-        let allot = allots[set];
-        allot.count > 0
-            && survey.demands[0].sets[set].access == Access::Network
-            && allot.size * (allot.count / survey.copies) * SMALL <= largest
+        let (
+            Allot {
+                count,
+                size,
+                physical,
+                ..
+            },
+            access,
+        ) = (allots[set], survey.demands[0].sets[set].access);
+        // Many copies are placed without goals, and would have too many patterns of small allocations.
+        let (is_free, bytes) = if survey.copies > 1 {
+            (!physical, size)
+        } else {
+            (access == Access::Network, size * count)
+        };
+        count > 0 && is_free && bytes * SMALL <= largest
     };
     (0..allots.len()).filter(is_small).collect()
 }

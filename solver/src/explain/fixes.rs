@@ -69,7 +69,7 @@ pub(super) fn find(
 
 impl Fixer<'_> {
     fn search<'a>(&'a self, request: &'a Request) -> Search<'a> {
-        Search::new(self.cluster, request, self.deadline).tries(super::tries(self.cluster))
+        Search::new(self.cluster, request, self.deadline).budgeted(1)
     }
 
     fn settled<T>(&self, attempt: Attempt<T>) -> Option<T> {

@@ -67,12 +67,6 @@ fn blame(cluster: &Cluster, request: &Request, deadline: Deadline<'_>) -> (Why, 
     )
 }
 
-/// How many combinations of allocation counts one probe may try. Right at the limit, proving that
-/// none fits can take minutes, and both their number and their cost grow with the machine.
-fn tries(cluster: &Cluster) -> u32 {
-    (20_000 / cluster.machine.chassis.len().max(1).pow(2)).max(4) as u32
-}
-
 fn indivisible() -> Cause {
     Cause::new(
         Requirement::Uniformity,

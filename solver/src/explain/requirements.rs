@@ -144,9 +144,9 @@ impl<'a> Trial<'a> {
             keep_only(demand, kept);
         };
         // A requirement is kept if these do not settle whether it is needed.
-        let tries = 10 * super::tries(self.state(kept));
+
         Search::new(self.state(kept), request, self.deadline)
-            .tries(tries)
+            .budgeted(10)
             .relaxed(&relax)
             .fits()
     }

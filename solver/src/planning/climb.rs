@@ -1,12 +1,13 @@
 //! Searches a ladder for its lowest step that holds the jobs.
 
-use super::ladder::{Find, Ladder, Witness};
+use super::ladder::{Find, Ladder, Rung, Witness};
 use crate::bounds::Infeasible;
 use crate::choices::{Miss, middle};
+use crate::deadline::Deadline;
 use warren_model::InputError;
 use warren_model::plan::Stop;
 
-/// Where no proof is to be had, the search stops once it is within this share of the answer.
+/// Where no proof is to be had, the search stops once it is within this share of the answer, or a quarter of its gap.
 const RESOLUTION: f64 = 0.001;
 
 #[derive(Default)]
@@ -85,7 +86,9 @@ impl Ladder<'_> {
             let resolution = (self.value(low).max(self.value(bound)) as f64 * RESOLUTION) as u64;
             let step = match climb.best {
                 Some((placed, _))
-                    if placed <= low || (low > bound && placed - low <= resolution) =>
+                    if placed <= low
+                        || (low > bound
+                            && placed - low <= resolution.max((placed - bound) / 4)) =>
                 {
                     break;
                 }
@@ -105,9 +108,23 @@ impl Ladder<'_> {
         Ok(climb)
     }
 
-    /// The highest step up to `top` that arithmetic refutes.
+    /// The highest step up to `top` that arithmetic refutes. The totals are quicker than each job's screen, and mostly say as much.
     fn highest_screened(&self, top: u64) -> Result<Option<(u64, Infeasible)>, InputError> {
-        let (mut low, mut high, mut refuted) = (self.bottom, top + 1, None);
+        let refuted = self.highest_failing(self.bottom, top, Rung::check_totals)?;
+        let low = refuted.map_or(self.bottom, |(step, _)| step + 1);
+        if low > top || self.at(low)?.screen(self.deadline).is_ok() {
+            return Ok(refuted);
+        }
+        Ok(self.highest_failing(low, top, Rung::screen)?.or(refuted))
+    }
+
+    fn highest_failing(
+        &self,
+        mut low: u64,
+        top: u64,
+        test: fn(&Rung, Deadline<'_>) -> Result<(), Infeasible>,
+    ) -> Result<Option<(u64, Infeasible)>, InputError> {
+        let (mut high, mut refuted) = (top + 1, None);
         while low < high && !self.deadline.has_passed() {
             let step = match self.find {
                 // Doubling keeps the machines that are built small.
@@ -115,7 +132,7 @@ impl Ladder<'_> {
                 Find::Chassis | Find::Capacity => middle(low, high),
                 Find::Headroom | Find::PerNode => low + (high - low) / 2,
             };
-            match self.at(step)?.screen(self.deadline) {
+            match test(&self.at(step)?, self.deadline) {
                 Ok(()) => high = step,
                 Err(proof) => (low, refuted) = (step + 1, Some((step, proof))),
             }

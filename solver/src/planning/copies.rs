@@ -12,9 +12,6 @@ use crate::solve::verify;
 use warren_model::machine::Holding;
 use warren_model::{Cluster, Plan, Status};
 
-/// Smaller allocations waste less, so these multiples of the wanted counts are tried too.
-const WIDTHS: [u64; 4] = [2, 4, 16, u64::MAX];
-
 #[derive(Default)]
 pub(super) struct Copies {
     pub copies: u64,
@@ -34,6 +31,16 @@ impl Copies {
             departed: packing.departed(),
             holdings,
         })
+    }
+}
+
+/// The most copies up to `most` that arithmetic does not rule out.
+fn screened(search: Search<'_>, most: u64) -> u64 {
+    let passes = |copies| search.copies(copies).screen().is_ok();
+    if most == 0 || passes(most) {
+        most
+    } else {
+        largest(0, most - 1, passes)
     }
 }
 
@@ -69,78 +76,92 @@ impl Counter<'_> {
         Ok((best, bound))
     }
 
-    fn search<'a>(&'a self, cluster: &'a Cluster, counts: Counts<'a>, copies: u64) -> Search<'a> {
-        Search::new(
-            cluster,
-            &self.member.candidate.request,
-            self.deadline.share(0.4),
-        )
-        .counts(counts)
-        .copies(copies)
+    fn search<'a>(&'a self, cluster: &'a Cluster, counts: Counts<'a>) -> Search<'a> {
+        Search::new(cluster, &self.member.candidate.request, self.deadline).counts(counts)
     }
 
     /// Places many copies with each program. If n copies fit then so do fewer, so their number is bisected.
     fn in_batches(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
-        let (candidate, easiest) = (&self.member.candidate, |copies| {
-            self.search(self.cluster, Counts::Easiest, copies)
-        });
-        if candidate.only_form().is_some() {
-            bound = largest(0, bound, |copies| easiest(copies).screen().is_ok());
+        let (
+            cluster,
+            Member {
+                candidate, alone, ..
+            },
+        ) = (self.cluster, self.member);
+        let (is_settled, easiest) = (
+            candidate.only_form().is_some(),
+            self.search(cluster, Counts::Easiest),
+        );
+        if is_settled {
+            bound = screened(easiest, bound);
         }
-        let mut best = Copies::default();
-        let most_alike = self.add_batch(&mut best, self.cluster, &self.member.alone, bound)?;
-        if !candidate.may_depart() {
-            return Ok((best, most_alike));
+        let wanted = self.search(cluster, Counts::Kept(alone));
+        let (mut best, most_wanted) = (Copies::default(), screened(wanted, bound));
+        if most_wanted < bound {
+            best = self.widely(bound)?;
         }
-        if candidate.only_form().is_some() && best.copies < bound {
-            let may_fit = |copies| refuted(&easiest(copies).fits()).is_none();
-            bound = if may_fit(best.copies + 1) {
-                largest(best.copies + 1, bound, may_fit)
-            } else {
-                best.copies
-            };
-        }
-        self.add_batches(&mut best, 1, bound)?;
-        for width in WIDTHS {
-            if best.copies < bound
-                && self
-                    .member
-                    .alone
-                    .demand
-                    .sets
-                    .iter()
-                    .any(|set| set.is_open())
+        if most_wanted >= best.copies {
+            let mut placed = Copies::default();
+            let most_alike = self.add_batch(&mut placed, cluster, alone, wanted, most_wanted)?;
+            if !candidate.may_depart() {
+                return Ok((placed, most_alike));
+            }
+            if is_settled
+                && placed.copies < bound
+                && refuted(&easiest.copies(placed.copies + 1).share(0.4).fits()).is_some()
             {
-                let mut wider = Copies::default();
-                self.add_batches(&mut wider, width, bound)?;
-                if wider.copies > best.copies {
-                    best = wider;
-                }
+                bound = placed.copies;
+            }
+            self.add_rest(&mut placed, bound)?;
+            if most_wanted == bound && placed.copies < bound {
+                best = self.widely(bound)?;
+            }
+            if placed.copies >= best.copies {
+                best = placed;
             }
         }
         Ok((best, bound))
     }
 
-    /// Adds copies in whatever layout is nearest to `width` times the wanted one, until none fits.
-    fn add_batches(&self, placed: &mut Copies, width: u64, bound: u64) -> Result<(), Error> {
+    /// Smaller allocations waste less. Over half the rabbits, they need not lie where the copies' nodes took the room.
+    fn widely(&self, bound: u64) -> Result<Copies, Error> {
+        let (cluster, alone, mut placed) = (self.cluster, &self.member.alone, Copies::default());
+        let wanted = alone
+            .placement
+            .sets
+            .iter()
+            .filter_map(|layout| Some(layout.sizing?.wanted))
+            .max();
+        let Some(times) = wanted.map(|wanted| (cluster.machine.rabbit_count() / 2 / wanted).max(2))
+        else {
+            return Ok(placed);
+        };
+        let wider = self
+            .search(cluster, Counts::Near(alone, times))
+            .budgeted(1)
+            .placement();
+        if let Ok(wider) = wider
+            && wider.placement.counts() != alone.placement.counts()
+        {
+            self.add_unproven(&mut placed, cluster, &wider, bound)?;
+            self.add_rest(&mut placed, bound)?;
+        }
+        Ok(placed)
+    }
+
+    /// Adds copies in any layout, the widest first, until none is found to fit.
+    fn add_rest(&self, placed: &mut Copies, bound: u64) -> Result<(), Error> {
         let (mut cluster, mut taken) = (self.cluster.clone(), 0);
         while placed.copies < bound && !self.deadline.has_passed() {
             for holding in &placed.holdings[std::mem::replace(&mut taken, placed.holdings.len())..]
             {
                 cluster.take(holding.clone());
             }
-            let Ok(next) = self
-                .search(&cluster, Counts::Near(&self.member.alone, width), 1)
-                .best()
-            else {
+            let widest = self.search(&cluster, Counts::Near(&self.member.alone, u64::MAX));
+            let Ok(next) = widest.budgeted(1).placement() else {
                 break;
             };
-            let most = if scales(&next.demand, &cluster) {
-                bound - placed.copies
-            } else {
-                1
-            };
-            self.add_batch(placed, &cluster, &next, most)?;
+            self.add_unproven(placed, &cluster, &next, bound)?;
             if placed.holdings.len() == taken {
                 break;
             }
@@ -148,27 +169,38 @@ impl Counter<'_> {
         Ok(())
     }
 
-    /// Adds as many as fit of `most` copies in one layout. Returns a bound on the copies in that layout.
+    /// Adds copies like one that fits. No bound rests on their number, so a hard proof is not waited for.
+    fn add_unproven(
+        &self,
+        placed: &mut Copies,
+        cluster: &Cluster,
+        one: &Found,
+        bound: u64,
+    ) -> Result<(), Error> {
+        let search = self.search(cluster, Counts::Kept(one)).tries(0);
+        let most = if scales(&one.demand, cluster) {
+            screened(search, bound - placed.copies)
+        } else {
+            1
+        };
+        self.add_batch(placed, cluster, one, search, most).map(drop)
+    }
+
+    /// Adds as many as fit of `bound` copies in one layout. Returns a bound on the copies in that layout.
     fn add_batch(
         &self,
         placed: &mut Copies,
         cluster: &Cluster,
         layout: &Found,
-        most: u64,
+        search: Search<'_>,
+        mut bound: u64,
     ) -> Result<u64, Error> {
-        let batch = |copies| self.search(cluster, Counts::Kept(layout), copies);
-        let mut bound = match batch(most).screen() {
-            Ok(()) => most,
-            Err(_) => largest(0, most.saturating_sub(1), |copies| {
-                batch(copies).screen().is_ok()
-            }),
-        };
         let (mut fitting, mut best, mut top, mut step) = (0, None, bound, 0);
         // The answer is nearly always at or just below the bound.
         while fitting < top && !self.deadline.has_passed() {
             let copies = top.saturating_sub(step).max(top - (top - fitting) / 2);
             (self.progress)(format!("{} copies", placed.copies + fitting));
-            match batch(copies).placement() {
+            match search.copies(copies).share(0.4).placement() {
                 Ok(found) => (fitting, best) = (copies, Some(found)),
                 Err(Miss::Infeasible(_)) => (top, bound) = (copies - 1, copies - 1),
                 Err(Miss::GaveUp(_)) => top = copies - 1,

@@ -55,13 +55,7 @@ fn layouts(member: &Member, cluster: &Cluster, most: usize) -> Option<Vec<Layout
             continue;
         };
         let sizings = if values == member.alone.values {
-            member
-                .alone
-                .placement
-                .sets
-                .iter()
-                .map(|layout| layout.sizing)
-                .collect()
+            wanted_layout(member).sizings
         } else {
             sizings(
                 &demand,
@@ -120,14 +114,47 @@ fn order_copies(program: &mut Program, variants: &[Variant<'_>], runs: &[Var]) {
     }
 }
 
+fn wanted_layout(member: &Member) -> Layout {
+    let Found {
+        values,
+        demand,
+        placement,
+        ..
+    } = &member.alone;
+    let sizings = placement.sets.iter().map(|layout| layout.sizing).collect();
+    Layout {
+        values: values.clone(),
+        demand: demand.clone(),
+        sizings,
+        counts: placement.counts(),
+    }
+}
+
 /// Looks for the best packing worth at least `least`, with `most` copies of each member. `None` if the case is too large.
 pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option<Joint<'a>> {
+    let every = |member: &Member, most| layouts(member, &empty.cluster, most);
+    solve_over(&every, empty, most, least).or_else(|| {
+        // With one layout for each job it may still find a packing, but proves nothing.
+        let wanted = |member: &Member, most| (most > 0).then(|| vec![wanted_layout(member)]);
+        match solve_over(&wanted, empty, most, least)? {
+            Joint::Bounded(packing, _) => Some(Joint::Bounded(packing, u64::MAX)),
+            Joint::NoneExists(_) => None,
+        }
+    })
+}
+
+fn solve_over<'a>(
+    layouts: &dyn Fn(&Member, usize) -> Option<Vec<Layout>>,
+    empty: &Packing<'a>,
+    most: &[u64],
+    least: u64,
+) -> Option<Joint<'a>> {
     let (members, cluster) = (empty.members, &empty.cluster);
     let mut room = MOST_CELLS / cluster.machine.chassis.len().max(8);
     let mut all = Vec::new();
     for (member, &copies) in members.iter().zip(most) {
         all.push(if copies > 0 {
-            layouts(member, cluster, room / copies as usize)?
+            layouts(member, room / copies as usize)?
         } else {
             Vec::new()
         });

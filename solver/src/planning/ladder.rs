@@ -20,6 +20,8 @@ use warren_model::request::{Edit, Vertex};
 use warren_model::workload::{Job, Worth};
 use warren_model::{Bytes, Cluster, InputError, limits};
 
+const FEW_JOBS: u64 = 64;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Find {
@@ -295,24 +297,32 @@ impl Rung {
             .iter()
             .flat_map(|member| &member.alone.demand.sets)
             .any(|set| set.is_open());
-        for widest in [false].into_iter().chain(has_open_sets.then_some(true)) {
-            let spread = |balance: f64| {
-                let mut packing = empty.clone();
-                packing
-                    .spread(
-                        &copies,
-                        Spread {
-                            balance,
-                            widest,
-                            needs_all: true,
-                            keeps_layouts: false,
-                        },
-                    )
-                    .then_some(packing.placed)
-            };
-            if let Some(placed) = [1.0, 0.0].into_par_iter().find_map_first(spread) {
-                return Ok(placed);
-            }
+        let widths = [false].into_iter().chain(has_open_sets.then_some(true));
+        // Among many jobs, what fails with balancing fails without it too.
+        let balances = [1.0]
+            .into_iter()
+            .chain((copies.iter().sum::<u64>() <= FEW_JOBS || !has_open_sets).then_some(0.0));
+        let spread = |(widest, balance)| {
+            let mut packing = empty.clone();
+            packing
+                .spread(
+                    &copies,
+                    Spread {
+                        balance,
+                        widest,
+                        needs_all: true,
+                        keeps_layouts: false,
+                    },
+                )
+                .then_some(packing.placed)
+        };
+        if let Some(placed) = widths
+            .cartesian_product(balances)
+            .collect_vec()
+            .into_par_iter()
+            .find_map_first(spread)
+        {
+            return Ok(placed);
         }
         let all = members
             .iter()

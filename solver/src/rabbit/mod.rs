@@ -6,4 +6,4 @@ mod stock;
 
 pub use allot::{Allot, Exclusion, Reason, exclusions, further};
 pub use loads::{Beside, Combinations};
-pub use stock::{SetMask, Stock, free_space, mask, needs_links, stocks};
+pub use stock::{SetMask, Stock, free_space, mask, needs_links, rooms, stocks};

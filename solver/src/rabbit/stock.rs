@@ -51,15 +51,13 @@ impl Stock {
 
     /// How many of the job's compute nodes it serves; `None` if it bars the chassis.
     pub fn room(&self) -> Option<u64> {
-        let by_cap = self
-            .slots
-            .checked_div(self.node_allocations)
-            .unwrap_or(u64::MAX);
-        Some(
-            self.most_nodes?
-                .min(self.free.holds(self.node_bytes))
-                .min(by_cap),
-        )
+        let most = self.most_nodes?.min(self.free.holds(self.node_bytes));
+        // Most sites have no cap, and division is slow.
+        if most.saturating_mul(self.node_allocations) <= self.slots {
+            Some(most)
+        } else {
+            Some(self.slots / self.node_allocations)
+        }
     }
 
     /// Sets `each` aside for each of `idle` nodes. Those that the job takes get theirs back.
@@ -94,6 +92,26 @@ pub fn free_space(cluster: &Cluster, chunks: Option<u64>) -> IndexVec<ChassisId,
         None => cluster.free_bytes(id),
     };
     cluster.machine.chassis.indices().map(free).collect()
+}
+
+/// How many of a job's nodes each rabbit serves, beside the sets that each of the job's rabbits holds.
+pub fn rooms<'a>(
+    demand: &Demand,
+    stocks: &'a IndexVec<ChassisId, Stock>,
+) -> impl Iterator<Item = Option<u64>> + use<'a> {
+    let per_server = || {
+        demand
+            .sets
+            .iter()
+            .filter(|set| set.strategy == Strategy::PerServer)
+    };
+    let (bytes, count) = (
+        per_server().map(|set| set.size(1)).sum(),
+        per_server().count() as u64,
+    );
+    stocks
+        .iter()
+        .map(move |stock| stock.beside(bytes, count)?.room())
 }
 
 /// Every rabbit's stock. `reserve` keeps that many bytes for each node that stays idle.

@@ -11,8 +11,8 @@ use crate::solve::{checked_plan, draft};
 use itertools::Itertools;
 use std::sync::Arc;
 use warren_model::machine::{Holding, Lifetime};
-use warren_model::plan::Stop;
-use warren_model::{Cluster, Request};
+
+use warren_model::{Cluster, Request, Status};
 
 pub(super) struct Reservation {
     /// The earliest time that the first waiting job is sure to fit.
@@ -24,7 +24,8 @@ pub(super) struct Reservation {
 }
 
 enum Backfill {
-    Placed(Box<Found>),
+    /// With whether that is its best placement, not only the best around the reservation.
+    Placed(Box<Found>, bool),
     DoesNotFit(Infeasible),
     /// It would delay the first waiting job, or its search gave up.
     Waits,
@@ -71,17 +72,20 @@ impl Simulation<'_> {
                 };
                 next = job + 1;
                 match self.try_backfill(job, &waiting, &mut reservation)? {
-                    Backfill::Placed(found) => break Some((job, found)),
+                    Backfill::Placed(found, is_best) => break Some((job, found, is_best)),
                     Backfill::DoesNotFit(proof) => too_large.push((self.queue.get(job).0, proof)),
                     Backfill::Waits if self.deadline.has_passed() => break None,
                     Backfill::Waits => {}
                 }
             };
             self.reservation = Some(reservation);
-            let Some((job, found)) = started else {
+            let Some((job, found, is_best)) = started else {
                 return Ok(());
             };
-            let (plan, holding) = checked_plan(&self.cluster, &self.queue.get(job).1, &found)?;
+            let (mut plan, holding) = checked_plan(&self.cluster, &self.queue.get(job).1, &found)?;
+            if !is_best {
+                plan.status = Status::Feasible;
+            }
             self.start(job, &plan, holding);
         }
     }
@@ -157,12 +161,12 @@ impl Simulation<'_> {
             Err(Miss::GaveUp(_)) => return Ok(Backfill::Waits),
         };
         let Some(stays) = self.staying(job, &found, reservation.time)? else {
-            return Ok(Backfill::Placed(found.into()));
+            return Ok(Backfill::Placed(found.into(), true));
         };
         let receipt = reservation.future.take(stays);
         if self.search(&reservation.future, waiting).fits().is_ok() {
             reservation.held = None;
-            return Ok(Backfill::Placed(found.into()));
+            return Ok(Backfill::Placed(found.into(), true));
         }
         reservation.future.release(receipt);
         // Its best place is in the way, but one around the reserved placement may not be.
@@ -182,13 +186,6 @@ impl Simulation<'_> {
         if let Some(stays) = self.staying(job, &found, reservation.time)? {
             reservation.future.take(stays);
         }
-        // It is the best only around the reservation.
-        Ok(Backfill::Placed(
-            Found {
-                stopped: Some(Stop::Methods),
-                ..found
-            }
-            .into(),
-        ))
+        Ok(Backfill::Placed(found.into(), false))
     }
 }

@@ -8,6 +8,7 @@ mod exhaustive;
 mod export;
 mod laws;
 mod planning;
+mod proofs;
 mod property;
 mod referee;
 mod replay;

@@ -3,52 +3,106 @@
 use super::{Load, Total, Totals, bits, family, wide_sum};
 use crate::classes::{Survey, View};
 use crate::deadline::Deadline;
+use crate::rabbit::{needs_links, rooms, stocks};
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use warren_model::Cluster;
 use warren_model::demand::{Demand, Inside, NodeNeed, Requirement};
 use warren_model::machine::describe_amount;
 use warren_model::syntax::counted;
+use warren_model::{Bytes, Cluster};
 
-/// For each need of whole nodes: the nodes that suit it, and how many it takes.
-fn suitable(cluster: &Cluster, demand: &Demand, deadline: Deadline<'_>) -> Vec<(FixedBitSet, u64)> {
-    let (machine, demands) = (&cluster.machine, [demand]);
-    let whole = || {
+/// A need of whole nodes, and the chassis whose rabbits would serve it.
+struct Whole<'a> {
+    form: usize,
+    demand: &'a Demand,
+    leaf: usize,
+    hosts: FixedBitSet,
+}
+
+impl<'a> Whole<'a> {
+    fn all_of(cluster: &Cluster, form: usize, demand: &'a Demand) -> Vec<Self> {
+        let stocks = stocks(cluster, demand, Bytes::ZERO);
+        let whole = |leaf: usize| {
+            let serves = |room: Option<u64>| {
+                room.is_some_and(|room| room > 0 || demand.nodes[leaf].on_rabbit)
+            };
+            Self {
+                form,
+                demand,
+                leaf,
+                hosts: bits(stocks.len(), rooms(demand, &stocks).positions(serves)),
+            }
+        };
         demand
             .nodes
             .iter()
-            .enumerate()
-            .filter(|(_, need)| need.exclusive)
-    };
-    let Ok(survey) = Survey::new(cluster, &demands, View::new(deadline)) else {
-        let idle = machine
-            .nodes
-            .indices()
-            .positions(|node| cluster.is_idle(node));
-        let idle = bits(machine.nodes.len(), idle);
-        return whole()
-            .map(|(_, need)| (idle.clone(), demand.total(need)))
-            .collect();
-    };
-    let rooms = survey.rooms(0).zip(machine.chassis.indices());
-    let hosts = rooms
-        .filter_map(|(room, chassis)| Some((room?, survey.nodes(chassis))))
-        .collect_vec();
-    let nodes_for = |(leaf, need): (usize, &NodeNeed)| {
-        let served = hosts
+            .positions(|need| need.exclusive)
+            .map(whole)
+            .collect()
+    }
+
+    fn suits_the_same_nodes(&self, other: &Self) -> bool {
+        let view = |Self { demand, leaf, .. }: &Self| {
+            let need = &demand.nodes[*leaf];
+            (
+                &need.inside,
+                need.on_rabbit,
+                &demand.per_node,
+                &demand.filters,
+                needs_links(demand),
+            )
+        };
+        self.hosts == other.hosts && view(self) == view(other)
+    }
+
+    fn nodes(&self, cluster: &Cluster, deadline: Deadline<'_>) -> FixedBitSet {
+        let (nodes, demands) = (&cluster.machine.nodes, [self.demand]);
+        let Ok(survey) = Survey::new(cluster, &demands, View::new(deadline)) else {
+            return bits(
+                nodes.len(),
+                nodes.indices().positions(|node| cluster.is_idle(node)),
+            );
+        };
+        let usable = self
+            .hosts
+            .ones()
+            .flat_map(|chassis| survey.nodes(chassis.into()));
+        let suitable = usable.filter(|(_, class)| survey.classes[*class].most[self.leaf] > 0);
+        bits(nodes.len(), suitable.map(|(node, _)| node.index()))
+    }
+}
+
+/// For each form and each of its needs of whole nodes: which of the distinct sets of nodes suits it, and how many it takes.
+fn suitable(
+    cluster: &Cluster,
+    forms: &[&Demand],
+    deadline: Deadline<'_>,
+) -> (Vec<FixedBitSet>, Vec<Vec<(usize, u64)>>) {
+    let needs = forms
+        .par_iter()
+        .enumerate()
+        .flat_map_iter(|(form, demand)| Whole::all_of(cluster, form, demand));
+    let (mut distinct, mut taken) = (Vec::<Whole<'_>>::new(), vec![Vec::new(); forms.len()]);
+    for need in needs.collect::<Vec<_>>() {
+        let known = distinct
             .iter()
-            .filter(|(room, _)| *room > 0 || need.on_rabbit)
-            .flat_map(|(_, nodes)| nodes);
-        let nodes = served.filter(|(_, class)| survey.classes[*class].most[leaf] > 0);
-        (
-            bits(machine.nodes.len(), nodes.map(|(node, _)| node.index())),
-            demand.total(need),
-        )
-    };
-    whole().map(nodes_for).collect()
+            .position(|other| other.suits_the_same_nodes(&need));
+        taken[need.form].push((
+            known.unwrap_or(distinct.len()),
+            need.demand.total(&need.demand.nodes[need.leaf]),
+        ));
+        distinct.extend(known.is_none().then_some(need));
+    }
+    (
+        distinct
+            .par_iter()
+            .map(|need| need.nodes(cluster, deadline))
+            .collect(),
+        taken,
+    )
 }
 
 /// The type and number of the sockets and the like that are taken whole, at any depth.
@@ -71,16 +125,14 @@ impl Totals {
         forms: &[&Demand],
         deadline: Deadline<'_>,
     ) {
-        let needs: Vec<_> = forms
-            .par_iter()
-            .map(|form| suitable(cluster, form, deadline))
-            .collect();
-        for nodes in family(needs.iter().flatten().map(|(nodes, _)| nodes)) {
-            let usage = needs.iter().map(|needs| {
+        let (sets, taken) = suitable(cluster, forms, deadline);
+        for nodes in family(sets.iter()) {
+            let is_within = sets.iter().map(|set| set.is_subset(&nodes)).collect_vec();
+            let usage = taken.iter().map(|needs| {
                 wide_sum(
                     needs
                         .iter()
-                        .filter(|(own, _)| own.is_subset(&nodes))
+                        .filter(|(set, _)| is_within[*set])
                         .map(|(_, count)| *count),
                 )
             });
