@@ -4,11 +4,13 @@ mod counts;
 mod groups;
 mod needs;
 mod nodes;
+mod spare;
 mod totals;
 
 pub use counts::Screen;
-pub use needs::{Catalogue, Needs, Spare};
+pub use needs::{Catalogue, Needs};
 pub use nodes::{Outlook, Threshold};
+pub use spare::Spare;
 pub use totals::{Binding, Totals};
 
 use crate::program::Empty;

@@ -1,14 +1,8 @@
 //! A waiting job in a few numbers, by which it is ruled out without the solver.
 
-use super::{Infeasible, require};
-use crate::rabbit::free_space;
-use index_vec::IndexVec;
-use itertools::Itertools;
-use rustc_hash::FxHashMap;
 use std::sync::Arc;
+use warren_model::Bytes;
 use warren_model::demand::{Demand, Strategy};
-use warren_model::machine::ChassisId;
-use warren_model::{Bytes, Cluster};
 
 /// Jobs of further shapes are not compared, and further keys not counted.
 const MOST_SHAPES: usize = 64;
@@ -25,7 +19,7 @@ pub struct Needs {
     divisible: Bytes,
     pub bytes: Bytes,
     /// The catalogue's keys that it holds on some rabbit, one bit for each.
-    keys: u32,
+    pub(super) keys: u32,
     /// Jobs of one shape differ only in `nodes`, `per_node` and `divisible`.
     shape: Option<u8>,
 }
@@ -33,7 +27,7 @@ pub struct Needs {
 /// The keys and shapes that the jobs so far have had.
 #[derive(Default)]
 pub struct Catalogue {
-    keys: Vec<Arc<str>>,
+    pub(super) keys: Vec<Arc<str>>,
     shapes: Vec<Demand>,
 }
 
@@ -154,73 +148,5 @@ impl Needs {
             && self.nodes >= other.nodes
             && self.per_node >= other.per_node
             && self.divisible >= other.divisible
-    }
-}
-
-/// A machine's totals, against which whole groups of waiting jobs are ruled out at once.
-pub struct Spare {
-    /// The free bytes and the idle nodes of each chassis that has such nodes.
-    hosts: Vec<(Bytes, u64)>,
-    nodes: u64,
-    bytes: u128,
-    /// The catalogue's keys that some rabbit could still take.
-    keys: u32,
-    /// The job that the others must fit beside.
-    beside: Needs,
-    /// How many idle nodes could have so many bytes on their own rabbit.
-    served: FxHashMap<Bytes, u64>,
-}
-
-impl Spare {
-    /// What is left of a machine beside a job with these needs.
-    pub fn of(
-        cluster: &Cluster,
-        beside: Needs,
-        catalogue: &Catalogue,
-        chunks: Option<u64>,
-    ) -> Self {
-        let free: IndexVec<ChassisId, Bytes> = free_space(cluster, chunks);
-        let takes = |(bit, key): (usize, &Arc<str>)| {
-            let mut without = free
-                .indices()
-                .filter(|&id| cluster.rabbit_serves(id) && !cluster.state(id).keys.contains(key));
-            u32::from(without.nth((beside.keys >> bit & 1) as usize).is_some()) << bit
-        };
-        let idle = free
-            .iter_enumerated()
-            .map(|(id, &free)| (free, cluster.state(id).idle.into()));
-        let hosts = idle.filter(|&(_, idle)| idle > 0).collect_vec();
-        Self {
-            nodes: hosts.iter().map(|(_, idle)| idle).sum(),
-            bytes: free.iter().map(|free| u128::from(free.0)).sum(),
-            keys: catalogue.keys.iter().enumerate().map(takes).sum(),
-            served: FxHashMap::default(),
-            hosts,
-            beside,
-        }
-    }
-
-    pub fn check(&mut self, needs: &Needs) -> Result<(), Infeasible> {
-        let nodes = needs.nodes.saturating_add(self.beside.nodes);
-        require(nodes <= self.nodes && needs.keys & !self.keys == 0)?;
-        require(u128::from(needs.bytes.0) + u128::from(self.beside.bytes.0) <= self.bytes)?;
-        require(needs.nodes <= self.serves(needs.per_node))?;
-        require(nodes <= self.serves(needs.per_node.min(self.beside.per_node)))
-    }
-
-    fn serves(&mut self, per_node: Bytes) -> u64 {
-        let Some(bits) = per_node.0.checked_ilog2() else {
-            return self.nodes;
-        };
-        // Rounding down to five significant bits keeps the distinct sizes few.
-        let dropped = bits.saturating_sub(4);
-        let size = Bytes(per_node.0 >> dropped << dropped);
-        let served = || {
-            self.hosts
-                .iter()
-                .map(|&(free, idle)| free.holds(size).min(idle))
-                .sum()
-        };
-        *self.served.entry(size).or_insert_with(served)
     }
 }

@@ -40,42 +40,59 @@ impl Simulation<'_> {
         let (reserved, waiting) = self.queue.get(head).clone();
         let (mut next, mut too_large) = (first.max(head + 1), Vec::new());
         loop {
-            let mut spare = Spare::of(
-                &self.cluster,
-                Needs::default(),
-                &self.catalogue,
-                self.scenario.as_flux,
-            );
-            let Some(earliest) = self.queue.next(next, |needs| spare.check(needs).is_ok()) else {
+            let mut spare = Spare::of(&self.cluster, &self.catalogue, self.scenario.as_flux);
+            let Some(earliest) = self.queue.next(next, |needs| spare.screen(needs).is_ok()) else {
                 return Ok(());
             };
             let mut reservation = self
                 .reservation
                 .take()
                 .unwrap_or_else(|| self.reserve(&reserved, &waiting));
-            let mut later = Spare::of(
+            let mut later = Spare::beside(
+                &self.cluster,
                 &reservation.future,
-                reserved,
+                &reserved,
                 &self.catalogue,
                 self.scenario.as_flux,
             );
             next = earliest;
             let started = loop {
                 let may_start = |needs: &Needs| {
-                    spare.check(needs).is_ok()
+                    spare.screen(needs).is_ok()
                         && !too_large.iter().any(|(failed, _)| needs.covers(failed))
                         && (self.now + needs.duration <= reservation.time
-                            || later.check(needs).is_ok())
+                            || later.screen(needs).is_ok())
                 };
                 let Some(job) = self.queue.next(next, may_start) else {
                     break None;
                 };
                 next = job + 1;
+                let needs = &self.queue.get(job).0;
+                let outlasts = self.now + needs.duration > reservation.time;
+                if spare.check(needs).is_err() || (outlasts && later.check(needs).is_err()) {
+                    continue;
+                }
                 match self.try_backfill(job, &waiting, &mut reservation)? {
                     Backfill::Placed(found, is_best) => break Some((job, found, is_best)),
                     Backfill::DoesNotFit(proof) => too_large.push((self.queue.get(job).0, proof)),
                     Backfill::Waits if self.deadline.has_passed() => break None,
-                    Backfill::Waits => {}
+                    Backfill::Waits => {
+                        if std::env::var_os("DBG").is_some() {
+                            let g = |b: warren_model::Bytes| b.0 >> 30;
+                            eprintln!(
+                                "W {} {} {} | H {} {} {} | idle {} {} free {}",
+                                needs.nodes,
+                                g(needs.per_node),
+                                g(needs.bytes),
+                                reserved.nodes,
+                                g(reserved.per_node),
+                                g(reserved.bytes),
+                                self.cluster.idle_nodes(),
+                                reservation.future.idle_nodes(),
+                                g(reservation.future.usable_bytes())
+                            );
+                        }
+                    }
                 }
             };
             self.reservation = Some(reservation);

@@ -26,12 +26,17 @@ fn without(cluster: &Cluster, hosts: &str) -> Cluster {
 }
 
 fn shape(shape: &str) -> RequestBuilder {
-    RequestBuilder { shape: Some(shape.into()), ..RequestBuilder::default() }
+    RequestBuilder {
+        shape: Some(shape.into()),
+        ..RequestBuilder::default()
+    }
 }
 
 /// One breakdown with one set. `rest` has its further keys.
 fn set(strategy: &str, label: &str, bytes: u64, rest: &str) -> String {
-    format!("{{allocationSets: [{{allocationStrategy: Allocate{strategy}, label: {label}, minimumCapacity: {bytes}, {rest}}}]}}")
+    format!(
+        "{{allocationSets: [{{allocationStrategy: Allocate{strategy}, label: {label}, minimumCapacity: {bytes}, {rest}}}]}}"
+    )
 }
 
 fn plan(cluster: &Cluster, builder: RequestBuilder, sets: &[String]) -> Plan {

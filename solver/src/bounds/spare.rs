@@ -1,0 +1,132 @@
+//! What a machine has for a job that starts now, and that must leave room for another one later.
+
+use super::{Catalogue, Infeasible, Needs, require};
+use crate::rabbit::free_space;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use warren_model::{Bytes, Cluster};
+
+/// The free bytes and the idle nodes of a chassis.
+#[derive(Clone, Copy)]
+struct Host {
+    free: Bytes,
+    idle: u64,
+}
+
+impl Host {
+    fn serves(self, per_node: Bytes) -> u64 {
+        self.free.holds(per_node).min(self.idle)
+    }
+}
+
+/// Totals against which whole groups of waiting jobs are ruled out at once.
+pub struct Spare {
+    /// Each chassis that has idle nodes now, and the same later.
+    hosts: Vec<(Host, Host)>,
+    /// What each node of the other job needs of its rabbit.
+    reserved: Bytes,
+    /// How many more nodes could serve the other job than it needs.
+    slack: u64,
+    bytes: u128,
+    /// The catalogue's keys that some rabbit could still take.
+    keys: u32,
+    /// The most nodes, by the bytes that each needs.
+    most: FxHashMap<Bytes, u64>,
+}
+
+impl Spare {
+    pub fn of(cluster: &Cluster, catalogue: &Catalogue, chunks: Option<u64>) -> Self {
+        Self::beside(cluster, cluster, &Needs::default(), catalogue, chunks)
+    }
+
+    /// For a job that still runs when the machine is as `later`, and `other` has to fit.
+    pub fn beside(
+        now: &Cluster,
+        later: &Cluster,
+        other: &Needs,
+        catalogue: &Catalogue,
+        chunks: Option<u64>,
+    ) -> Self {
+        let hosts = |cluster: &Cluster| -> Vec<Host> {
+            let free = free_space(cluster, chunks).into_iter_enumerated();
+            free.map(|(id, free)| Host {
+                free,
+                idle: cluster.state(id).idle.into(),
+            })
+            .collect()
+        };
+        let takes = |(bit, key): (usize, &Arc<str>)| {
+            let rabbits = later.machine.chassis.indices();
+            let mut without = rabbits
+                .filter(|&id| later.rabbit_serves(id) && !later.state(id).keys.contains(key));
+            u32::from(without.nth((other.keys >> bit & 1) as usize).is_some()) << bit
+        };
+        let then = hosts(later);
+        let served: u64 = then.iter().map(|host| host.serves(other.per_node)).sum();
+        let bytes: u128 = then.iter().map(|host| u128::from(host.free.0)).sum();
+        Self {
+            hosts: hosts(now)
+                .into_iter()
+                .zip(then)
+                .filter(|(host, _)| host.idle > 0)
+                .collect(),
+            reserved: other.per_node,
+            slack: served.saturating_sub(other.nodes),
+            bytes: bytes.saturating_sub(other.bytes.0.into()),
+            keys: catalogue.keys.iter().enumerate().map(takes).sum(),
+            most: FxHashMap::default(),
+        }
+    }
+
+    /// A quick test, which smaller needs pass too.
+    pub fn screen(&mut self, needs: &Needs) -> Result<(), Infeasible> {
+        require(needs.keys & !self.keys == 0 && u128::from(needs.bytes.0) <= self.bytes)?;
+        // Rounding down to five significant bits keeps the distinct sizes few.
+        let dropped = needs.per_node.0.max(1).ilog2().saturating_sub(4);
+        require(needs.nodes <= self.most_nodes(Bytes::ZERO))?;
+        require(needs.nodes <= self.most_nodes(Bytes(needs.per_node.0 >> dropped << dropped)))
+    }
+
+    /// The test of its nodes, to the byte.
+    pub fn check(&mut self, needs: &Needs) -> Result<(), Infeasible> {
+        require(needs.nodes <= self.most_nodes(needs.per_node))
+    }
+
+    fn most_nodes(&mut self, per_node: Bytes) -> u64 {
+        if let Some(&known) = self.most.get(&per_node) {
+            return known;
+        }
+        let served: u64 = self.hosts.iter().map(|(now, _)| now.serves(per_node)).sum();
+        let most = match self.reserved {
+            Bytes::ZERO => served.min(self.slack),
+            _ => served.min(self.most_within_slack(per_node)),
+        };
+        *self.most.entry(per_node).or_insert(most)
+    }
+
+    /// Each node taken may cost the other job some of its own. At any price for those, the nodes taken
+    /// are at most the price of the slack and the best that each chassis gains.
+    fn most_within_slack(&self, per_node: Bytes) -> u64 {
+        let ratio = self.reserved.0 as f64 / per_node.0.max(1) as f64;
+        let prices = [ratio.min(1.0), 1.0, ratio.clamp(1.0, 16.0), 16.0];
+        let mut bounds = prices.map(|price| price * self.slack as f64);
+        for (now, later) in &self.hosts {
+            let (before, mut gains) = (later.serves(self.reserved), [0.0f64; 4]);
+            for taken in 1..=now.serves(per_node) {
+                let after = Host {
+                    free: later.free - per_node * taken,
+                    idle: later.idle.saturating_sub(taken),
+                };
+                let lost = (before - after.serves(self.reserved)) as f64;
+                for (gain, price) in gains.iter_mut().zip(prices) {
+                    *gain = gain.max(taken as f64 - price * lost);
+                }
+            }
+            bounds
+                .iter_mut()
+                .zip(gains)
+                .for_each(|(bound, gain)| *bound += gain);
+        }
+        (bounds.into_iter().fold(f64::INFINITY, f64::min) + 1e-3) as u64
+    }
+}
