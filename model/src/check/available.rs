@@ -2,20 +2,19 @@
 
 use super::{Case, Rule, Verdict};
 use crate::demand::{Demand, MIN_ALLOCATION};
-use crate::machine::{ChassisId, NodeId, Share};
+use crate::machine::{ChassisId, Cluster, NodeId, Share};
 use crate::syntax::{Bytes, counted};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
 pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
-    let (cluster, holding) = (case.cluster, case.holding);
-    let machine = &cluster.machine;
-    let name = |node: NodeId| &*machine.nodes[node].name;
-    let entries = case
-        .plan
-        .r
-        .as_ref()
-        .map_or(&[][..], |r| &r.execution.entries);
+    check_hardware(case, verdict);
+    check_free(case, verdict);
+    check_groups(case, verdict);
+}
+
+fn check_hardware(case: &Case<'_>, verdict: &mut Verdict) {
+    let (machine, entries) = (&case.cluster.machine, case.entries());
     let builds = case
         .members
         .iter()
@@ -38,6 +37,11 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
         lacking.map(|member| case.name(member)),
         "R gives it cores or GPUs that it does not have",
     );
+}
+
+fn check_free(case: &Case<'_>, verdict: &mut Verdict) {
+    let (cluster, holding) = (case.cluster, case.holding);
+    let name = |node: NodeId| &*cluster.machine.nodes[node].name;
     if !case.members.is_sorted_by(|a, b| a.node < b.node) {
         verdict.violate_on(
             Rule::Nodes,
@@ -71,6 +75,11 @@ pub(super) fn check_nodes(case: &Case<'_>, verdict: &mut Verdict) {
         shared.map(|(node, _)| name(*node)),
         "what the plan takes of it is not all free",
     );
+}
+
+fn check_groups(case: &Case<'_>, verdict: &mut Verdict) {
+    let (cluster, holding) = (case.cluster, case.holding);
+    let machine = &cluster.machine;
     if !holding.groups.is_empty() {
         let barred = cluster.barred_groups(true);
         let used = holding
@@ -130,41 +139,7 @@ pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
         }
     }
     for (chassis, (bytes, allocations)) in loads {
-        let (state, free) = (cluster.state(chassis), cluster.free_bytes(chassis));
-        let mut violate = |rule, fault: String| {
-            verdict.violate(
-                rule,
-                format!("{}: {fault}", cluster.machine.chassis_name(chassis)),
-            )
-        };
-        if state.rabbit_down {
-            violate(Rule::Health, "the rabbit is down or disabled".into());
-        }
-        if state.fenced {
-            violate(
-                Rule::Exclusive,
-                "another job holds its whole chassis".into(),
-            );
-        }
-        if bytes > free {
-            violate(
-                Rule::Capacity,
-                format!(
-                    "the plan takes {} bytes ({bytes}), but {} ({free}) are free",
-                    bytes.0, free.0
-                ),
-            );
-        }
-        if allocations > cluster.allocations_left(chassis) {
-            violate(
-                Rule::Policy,
-                format!(
-                    "the plan adds {}, but the site's cap leaves {}",
-                    counted(allocations, "allocation"),
-                    cluster.allocations_left(chassis)
-                ),
-            );
-        }
+        check_load(cluster, chassis, bytes, allocations, verdict);
     }
     for ((chassis, key), count) in keys {
         let holders = count
@@ -186,9 +161,53 @@ pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
+fn check_load(
+    cluster: &Cluster,
+    chassis: ChassisId,
+    bytes: Bytes,
+    allocations: u64,
+    verdict: &mut Verdict,
+) {
+    let (state, free) = (cluster.state(chassis), cluster.free_bytes(chassis));
+    let mut violate = |rule, fault: String| {
+        verdict.violate(
+            rule,
+            format!("{}: {fault}", cluster.machine.chassis_name(chassis)),
+        )
+    };
+    if state.rabbit_down {
+        violate(Rule::Health, "the rabbit is down or disabled".into());
+    }
+    if state.fenced {
+        violate(
+            Rule::Exclusive,
+            "another job holds its whole chassis".into(),
+        );
+    }
+    if bytes > free {
+        violate(
+            Rule::Capacity,
+            format!(
+                "the plan takes {} bytes ({bytes}), but {} ({free}) are free",
+                bytes.0, free.0
+            ),
+        );
+    }
+    if allocations > cluster.allocations_left(chassis) {
+        violate(
+            Rule::Policy,
+            format!(
+                "the plan adds {}, but the site's cap leaves {}",
+                counted(allocations, "allocation"),
+                cluster.allocations_left(chassis)
+            ),
+        );
+    }
+}
+
 /// A prediction must charge each rabbit enough chunks, and no more than it has.
 pub(super) fn check_chunks(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
-    let Some(chunking) = demand.flux.filter(|_| !demand.sets.is_empty()) else {
+    let Some(chunking) = demand.charge() else {
         return;
     };
     let machine = &case.cluster.machine;
@@ -209,23 +228,5 @@ pub(super) fn check_chunks(case: &Case<'_>, demand: &Demand, verdict: &mut Verdi
                 format!("{}: {fault}", machine.chassis_name(chassis)),
             );
         }
-    }
-}
-
-impl Case<'_> {
-    /// The job's chassis, each with its number of the job's compute nodes.
-    pub(super) fn nodes_by_chassis(&self) -> BTreeMap<ChassisId, u64> {
-        let nodes = self
-            .members
-            .iter()
-            .map(|member| &self.cluster.machine.nodes[member.node]);
-        let mut counts = BTreeMap::new();
-        for (nodes, (chassis, is_rabbit)) in nodes
-            .map(|node| (node.chassis, node.is_rabbit))
-            .dedup_with_count()
-        {
-            *counts.entry(chassis).or_default() += if is_rabbit { 0 } else { nodes as u64 };
-        }
-        counts
     }
 }

@@ -1,0 +1,268 @@
+//! Whether the plan's `placement` gives each vertex its instances, each beneath its parent.
+
+use super::{Case, Rule, Verdict};
+use crate::demand::Demand;
+use crate::machine::GroupId;
+use crate::plan::Seats;
+use crate::syntax::grouped;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The plan's `placement`, resolved against the machine.
+pub(super) struct Tree<'a> {
+    pub case: &'a Case<'a>,
+    pub demand: &'a Demand,
+    groups: Vec<Vec<GroupId>>,
+    /// A member of R and an entry of the placement, by member.
+    pub seats: Vec<(usize, usize)>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn read(case: &'a Case<'a>, demand: &'a Demand, verdict: &mut Verdict) -> Option<Self> {
+        let (machine, witness) = (&case.cluster.machine, &case.plan.placement);
+        let groups: Option<Vec<Vec<_>>> = witness
+            .groups
+            .iter()
+            .map(|names| names.iter().map(|name| machine.group_named(name)).collect())
+            .collect();
+        let mut seats = Vec::with_capacity(case.members.len());
+        let mut in_r = true;
+        for (entry, Seats { ranks, .. }) in witness.nodes.iter().enumerate() {
+            let before = seats.len();
+            for range in ranks.ranges() {
+                let first = case
+                    .members
+                    .partition_point(|member| member.rank < *range.start());
+                let count =
+                    case.members[first..].partition_point(|member| member.rank <= *range.end());
+                seats.extend((first..first + count).map(|member| (member, entry)));
+            }
+            in_r &= (seats.len() - before) as u64 == ranks.len();
+        }
+        seats.sort_unstable();
+        if !in_r || seats.iter().map(|(member, _)| member).dedup().count() != case.members.len() {
+            verdict.violate(
+                Rule::Nodes,
+                "R does not have the ranks that the plan's `placement` uses".into(),
+            );
+            return None;
+        }
+        let known_needs = witness
+            .nodes
+            .iter()
+            .all(|seats| seats.need <= demand.nodes.len());
+        let Some(groups) =
+            groups.filter(|groups| groups.len() == demand.groups.len() && known_needs)
+        else {
+            verdict.violate(
+                Rule::Request,
+                "the plan's `placement` is not of this request's resources".into(),
+            );
+            return None;
+        };
+        Some(Self {
+            case,
+            demand,
+            groups,
+            seats,
+        })
+    }
+
+    pub fn entry(&self, entry: usize) -> &'a Seats {
+        &self.case.plan.placement.nodes[entry]
+    }
+
+    /// The group around each instance of a node need, with the number of instances there.
+    fn instances(&self, need: usize) -> impl Iterator<Item = (GroupId, u64)> + '_ {
+        let of_need = self
+            .seats
+            .iter()
+            .filter(move |(_, entry)| self.entry(*entry).need == need);
+        of_need.map(|&(member, entry)| {
+            (
+                self.case.cluster.machine.nodes[self.case.members[member].node].group,
+                self.entry(entry).instances,
+            )
+        })
+    }
+
+    /// Every instance of a parent must have `count` of these beneath it, and there must be no others.
+    fn check_uniform(
+        &self,
+        what: &str,
+        parent: Option<usize>,
+        count: impl Fn(Option<GroupId>) -> u64,
+        found: impl Iterator<Item = (GroupId, u64)>,
+        verdict: &mut Verdict,
+    ) {
+        let machine = &self.case.cluster.machine;
+        let parents = parent.map_or(&[][..], |need| &self.groups[need]);
+        let mut beneath: FxHashMap<GroupId, (u64, u64)> =
+            parents.iter().map(|&group| (group, (0, 0))).collect();
+        let mut total = 0u64;
+        for (group, instances) in found {
+            total = total.saturating_add(instances);
+            if parents.is_empty() {
+                continue;
+            }
+            for above in machine.lineage(group) {
+                beneath
+                    .entry(above)
+                    .and_modify(|(have, _)| *have = have.saturating_add(instances));
+            }
+        }
+        // Where parents nest, the outer one needs its own share beside those of the inner ones.
+        for &group in parents {
+            for above in machine.lineage(group) {
+                beneath
+                    .entry(above)
+                    .and_modify(|(_, need)| *need = need.saturating_add(count(Some(group))));
+            }
+        }
+        let asked = match parent {
+            Some(_) if parents.len() as u64 == self.demand.instances(parent) => parents
+                .iter()
+                .map(|&group| count(Some(group)))
+                .fold(0, u64::saturating_add),
+            _ => count(None).saturating_mul(self.demand.instances(parent)),
+        };
+        if total != asked {
+            verdict.violate(
+                Rule::Nodes,
+                format!(
+                    "the job asks for {} of {what}, but the plan has {}",
+                    grouped(asked),
+                    grouped(total)
+                ),
+            );
+        }
+        let short = parents
+            .iter()
+            .filter(|group| beneath[group].0 < beneath[group].1)
+            .map(|&group| &*machine.groups[group].name);
+        verdict.violate_on(
+            Rule::Uniformity,
+            short,
+            &format!("it has fewer than its share of {what}"),
+        );
+    }
+
+    pub fn check_counts(&self, verdict: &mut Verdict) {
+        let machine = &self.case.cluster.machine;
+        for (need, groups) in self.demand.groups.iter().zip(&self.groups) {
+            let above = groups
+                .iter()
+                .map(|&group| (machine.groups[group].parent.unwrap_or(group), 1));
+            self.check_uniform(&need.kind, need.parent, |_| need.count, above, verdict);
+        }
+        for (index, need) in self.demand.nodes.iter().enumerate() {
+            self.check_uniform(
+                if need.floating { "slots" } else { "nodes" },
+                need.parent,
+                |group| group.map_or(need.count, |group| need.count_in(group, machine)),
+                self.instances(index),
+                verdict,
+            );
+        }
+    }
+
+    pub fn check_groups(&self, verdict: &mut Verdict) {
+        let (machine, demand) = (&self.case.cluster.machine, self.demand);
+        let name = |group: &GroupId| &*machine.groups[*group].name;
+        let all = || {
+            demand
+                .groups
+                .iter()
+                .zip(&self.groups)
+                .flat_map(|(need, groups)| groups.iter().map(move |group| (need, group)))
+        };
+        verdict.violate_on(
+            Rule::Uniformity,
+            all()
+                .filter(|(need, group)| machine.groups[**group].kind != need.kind)
+                .map(|(_, group)| name(group)),
+            "it is not of the type asked for",
+        );
+        verdict.violate_on(
+            Rule::Uniformity,
+            all()
+                .map(|(need, group)| (need.family, group))
+                .duplicates()
+                .map(|(_, group)| name(group)),
+            "it stands for two instances of one vertex",
+        );
+        for index in demand.groups.iter().positions(|need| need.exclusive) {
+            self.check_exclusive(index, verdict);
+        }
+    }
+
+    fn check_exclusive(&self, index: usize, verdict: &mut Verdict) {
+        let (machine, demand) = (&self.case.cluster.machine, self.demand);
+        let name = |group: &GroupId| &*machine.groups[*group].name;
+        let groups = &self.groups[index];
+        let held: FxHashSet<_> = self.case.holding.groups.iter().collect();
+        verdict.violate_on(
+            Rule::Holds,
+            groups
+                .iter()
+                .filter(|group| !held.contains(group))
+                .map(name),
+            "the exclusive group is not in `holds`",
+        );
+        let is_outsider = |parent| demand.lineage(parent).all(|need| need != index);
+        let nodes = (0..demand.nodes.len())
+            .filter(|&need| is_outsider(demand.nodes[need].parent))
+            .flat_map(|need| self.instances(need))
+            .map(|(group, _)| group);
+        let others = (0..demand.groups.len())
+            .filter(|&need| is_outsider(Some(need)))
+            .flat_map(|need| self.groups[need].iter().copied());
+        let entered: FxHashSet<_> = nodes
+            .chain(others)
+            .flat_map(|group| machine.lineage(group))
+            .collect();
+        verdict.violate_on(
+            Rule::Exclusive,
+            groups
+                .iter()
+                .filter(|group| entered.contains(group))
+                .map(name),
+            "another vertex of the job lies in this exclusive group",
+        );
+    }
+
+    pub fn check_pools(&self, verdict: &mut Verdict) {
+        let machine = &self.case.cluster.machine;
+        let held_in = |kind: &str, within: Option<GroupId>| {
+            let held = self.case.holding.pools.iter().filter(|&&(group, pool, _)| {
+                *machine.groups[group].pools[pool].kind == *kind
+                    && within.is_none_or(|outer| machine.contains(outer, group))
+            });
+            held.map(|&(.., amount)| amount)
+                .fold(0, u64::saturating_add)
+        };
+        for need in &self.demand.pools {
+            let of_kind = self
+                .demand
+                .pools
+                .iter()
+                .filter(|other| other.kind == need.kind);
+            let total = of_kind
+                .map(|other| {
+                    other
+                        .amount
+                        .saturating_mul(self.demand.instances(other.parent))
+                })
+                .fold(0, u64::saturating_add);
+            let mut parents = need.parent.iter().flat_map(|&parent| &self.groups[parent]);
+            if held_in(&need.kind, None) < total
+                || parents.any(|&group| held_in(&need.kind, Some(group)) < need.amount)
+            {
+                verdict.violate(
+                    Rule::Holds,
+                    format!("`holds` has less {} than the job asks for", need.kind),
+                );
+            }
+        }
+    }
+}
