@@ -1,55 +1,56 @@
 //! Which of the ways to resolve a request a plan claims to answer.
 
-use super::{Rule, Verdict};
-use crate::Result;
+use super::written::{self, Written};
+use super::{Case, Rule, Verdict};
 use crate::demand::Demand;
-use crate::machine::Cluster;
-use crate::plan::Plan;
-use crate::request::{Preference, Request, Vertex};
+use crate::request::{CHUNKS, Choice, Preference, Request, Vertex};
+use crate::{Result, limits};
+use std::borrow::Cow;
 
-/// The demand that the plan claims to meet.
-pub(super) fn demand_of(
-    cluster: &Cluster,
-    request: &Request,
-    plan: &Plan,
-    verdict: &mut Verdict,
-) -> Result<Option<Demand>> {
-    let adjusted;
-    let request = if plan.prediction == request.as_flux.is_some() {
-        request
-    } else {
-        let mut other = request.clone();
-        other.as_flux = plan.prediction.then_some(crate::request::CHUNKS);
-        adjusted = other;
-        &adjusted
-    };
-    if plan.is_bare() {
-        return likeliest_demand(cluster, request, plan);
+/// A request with its choices made, read twice: by lowering, and as it is written.
+pub(super) struct Claim<'a> {
+    pub demand: Demand,
+    pub written: Written<'a>,
+}
+
+impl<'a> Claim<'a> {
+    pub fn of(
+        case: &Case<'_>,
+        request: &'a Request,
+        verdict: &mut Verdict,
+    ) -> Result<Option<Self>> {
+        let (cluster, plan) = (case.cluster, case.plan);
+        let mut adjusted = Cow::Borrowed(request);
+        if plan.prediction != request.as_flux.is_some() {
+            adjusted.to_mut().as_flux = plan.prediction.then_some(CHUNKS);
+        }
+        let claim = |demand: Demand, resolved| Self {
+            demand,
+            written: Written::new(request, resolved, &cluster.machine),
+        };
+        if plan.is_bare() {
+            let likeliest = likeliest(case, &adjusted)?;
+            return Ok(likeliest.map(|(demand, values)| claim(demand, request.resolved(&values))));
+        }
+        let choices = request.choices();
+        let allows = |(choice, &value): (&Choice, &u64)| choice.count.allows(value);
+        let allowed =
+            plan.choices.len() == choices.len() && choices.iter().zip(&plan.choices).all(allows);
+        let (demand, resolved) = if allowed {
+            (
+                adjusted.demand(cluster, &plan.choices)?,
+                request.resolved(&plan.choices),
+            )
+        } else {
+            (None, Vec::new())
+        };
+        let stated = plan.resources.as_deref().unwrap_or_default();
+        if demand.is_none() || !same_tree(&resolved, stated) {
+            let fault = "the plan's resources are not a way to resolve the request's";
+            verdict.violate(Rule::Request, fault.into());
+        }
+        Ok(demand.map(|demand| claim(demand, resolved)))
     }
-    let choices = request.choices();
-    let allowed = plan.choices.len() == choices.len()
-        && choices
-            .iter()
-            .zip(&plan.choices)
-            .all(|(choice, &value)| choice.count.allows(value));
-    let resolved = allowed.then(|| request.resolved(&plan.choices));
-    let demand = if allowed {
-        request.demand(cluster, &plan.choices)?
-    } else {
-        None
-    };
-    if demand.is_none()
-        || !resolved
-            .iter()
-            .zip(&plan.resources)
-            .all(|(asked, written)| same_tree(asked, written))
-    {
-        verdict.violate(
-            Rule::Request,
-            "the plan's resources are not a way to resolve the request's".into(),
-        );
-    }
-    Ok(demand)
 }
 
 fn same_tree(asked: &[Vertex], written: &[Vertex]) -> bool {
@@ -64,47 +65,50 @@ fn same_tree(asked: &[Vertex], written: &[Vertex]) -> bool {
         })
 }
 
-/// Settles the request's choices so as to match R's nodes and slots where that is possible.
-fn likeliest_demand(cluster: &Cluster, request: &Request, plan: &Plan) -> Result<Option<Demand>> {
-    let (nodes, nslots) = (
-        plan.node_count(),
-        plan.r.as_ref().and_then(|r| r.execution.nslots),
-    );
-    let least = request.least_values();
-    let mut fallback = request.demand(cluster, &least)?;
+/// Settles the request's choices so that a bare R has its totals, where that is possible.
+fn likeliest(case: &Case<'_>, request: &Request) -> Result<Option<(Demand, Vec<u64>)>> {
+    let (cluster, least) = (case.cluster, request.least_values());
+    let nslots = case.plan.r.as_ref().and_then(|r| r.execution.nslots);
+    let fits = |values: &[u64]| {
+        let written = Written::new(request, request.resolved(values), &cluster.machine);
+        let mut verdict = Verdict::default();
+        written::compute::check(case, &written, &mut verdict);
+        verdict.is_valid()
+            && nslots.is_none_or(|nslots| nslots == written.nslots(case.plan.node_count()))
+    };
+    let mut fallback = request
+        .demand(cluster, &least)?
+        .map(|demand| (demand, least.clone()));
     for (at, choice) in request.choices().iter().enumerate() {
-        let divisors = |total: u64| {
-            (1..=total.min(crate::limits::HOSTS))
-                .filter(move |divisor| total.is_multiple_of(*divisor))
-        };
-        let candidates: Vec<u64> = if choice.preference == Preference::First {
-            (0..)
-                .take_while(|&value| choice.count.allows(value))
-                .collect()
-        } else {
-            divisors(nodes)
-                .chain(divisors(nslots.unwrap_or(0)))
-                .collect()
-        };
-        for value in candidates
-            .into_iter()
-            .filter(|&value| choice.count.allows(value))
-        {
-            let Some(demand) = request.demand(
-                cluster,
-                &[&least[..at], &[value], &least[at + 1..]].concat(),
-            )?
-            else {
-                continue;
-            };
-            let floats = demand.nodes.iter().any(|need| need.floating);
-            if (floats || demand.least_nodes() == nodes)
-                && nslots.is_none_or(|nslots| nslots == demand.nslots(nodes))
-            {
-                return Ok(Some(demand));
+        for value in candidates(case, choice, nslots) {
+            let values = [&least[..at], &[value], &least[at + 1..]].concat();
+            match request.demand(cluster, &values)? {
+                Some(demand) if fits(&values) => return Ok(Some((demand, values))),
+                Some(demand) if fallback.is_none() => fallback = Some((demand, values)),
+                _ => {}
             }
-            fallback.get_or_insert(demand);
         }
     }
-    fallback.map_or_else(|| request.least_demand(cluster), |demand| Ok(Some(demand)))
+    match fallback {
+        None => Ok(request.least_demand(cluster)?.map(|demand| (demand, least))),
+        some => Ok(some),
+    }
+}
+
+/// The values of a choice that could give R's nodes or slots.
+fn candidates(case: &Case<'_>, choice: &Choice, nslots: Option<u64>) -> Vec<u64> {
+    let allows = |value: &u64| choice.count.allows(*value);
+    if choice.preference == Preference::First {
+        return (0..).take_while(allows).collect();
+    }
+    let divisors = |total: u64| {
+        (1..=total.min(limits::HOSTS)).filter(move |divisor| total.is_multiple_of(*divisor))
+    };
+    // Whole groups differ in size, so their number need not divide that of the nodes.
+    let groups = 1..=case.nodes_by_chassis().len() as u64;
+    divisors(case.plan.node_count())
+        .chain(divisors(nslots.unwrap_or(0)))
+        .chain(groups)
+        .filter(allows)
+        .collect()
 }

@@ -1,14 +1,15 @@
 //! Whether R, with the plan's account of it, is the resource tree that was asked for.
 
+use super::claim::Claim;
 use super::tree::Tree;
-use super::{Case, Rule, Verdict, totals};
+use super::{Case, Rule, Verdict, totals, written};
 use crate::demand::{Demand, Slot};
 use crate::formats::resource_set::Member;
 use crate::syntax::counted;
 use itertools::Itertools;
 
-pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
-    let machine = &case.cluster.machine;
+pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
+    let (machine, demand) = (&case.cluster.machine, &claim.demand);
     for filter in &demand.filters {
         let failing = case
             .members
@@ -26,7 +27,7 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
         );
     }
     check_computes(case, verdict);
-    check_nslots(case, demand, verdict);
+    check_nslots(case, claim, verdict);
     if let Some(chosen) = &demand.on {
         let is_given = |member: &Member| {
             chosen
@@ -38,9 +39,17 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
             verdict.violate(Rule::Nodes, "R is not the one that --on gives".into());
         }
     } else if case.plan.is_bare() {
-        totals::check(case, demand, verdict);
-    } else if let Some(tree) = Tree::read(case, demand, verdict) {
-        tree.check_counts(verdict);
+        totals::check(case, claim, verdict);
+    } else {
+        check_placement(case, claim, verdict);
+    }
+}
+
+fn check_placement(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
+    written::compute::check(case, &claim.written, verdict);
+    written::storage::check_pools(case, &claim.written, verdict);
+    if let Some(tree) = Tree::read(case, &claim.demand, verdict) {
+        tree.check_counts(&claim.written, verdict);
         tree.check_groups(verdict);
         tree.check_nodes(verdict);
         tree.check_pools(verdict);
@@ -68,9 +77,13 @@ fn check_computes(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
-fn check_nslots(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
+fn check_nslots(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
     let Some(r) = &case.plan.r else { return };
-    let nslots = demand.nslots(case.members.len() as u64);
+    let (demand, nodes) = (&claim.demand, case.members.len() as u64);
+    let nslots = match &demand.on {
+        Some(_) => demand.nslots(nodes),
+        None => claim.written.nslots(nodes),
+    };
     match r.execution.nslots {
         Some(stated) if stated != nslots => verdict.violate(
             Rule::Nslots,

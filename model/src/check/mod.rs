@@ -1,4 +1,7 @@
 //! Verifies a placement from its documents. It shares no code with the formulation.
+//!
+//! Where each part lies is checked against the request's lowering, which the solver uses too.
+//! The totals are checked against the request as it is written, without that lowering.
 
 mod available;
 mod claim;
@@ -11,16 +14,17 @@ mod storage;
 mod totals;
 mod tree;
 mod verdict;
+mod written;
 
 pub use documents::plans_in;
 pub use verdict::{Finding, Rule, Verdict};
 
 use crate::Result;
-use crate::demand::Demand;
 use crate::formats::resource_set::{Entry, Member};
 use crate::machine::{ChassisId, Cluster, Holding, Share};
 use crate::plan::Plan;
 use crate::request::Request;
+use claim::Claim;
 use itertools::Itertools;
 use servers::Match;
 use std::collections::BTreeMap;
@@ -46,6 +50,14 @@ impl Case<'_> {
     /// The cores and GPUs that R lists for one of its ranks.
     fn listed(&self, member: &Member) -> Share {
         Share::from(&self.entries()[member.entry].children)
+    }
+
+    fn compute_nodes(&self) -> u64 {
+        let machine = &self.cluster.machine;
+        if machine.kind("storage_node").total == 0 {
+            return self.members.len() as u64;
+        }
+        self.nodes_by_chassis().values().sum()
     }
 
     /// The job's chassis, each with its number of the job's compute nodes.
@@ -82,12 +94,20 @@ pub fn check(
     if members.len() as u64 != plan.node_count() {
         verdict.violate(Rule::Nodes, "R has hosts that the site excludes".into());
     }
-    let demand = match request {
-        Some(request) => claim::demand_of(cluster, request, plan, &mut verdict)?,
+    let claim = match request {
+        Some(request) => {
+            let case = Case {
+                cluster,
+                plan,
+                holding: &holding,
+                members: &members,
+            };
+            Claim::of(&case, request, &mut verdict)?
+        }
         None => None,
     };
-    let matches = match &demand {
-        Some(demand) => servers::match_sets(demand, plan, &mut holding, &mut verdict),
+    let matches = match &claim {
+        Some(claim) => servers::match_sets(&claim.demand, plan, &mut holding, &mut verdict),
         None => Vec::new(),
     };
     let case = Case {
@@ -96,31 +116,38 @@ pub fn check(
         holding: &holding,
         members: &members,
     };
-    if demand.as_ref().is_none_or(|demand| demand.on.is_none()) {
+    if claim.as_ref().is_none_or(|claim| claim.demand.on.is_none()) {
         available::check_nodes(&case, &mut verdict);
     }
-    if let Some(demand) = &demand {
-        for cause in &demand.refusals {
+    if let Some(claim) = &claim {
+        for cause in &claim.demand.refusals {
             verdict.violate(Rule::Policy, cause.message.clone());
         }
-        compute::check(&case, demand, &mut verdict);
+        compute::check(&case, claim, &mut verdict);
     }
-    verdict.append(check_storage(&case, demand.as_ref(), &matches));
+    check_storage(&case, claim.as_ref(), &matches, &mut verdict);
     Ok((verdict, holding))
 }
 
-fn check_storage(case: &Case<'_>, demand: Option<&Demand>, matches: &[Match<'_>]) -> Verdict {
-    let mut verdict = Verdict::default();
-    available::check_rabbits(case, &mut verdict);
-    storage::check(case, demand, matches, &mut verdict);
+fn check_storage(
+    case: &Case<'_>,
+    claim: Option<&Claim<'_>>,
+    matches: &[Match<'_>],
+    verdict: &mut Verdict,
+) {
+    let known = verdict.violations.len();
+    available::check_rabbits(case, verdict);
+    storage::check(case, claim, matches, verdict);
+    if let Some(claim) = claim {
+        written::storage::check_charges(case, &claim.written, claim.demand.on.is_some(), verdict);
+    }
     if case.plan.prediction {
         // Flux does break these rules, and a prediction has to show it.
-        verdict.warnings.append(&mut verdict.violations);
-        if let Some(demand) = demand {
-            available::check_chunks(case, demand, &mut verdict);
+        verdict.warnings.extend(verdict.violations.drain(known..));
+        if let Some(claim) = claim {
+            available::check_chunks(case, &claim.demand, verdict);
         }
     }
-    verdict
 }
 
 /// Checks plans that are to run together: each against the machine and the plans before it.

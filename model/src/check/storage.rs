@@ -1,5 +1,6 @@
 //! Whether Servers meet the storage rules.
 
+use super::claim::Claim;
 use super::servers::Match;
 use super::{Case, Rule, Verdict, stacking};
 use crate::demand::{Access, AllocationSet, Demand, Mount, Strategy, Target};
@@ -10,10 +11,11 @@ use std::collections::BTreeMap;
 
 pub(super) fn check(
     case: &Case<'_>,
-    demand: Option<&Demand>,
+    claim: Option<&Claim<'_>>,
     matches: &[Match<'_>],
     verdict: &mut Verdict,
 ) {
+    let demand = claim.map(|claim| &claim.demand);
     let mounts = demand.map_or(&[][..], |demand| &demand.mounts);
     if case.holding.allocations.is_empty() && mounts.is_empty() {
         return;
@@ -45,7 +47,13 @@ pub(super) fn check(
         );
     }
     for target in [Target::Ost, Target::Mdt] {
-        stacking::check(case, target, matches, verdict);
+        stacking::check(
+            case,
+            target,
+            claim.map(|claim| &claim.written),
+            matches,
+            verdict,
+        );
     }
 }
 

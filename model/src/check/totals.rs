@@ -1,12 +1,14 @@
 //! What can be checked of a bare R, which does not say what lies where.
 
-use super::{Case, Rule, Verdict};
+use super::claim::Claim;
+use super::{Case, Rule, Verdict, written};
 use crate::demand::{Demand, NodeNeed};
 use crate::formats::resource_set::Member;
-use crate::syntax::{counted, grouped};
+use crate::syntax::counted;
 use itertools::Itertools;
 
-pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
+pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
+    let demand = &claim.demand;
     if case.plan.r.is_none() {
         if !demand.nodes.is_empty() {
             verdict.warn(
@@ -17,7 +19,7 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
         return;
     }
     let (machine, known) = (&case.cluster.machine, verdict.violations.len());
-    check_sums(case, demand, verdict);
+    written::compute::check(case, &claim.written, verdict);
     if demand.nodes.iter().all(|need| need.exclusive) && !demand.nodes.is_empty() {
         let partial = case.members.iter().filter(|member| {
             !machine
@@ -31,6 +33,10 @@ pub(super) fn check(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
         );
     }
     let [need] = &demand.nodes[..] else { return };
+    // A whole group has no share but all its nodes, and those are checked.
+    if claim.written.is_whole_group(need.family) {
+        return;
+    }
     let each = need.inside.totals();
     let holds = |member: &Member| {
         let fitting = ["core", "gpu"]
@@ -97,59 +103,4 @@ fn check_spread(
 fn amount(case: &Case<'_>, member: &Member, kind: &str) -> u64 {
     let hardware = case.cluster.machine.hardware_of(member.node);
     hardware.amount(&case.listed(member), 0, kind)
-}
-
-fn check_sums(case: &Case<'_>, demand: &Demand, verdict: &mut Verdict) {
-    let machine = &case.cluster.machine;
-    let nodes = case
-        .members
-        .iter()
-        .filter(|member| !machine.nodes[member.node].is_rabbit)
-        .count() as u64;
-    let most = demand
-        .nodes
-        .iter()
-        .filter(|need| !need.on_rabbit)
-        .map(|need| demand.most(need))
-        .fold(0, u64::saturating_add);
-    if !demand.nodes.is_empty() && !(demand.least_nodes()..=most).contains(&nodes) {
-        let asked = if nodes > most {
-            most
-        } else {
-            demand.least_nodes()
-        };
-        verdict.violate(
-            Rule::Nodes,
-            format!(
-                "R has {}, but the job asks for {}",
-                counted(nodes, "node"),
-                grouped(asked)
-            ),
-        );
-    }
-    for kind in ["core", "gpu"] {
-        let each = demand
-            .nodes
-            .iter()
-            .map(|need| need.inside.totals().get(kind).copied().unwrap_or(0));
-        let asked = each
-            .zip(&demand.nodes)
-            .map(|(each, need)| each.saturating_mul(demand.total(need)))
-            .fold(0, u64::saturating_add);
-        let given: u64 = case
-            .members
-            .iter()
-            .map(|member| amount(case, member, kind))
-            .sum();
-        if given < asked {
-            verdict.violate(
-                Rule::Resources,
-                format!(
-                    "R has {}, but the job asks for {}",
-                    counted(given, kind),
-                    grouped(asked)
-                ),
-            );
-        }
-    }
 }

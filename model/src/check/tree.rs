@@ -1,5 +1,6 @@
 //! Whether the plan's `placement` gives each vertex its instances, each beneath its parent.
 
+use super::written::Written;
 use super::{Case, Rule, Verdict};
 use crate::demand::Demand;
 use crate::machine::GroupId;
@@ -15,6 +16,13 @@ pub(super) struct Tree<'a> {
     groups: Vec<Vec<GroupId>>,
     /// A member of R and an entry of the placement, by member.
     pub seats: Vec<(usize, usize)>,
+}
+
+/// What a parent must have beneath it.
+#[derive(Clone, Copy)]
+enum Quota {
+    Each(u64),
+    AllNodes,
 }
 
 impl<'a> Tree<'a> {
@@ -86,83 +94,103 @@ impl<'a> Tree<'a> {
         })
     }
 
-    /// Every instance of a parent must have `count` of these beneath it, and there must be no others.
+    /// Every instance of a parent must have its share of these beneath it, and there must be no others.
     fn check_uniform(
         &self,
         what: &str,
         parent: Option<usize>,
-        count: impl Fn(Option<GroupId>) -> u64,
+        quota: Quota,
         found: impl Iterator<Item = (GroupId, u64)>,
         verdict: &mut Verdict,
     ) {
         let machine = &self.case.cluster.machine;
         let parents = parent.map_or(&[][..], |need| &self.groups[need]);
-        let mut beneath: FxHashMap<GroupId, (u64, u64)> =
-            parents.iter().map(|&group| (group, (0, 0))).collect();
-        let mut total = 0u64;
-        for (group, instances) in found {
-            total = total.saturating_add(instances);
-            if parents.is_empty() {
-                continue;
-            }
-            for above in machine.lineage(group) {
-                beneath
-                    .entry(above)
-                    .and_modify(|(have, _)| *have = have.saturating_add(instances));
-            }
-        }
-        // Where parents nest, the outer one needs its own share beside those of the inner ones.
-        for &group in parents {
-            for above in machine.lineage(group) {
-                beneath
-                    .entry(above)
-                    .and_modify(|(_, need)| *need = need.saturating_add(count(Some(group))));
-            }
-        }
-        let asked = match parent {
-            Some(_) if parents.len() as u64 == self.demand.instances(parent) => parents
-                .iter()
-                .map(|&group| count(Some(group)))
-                .fold(0, u64::saturating_add),
-            _ => count(None).saturating_mul(self.demand.instances(parent)),
+        let due = |group: &GroupId| match quota {
+            Quota::Each(count) => count,
+            Quota::AllNodes => machine.computes_in(*group),
         };
-        if total != asked {
+        // Where parents nest, the outer one needs its own share beside those of the inner ones.
+        let owed = self.beneath(parents, parents.iter().map(|group| (*group, due(group))));
+        let mut total = 0u64;
+        let given = self.beneath(
+            parents,
+            found.inspect(|(_, more)| total = total.saturating_add(*more)),
+        );
+        let asked = match quota {
+            Quota::Each(count) => count.saturating_mul(self.demand.instances(parent)),
+            Quota::AllNodes => parents.iter().map(due).sum(),
+        };
+        if total != asked && !verdict.breaks(Rule::Nodes) {
+            let (asked, total) = (grouped(asked), grouped(total));
             verdict.violate(
                 Rule::Nodes,
-                format!(
-                    "the job asks for {} of {what}, but the plan has {}",
-                    grouped(asked),
-                    grouped(total)
-                ),
+                format!("the job asks for {asked} of {what}, but the plan has {total}"),
             );
         }
-        let short = parents
-            .iter()
-            .filter(|group| beneath[group].0 < beneath[group].1)
-            .map(|&group| &*machine.groups[group].name);
-        verdict.violate_on(
-            Rule::Uniformity,
-            short,
-            &format!("it has fewer than its share of {what}"),
-        );
+        let short = parents.iter().filter(|group| given[group] < owed[group]);
+        for (count, groups) in short
+            .into_group_map_by(|group| due(group))
+            .into_iter()
+            .sorted()
+        {
+            let names = groups
+                .into_iter()
+                .map(|&group| &*machine.groups[group].name);
+            verdict.violate_on(
+                Rule::Uniformity,
+                names,
+                &format!("it has fewer than its {count} of {what}"),
+            );
+        }
     }
 
-    pub fn check_counts(&self, verdict: &mut Verdict) {
+    /// The sum of the amounts that lie in each of `parents`, at any depth.
+    fn beneath(
+        &self,
+        parents: &[GroupId],
+        amounts: impl Iterator<Item = (GroupId, u64)>,
+    ) -> FxHashMap<GroupId, u64> {
+        let mut sums: FxHashMap<_, _> = parents.iter().map(|&group| (group, 0u64)).collect();
+        let runs = amounts.coalesce(|a, b| {
+            if a.0 == b.0 {
+                Ok((a.0, a.1.saturating_add(b.1)))
+            } else {
+                Err((a, b))
+            }
+        });
+        for (group, amount) in runs {
+            if !parents.is_empty() {
+                for above in self.case.cluster.machine.lineage(group) {
+                    sums.entry(above)
+                        .and_modify(|sum| *sum = sum.saturating_add(amount));
+                }
+            }
+        }
+        sums
+    }
+
+    pub fn check_counts(&self, written: &Written<'_>, verdict: &mut Verdict) {
         let machine = &self.case.cluster.machine;
         for (need, groups) in self.demand.groups.iter().zip(&self.groups) {
             let above = groups
                 .iter()
                 .map(|&group| (machine.groups[group].parent.unwrap_or(group), 1));
-            self.check_uniform(&need.kind, need.parent, |_| need.count, above, verdict);
-        }
-        for (index, need) in self.demand.nodes.iter().enumerate() {
             self.check_uniform(
-                if need.floating { "slots" } else { "nodes" },
+                &need.kind,
                 need.parent,
-                |group| group.map_or(need.count, |group| need.count_in(group, machine)),
-                self.instances(index),
+                Quota::Each(need.count),
+                above,
                 verdict,
             );
+        }
+        for (index, need) in self.demand.nodes.iter().enumerate() {
+            let what = if need.floating { "slots" } else { "nodes" };
+            let quota = if written.is_whole_group(need.family) {
+                Quota::AllNodes
+            } else {
+                Quota::Each(need.count)
+            };
+            self.check_uniform(what, need.parent, quota, self.instances(index), verdict);
         }
     }
 

@@ -55,6 +55,10 @@ impl Verdict {
         self.violations.is_empty()
     }
 
+    pub(super) fn breaks(&self, rule: Rule) -> bool {
+        self.violations.iter().any(|finding| finding.rule == rule)
+    }
+
     pub(super) fn violate(&mut self, rule: Rule, message: String) {
         self.violations.push(Finding { rule, message });
     }

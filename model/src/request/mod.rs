@@ -40,7 +40,7 @@ pub struct Request {
     pub directives: Vec<Directive>,
     pub mounts: Vec<Arc<Mount>>,
     pub filters: Vec<Arc<Filter>>,
-    edits: Vec<Edit>,
+    pub(crate) edits: Vec<Edit>,
     on: Option<Arc<Chosen>>,
     pub(crate) queue: Option<String>,
     renamed_from: Option<String>,
