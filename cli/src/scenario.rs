@@ -80,36 +80,13 @@ impl Scenario {
         })
     }
 
-    /// There is no shell: a line is warren's arguments, and at most a `> $OUT/file` at its end.
     fn run(
         &self,
         program: &Path,
         line: &str,
         scratch: &Path,
     ) -> std::result::Result<String, InputError> {
-        let bad = |problem: &str| {
-            InputError::new(
-                problem,
-                format!(
-                    "write one command to a line, such as: warren solve -c tuolumne -N 4 -o json > {SCRATCH}/plan.json"
-                ),
-            )
-        };
-        let words = shlex::split(line).ok_or_else(|| bad("a quote is not closed"))?;
-        let (arguments, saved) = match &words[..] {
-            [warren, command, ..] if warren != "warren" || command == "test" => {
-                return Err(bad("a scenario runs only warren, and not `warren test`"));
-            }
-            [_, arguments @ .., arrow, file] if arrow == ">" => {
-                let name = file
-                    .strip_prefix("$OUT/")
-                    .filter(|name| !name.contains('/'))
-                    .ok_or_else(|| bad("output can be saved only in $OUT"))?;
-                (arguments, Some(scratch.join(name)))
-            }
-            [_, arguments @ ..] if !arguments.is_empty() => (arguments, None),
-            _ => return Err(bad("the line is not a warren command")),
-        };
+        let (arguments, saved) = parse(line, scratch)?;
         let scratch = scratch.to_string_lossy();
         let mut command = Command::new(program);
         command
@@ -136,6 +113,37 @@ impl Scenario {
     }
 }
 
+/// There is no shell: a line is warren's arguments, and at most a `> $OUT/file` at its end.
+fn parse(
+    line: &str,
+    scratch: &Path,
+) -> std::result::Result<(Vec<String>, Option<PathBuf>), InputError> {
+    let bad = |problem: &str| {
+        InputError::new(
+            problem,
+            format!(
+                "write one command to a line, such as: warren solve -c tuolumne -N 4 -o json > {SCRATCH}/plan.json"
+            ),
+        )
+    };
+    let words = shlex::split(line).ok_or_else(|| bad("a quote is not closed"))?;
+    let (arguments, saved) = match &words[..] {
+        [warren, command, ..] if warren != "warren" || command == "test" => {
+            return Err(bad("a scenario runs only warren, and not `warren test`"));
+        }
+        [_, arguments @ .., arrow, file] if arrow == ">" => {
+            let name = file
+                .strip_prefix("$OUT/")
+                .filter(|name| !name.contains('/'))
+                .ok_or_else(|| bad("output can be saved only in $OUT"))?;
+            (arguments, Some(scratch.join(name)))
+        }
+        [_, arguments @ ..] if !arguments.is_empty() => (arguments, None),
+        _ => return Err(bad("the line is not a warren command")),
+    };
+    Ok((arguments.to_vec(), saved))
+}
+
 /// A stored snapshot as its header and its content. insta, which the project's own tests use, writes the header.
 fn stored(path: &Path) -> Option<(String, String)> {
     let text = with_text(path, |text| Ok(text.replace("\r\n", "\n"))).ok()?;
@@ -149,18 +157,22 @@ fn stored(path: &Path) -> Option<(String, String)> {
     ))
 }
 
-pub(crate) fn test(args: &Test) -> Result<Exit> {
-    let scenarios = Scenario::all_in(&args.folder)?;
+fn transcripts(scenarios: &[Scenario]) -> std::result::Result<Vec<String>, InputError> {
     let program = std::env::current_exe().map_err(|error| {
         InputError::new(
             format!("cannot find warren itself: {error}"),
             "run it by its path",
         )
     })?;
-    let transcripts: Vec<String> = scenarios
+    scenarios
         .par_iter()
         .map(|scenario| scenario.transcript(&program))
-        .collect::<std::result::Result<_, _>>()?;
+        .collect()
+}
+
+pub(crate) fn test(args: &Test) -> Result<Exit> {
+    let scenarios = Scenario::all_in(&args.folder)?;
+    let transcripts = transcripts(&scenarios)?;
     let beside = scenarios[0]
         .folder
         .ancestors()
@@ -198,19 +210,22 @@ pub(crate) fn test(args: &Test) -> Result<Exit> {
         }
     }
     changes.apply()?;
-    let _ = match (args.update, differing) {
-        (true, _) => writeln!(printed, "{} updated", counted(differing, "snapshot")),
-        (false, 0) => writeln!(printed, "{} passed, 0 failed", scenarios.len()),
-        (false, _) => writeln!(
-            printed,
-            "{} passed, {differing} failed\nIf the changes are right, accept them with --update.",
-            scenarios.len() as u64 - differing
-        ),
-    };
+    printed += &summary(args.update, scenarios.len() as u64, differing);
     files::print(&text::printable(&printed))?;
     Ok(if args.update || differing == 0 {
         Exit::Answered
     } else {
         Exit::No
     })
+}
+
+fn summary(update: bool, scenarios: u64, differing: u64) -> String {
+    let passed = scenarios - differing;
+    match (update, differing) {
+        (true, _) => format!("{} updated\n", counted(differing, "snapshot")),
+        (false, 0) => format!("{passed} passed, 0 failed\n"),
+        (false, _) => format!(
+            "{passed} passed, {differing} failed\nIf the changes are right, accept them with --update.\n"
+        ),
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::error::refuse;
-use crate::machine::{ChassisId, Cluster, Lifetime, NodeId};
+use crate::machine::{Allocation, ChassisId, Cluster, Lifetime, NodeId};
 use crate::syntax::{Bytes, hostlist};
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
@@ -210,54 +210,53 @@ fn hits(cluster: &Cluster, shown: &[ChassisId]) -> Vec<Hit> {
     let is_shown = |chassis: &ChassisId| shown.binary_search(chassis).is_ok();
     for holding in cluster.holdings() {
         for sets in holding.allocations.chunk_by(|a, b| a.owner == b.owner) {
-            let lost = |set: &'_ crate::machine::Allocation| {
-                set.counts
-                    .iter()
-                    .filter(|(chassis, _)| is_shown(chassis) && cluster.state(*chassis).rabbit_down)
-                    .copied()
-                    .collect_vec()
-            };
-            let names = sets
-                .iter()
-                .flat_map(lost)
-                .map(|(chassis, _)| chassis)
-                .sorted()
-                .dedup()
-                .map(|chassis| machine.chassis_name(chassis))
-                .collect_vec();
-            let total =
-                |counts: &[(ChassisId, u64)]| counts.iter().map(|(_, count)| count).sum::<u64>();
-            let loses = sets
-                .iter()
-                .filter(|set| !lost(set).is_empty())
-                .map(|set| {
-                    format!(
-                        "{} of {} {}",
-                        total(&lost(set)),
-                        total(&set.counts),
-                        set.label
-                    )
-                })
-                .join(", ");
-            hits.extend((!names.is_empty()).then(|| Hit {
-                name: sets[0].owner.clone(),
-                lifetime: sets[0].lifetime,
-                on: hostlist::compress(names.iter().map(|name| &**name)),
-                loses,
-            }));
+            hits.extend(lost_allocations(cluster, sets, is_shown));
         }
         let down = holding
             .nodes()
             .filter(|&node| cluster.is_down(node) && is_shown(&machine.nodes[node].chassis))
             .sorted()
             .collect_vec();
-        let loses = format!("{} of {} nodes", down.len(), holding.nodes().count());
-        hits.extend((!down.is_empty()).then(|| Hit {
-            name: holding.name.clone(),
-            lifetime: Lifetime::Job,
-            on: machine.hostlist(down),
-            loses,
-        }));
+        if !down.is_empty() {
+            hits.push(Hit {
+                name: holding.name.clone(),
+                lifetime: Lifetime::Job,
+                loses: format!("{} of {} nodes", down.len(), holding.nodes().count()),
+                on: machine.hostlist(down),
+            });
+        }
     }
     hits
+}
+
+/// What the sets of one file system have on rabbits that are down, if anything.
+fn lost_allocations(
+    cluster: &Cluster,
+    sets: &[Allocation],
+    is_shown: impl Fn(&ChassisId) -> bool,
+) -> Option<Hit> {
+    let is_lost =
+        |(chassis, _): &(ChassisId, u64)| is_shown(chassis) && cluster.state(*chassis).rabbit_down;
+    let lost = |set: &Allocation| set.counts.iter().copied().filter(is_lost).collect_vec();
+    let rabbits = sets.iter().flat_map(lost).map(|(chassis, _)| chassis);
+    let names = rabbits
+        .sorted()
+        .dedup()
+        .map(|chassis| cluster.machine.chassis_name(chassis))
+        .collect_vec();
+    let total = |counts: &[(ChassisId, u64)]| counts.iter().map(|(_, count)| count).sum::<u64>();
+    let loses = sets
+        .iter()
+        .filter(|set| !lost(set).is_empty())
+        .map(|set| {
+            let (lost, all) = (total(&lost(set)), total(&set.counts));
+            format!("{lost} of {all} {}", set.label)
+        })
+        .join(", ");
+    (!names.is_empty()).then(|| Hit {
+        name: sets[0].owner.clone(),
+        lifetime: sets[0].lifetime,
+        on: hostlist::compress(names.iter().map(|name| &**name)),
+        loses,
+    })
 }

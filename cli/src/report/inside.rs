@@ -27,6 +27,24 @@ pub fn nodes(cluster: &Cluster, plan: &Plan) -> Option<Markup> {
             (entry.cores.len() / entry.count.max(1), *label == "rabbit")
         })
         .collect_vec();
+    let layouts = layouts(cluster, &entries);
+    (!layouts.is_empty()).then(|| html! {
+        p { "Each box is a core or a GPU. A solid one shows its slot's number; a striped one is another job's; an empty one shows its id." }
+        @for nodes in layouts.iter().take(MOST_LAYOUTS) {
+            @let slots = nodes[0].1.iter().map(|&index| entries[index]).collect_vec();
+            h3 {
+                (hostlist::abridged(machine.hostlist(nodes.iter().map(|(node, _)| *node)), 60)) ": "
+                (slots.iter().map(|(label, entry)| format!("{} of {label}", counted(entry.count, "slot"))).join(", "))
+            }
+            (node(cluster, nodes[0].0, &slots))
+        }
+        @if layouts.len() > MOST_LAYOUTS { p { "And " (counted((layouts.len() - MOST_LAYOUTS) as u64, "rarer layout")) "." } }
+    })
+}
+
+/// Nodes that would be drawn alike, the commonest first. Each comes with its indices in `entries`.
+fn layouts(cluster: &Cluster, entries: &[(&str, &SlotEntry)]) -> Vec<Vec<(NodeId, Vec<usize>)>> {
+    let machine = &cluster.machine;
     let on_rank = entries
         .iter()
         .enumerate()
@@ -40,45 +58,26 @@ pub fn nodes(cluster: &Cluster, plan: &Plan) -> Option<Markup> {
         .into_group_map();
     let layout = |(rank, slots): (u32, Vec<usize>)| {
         let node = machine.ranked(rank)?;
-        Some((
-            (
-                slots
-                    .iter()
-                    .map(|&index| {
-                        (
-                            entries[index].0,
-                            entries[index].1.count,
-                            &entries[index].1.cores,
-                            &entries[index].1.gpus,
-                        )
-                    })
-                    .collect_vec(),
-                machine.nodes[node].hardware,
-                cluster.held_share(node),
-            ),
-            (node, slots),
-        ))
+        let look = |&index: &usize| {
+            let (label, entry) = entries[index];
+            (label, entry.count, &entry.cores, &entry.gpus)
+        };
+        let looks = slots.iter().map(look).collect_vec();
+        let likeness = (
+            looks,
+            machine.nodes[node].hardware,
+            cluster.held_share(node),
+        );
+        Some((likeness, (node, slots)))
     };
-    let layouts = on_rank
+    on_rank
         .into_iter()
         .sorted()
         .filter_map(layout)
         .into_group_map()
         .into_values()
         .sorted_by_key(|nodes| (Reverse(nodes.len()), nodes[0].0))
-        .collect_vec();
-    (!layouts.is_empty()).then(|| html! {
-        p { "Each box is a core or a GPU. A solid one shows its slot's number; a striped one is another job's; an empty one shows its id." }
-        @for nodes in layouts.iter().take(MOST_LAYOUTS) {
-            @let slots = nodes[0].1.iter().map(|&index| entries[index]).collect_vec();
-            h3 {
-                (hostlist::abridged(machine.hostlist(nodes.iter().map(|(node, _)| *node)), 60)) ": "
-                (slots.iter().map(|(label, entry)| format!("{} of {label}", counted(entry.count, "slot"))).join(", "))
-            }
-            (node(cluster, nodes[0].0, &slots))
-        }
-        @if layouts.len() > MOST_LAYOUTS { p { "And " (counted((layouts.len() - MOST_LAYOUTS) as u64, "rarer layout")) "." } }
-    })
+        .collect_vec()
 }
 
 fn node(cluster: &Cluster, node: NodeId, slots: &[(&str, &SlotEntry)]) -> Markup {

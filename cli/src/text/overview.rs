@@ -30,18 +30,6 @@ pub fn overview_parts(overview: &Overview) -> Parts {
         grouped(nodes.free.count),
         counted(rabbits.len() as u64, "rabbit")
     );
-    let states: [(&str, &Hosts); 6] = [
-        ("free", &nodes.free),
-        ("partly held", &nodes.shared),
-        ("held", &nodes.held),
-        ("down", &nodes.down),
-        ("dead link", &nodes.dead_links),
-        ("no rabbit", &overview.without_rabbit),
-    ];
-    let states = states
-        .into_iter()
-        .filter(|(_, hosts)| hosts.count > 0)
-        .map(|(state, hosts)| [grouped(hosts.count), state.into(), brief(&hosts.hosts)]);
     let builds = overview.builds.iter().map(|build| {
         [
             grouped(build.nodes.count),
@@ -59,7 +47,7 @@ pub fn overview_parts(overview: &Overview) -> Parts {
         ]
     });
     Parts::new(headline).with([
-        Table::new("Nodes", ["nodes", "state", "hosts"], states),
+        states(overview),
         Table::new(
             "Hardware",
             ["nodes", "hosts", "each has", "properties"],
@@ -75,6 +63,23 @@ pub fn overview_parts(overview: &Overview) -> Parts {
         )
         .showing(12),
     ])
+}
+
+fn states(overview: &Overview) -> Table {
+    let nodes = &overview.nodes;
+    let states: [(&str, &Hosts); 6] = [
+        ("free", &nodes.free),
+        ("partly held", &nodes.shared),
+        ("held", &nodes.held),
+        ("down", &nodes.down),
+        ("dead link", &nodes.dead_links),
+        ("no rabbit", &overview.without_rabbit),
+    ];
+    let states = states
+        .into_iter()
+        .filter(|(_, hosts)| hosts.count > 0)
+        .map(|(state, hosts)| [grouped(hosts.count), state.into(), brief(&hosts.hosts)]);
+    Table::new("Nodes", ["nodes", "state", "hosts"], states)
 }
 
 fn range<T: Ord + Copy>(values: impl Iterator<Item = T>, spell: impl Fn(T) -> String) -> String {
@@ -127,44 +132,6 @@ fn groups(rabbits: &[RabbitState]) -> Table {
         .map(gathered)
         .find(|groups| groups.len() <= MOST_GROUPS)
         .unwrap_or_else(|| gathered(3));
-    let row = |group: Vec<&RabbitState>| {
-        let keys = group
-            .iter()
-            .flat_map(|rabbit| &rabbit.keys)
-            .counts()
-            .into_iter()
-            .sorted();
-        let keys = keys
-            .map(|(key, count)| {
-                if count == group.len() {
-                    format!("{key:?}")
-                } else {
-                    format!("{key:?} on {count}")
-                }
-            })
-            .join(", ");
-        [
-            grouped(group.len() as u64),
-            hostlist::abridged(
-                hostlist::compress(group.iter().map(|rabbit| &*rabbit.name)),
-                26,
-            ),
-            if group[0].up { "up" } else { "down" }.into(),
-            range(group.iter().map(|rabbit| rabbit.free), |bytes| {
-                bytes.to_string()
-            }),
-            range(group.iter().map(|rabbit| rabbit.capacity), |bytes| {
-                bytes.to_string()
-            }),
-            range(group.iter().map(|rabbit| rabbit.nodes.free.count), grouped),
-            keys,
-            group
-                .iter()
-                .map(|rabbit| labels(rabbit))
-                .all_equal_value()
-                .unwrap_or("various".into()),
-        ]
-    };
     Table::new(
         "Rabbits",
         [
@@ -177,8 +144,47 @@ fn groups(rabbits: &[RabbitState]) -> Table {
             "keys",
             "labels",
         ],
-        groups.into_iter().map(row),
+        groups.into_iter().map(group_row),
     )
+}
+
+fn group_row(group: Vec<&RabbitState>) -> [String; 8] {
+    let keys = group
+        .iter()
+        .flat_map(|rabbit| &rabbit.keys)
+        .counts()
+        .into_iter()
+        .sorted();
+    let keys = keys
+        .map(|(key, count)| {
+            if count == group.len() {
+                format!("{key:?}")
+            } else {
+                format!("{key:?} on {count}")
+            }
+        })
+        .join(", ");
+    [
+        grouped(group.len() as u64),
+        hostlist::abridged(
+            hostlist::compress(group.iter().map(|rabbit| &*rabbit.name)),
+            26,
+        ),
+        if group[0].up { "up" } else { "down" }.into(),
+        range(group.iter().map(|rabbit| rabbit.free), |bytes| {
+            bytes.to_string()
+        }),
+        range(group.iter().map(|rabbit| rabbit.capacity), |bytes| {
+            bytes.to_string()
+        }),
+        range(group.iter().map(|rabbit| rabbit.nodes.free.count), grouped),
+        keys,
+        group
+            .iter()
+            .map(|rabbit| labels(rabbit))
+            .all_equal_value()
+            .unwrap_or("various".into()),
+    ]
 }
 
 /// What lives on each of a few rabbits, or else the largest file systems.

@@ -178,11 +178,7 @@ impl Graph {
             .filter(|(path, _)| parents.contains(&**path))
             .map(|(_, vertex)| &*vertex.kind)
             .collect();
-        let mut builder = Builder {
-            survey: Facts::new(Origin::Graph),
-            hardware: Vec::new(),
-            ranks: Vec::new(),
-        };
+        let mut builder = Builder::new();
         let mut roles: FxHashMap<&str, Role> = FxHashMap::default();
         for (path, vertex) in vertices
             .iter()
@@ -208,29 +204,11 @@ impl Graph {
                 refuse!("two vertices have the path {path}"; "give each vertex its own containment path");
             }
         }
-        for (path, [cores, gpus]) in processors {
-            match roles.get(&**path) {
-                Some(&Role::Inside { host, domain }) => {
-                    builder.hardware[host].add_processors(domain, cores, gpus)
-                }
-                Some(&Role::Group { id, .. }) => {
-                    for (kind, ids) in [("core", cores), ("gpu", gpus)]
-                        .into_iter()
-                        .filter(|(_, ids)| !ids.is_empty())
-                    {
-                        Pool {
-                            kind: kind.into(),
-                            domain: 0,
-                            size: ids.len(),
-                            unit: None,
-                        }
-                        .join(&mut builder.survey.groups[id].pools);
-                    }
-                }
-                None => {
-                    refuse!("cores or GPUs lie under {path}, which is not in the graph"; "give the whole graph, from its root")
-                }
-            }
+        for (path, ids) in processors {
+            let Some(&role) = roles.get(&**path) else {
+                refuse!("cores or GPUs lie under {path}, which is not in the graph"; "give the whole graph, from its root");
+            };
+            builder.add_processors(role, ids);
         }
         Ok(builder.finish())
     }
@@ -243,6 +221,14 @@ struct Builder {
 }
 
 impl Builder {
+    fn new() -> Self {
+        Self {
+            survey: Facts::new(Origin::Graph),
+            hardware: Vec::new(),
+            ranks: Vec::new(),
+        }
+    }
+
     fn add(&mut self, vertex: &Vertex, parent: Option<Role>, is_container: bool) -> Option<Role> {
         let pool = |domain| Pool {
             kind: vertex.kind.clone(),
@@ -267,25 +253,7 @@ impl Builder {
         let survey = &mut self.survey;
         match (&*vertex.kind, group, rabbit) {
             ("node" | "storage_node", ..) => {
-                let empty = Hardware::flat(IdSet::default(), IdSet::default());
-                survey.hosts.push(Host {
-                    properties: vertex
-                        .properties
-                        .keys()
-                        .map(|name| name.as_str().into())
-                        .collect(),
-                    is_rabbit: &*vertex.kind == "storage_node",
-                    group,
-                    down,
-                    ..Host::new(vertex.name.clone(), 0, Arc::new(empty.clone()))
-                });
-                rabbit.inspect(|&rabbit| survey.rabbits[rabbit].hosts.push(vertex.name.clone()));
-                self.hardware.push(empty);
-                self.ranks.push(vertex.rank);
-                return Some(Role::Inside {
-                    host: self.ranks.len() - 1,
-                    domain: 0,
-                });
+                return Some(self.add_host(vertex, group, down, rabbit));
             }
             // dws2jgf writes every ssd as down until Flux marks it up, so its status says nothing.
             ("ssd", _, Some(rabbit)) => {
@@ -297,33 +265,81 @@ impl Builder {
                 *survey.rabbits[rabbit].capacity.get_or_insert_default() += size;
             }
             (_, Some(group), _) if !is_container => pool(0).join(&mut survey.groups[group].pools),
-            _ => {
-                let id = survey.groups.push(Group {
-                    kind: vertex.kind.clone(),
-                    name: vertex.name.clone(),
-                    parent: group,
-                    pools: Vec::new(),
-                });
-                let own = vertex
-                    .properties
-                    .get("rabbit")
-                    .and_then(Value::as_str)
-                    .map(|name| {
-                        survey.rabbits.push(RabbitFacts {
-                            name: name.into(),
-                            group: Some(id),
-                            ..RabbitFacts::default()
-                        });
-                        survey.rabbits.len() - 1
-                    });
-                return Some(Role::Group {
-                    id,
-                    down,
-                    rabbit: own.or(rabbit),
-                });
-            }
+            _ => return Some(self.add_group(vertex, group, down, rabbit)),
         }
         None
+    }
+
+    fn add_host(
+        &mut self,
+        vertex: &Vertex,
+        group: Option<GroupId>,
+        down: bool,
+        rabbit: Option<usize>,
+    ) -> Role {
+        let empty = Hardware::flat(IdSet::default(), IdSet::default());
+        let properties = vertex.properties.keys().map(|name| name.as_str().into());
+        self.survey.hosts.push(Host {
+            properties: properties.collect(),
+            is_rabbit: &*vertex.kind == "storage_node",
+            group,
+            down,
+            ..Host::new(vertex.name.clone(), 0, Arc::new(empty.clone()))
+        });
+        if let Some(rabbit) = rabbit {
+            self.survey.rabbits[rabbit].hosts.push(vertex.name.clone());
+        }
+        self.hardware.push(empty);
+        self.ranks.push(vertex.rank);
+        Role::Inside {
+            host: self.ranks.len() - 1,
+            domain: 0,
+        }
+    }
+
+    fn add_group(
+        &mut self,
+        vertex: &Vertex,
+        parent: Option<GroupId>,
+        down: bool,
+        mut rabbit: Option<usize>,
+    ) -> Role {
+        let id = self.survey.groups.push(Group {
+            kind: vertex.kind.clone(),
+            name: vertex.name.clone(),
+            parent,
+            pools: Vec::new(),
+        });
+        if let Some(name) = vertex.properties.get("rabbit").and_then(Value::as_str) {
+            rabbit = Some(self.survey.rabbits.len());
+            self.survey.rabbits.push(RabbitFacts {
+                name: name.into(),
+                group: Some(id),
+                ..RabbitFacts::default()
+            });
+        }
+        Role::Group { id, down, rabbit }
+    }
+
+    fn add_processors(&mut self, parent: Role, [cores, gpus]: &[IdSet; 2]) {
+        match parent {
+            Role::Inside { host, domain } => {
+                self.hardware[host].add_processors(domain, cores, gpus)
+            }
+            Role::Group { id, .. } => {
+                for (kind, size) in [("core", cores.len()), ("gpu", gpus.len())] {
+                    if size > 0 {
+                        let pool = Pool {
+                            kind: kind.into(),
+                            domain: 0,
+                            size,
+                            unit: None,
+                        };
+                        pool.join(&mut self.survey.groups[id].pools);
+                    }
+                }
+            }
+        }
     }
 
     fn finish(mut self) -> Facts {
@@ -332,7 +348,10 @@ impl Builder {
         let mut builds: FxHashSet<Arc<Hardware>> = FxHashSet::default();
         for (index, (host, hardware)) in self.survey.hosts.iter_mut().zip(self.hardware).enumerate()
         {
-            host.rank = self.ranks[index].filter(|_| ranked).unwrap_or(index as u32);
+            host.rank = match self.ranks[index] {
+                Some(rank) if ranked => rank,
+                _ => index as u32,
+            };
             host.hardware = builds
                 .get(&hardware)
                 .cloned()

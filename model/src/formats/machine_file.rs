@@ -88,8 +88,7 @@ fn default<const N: u32>() -> u32 {
 }
 
 impl Block {
-    fn hardware(&self) -> Result<Hardware> {
-        let sockets = self.sockets.unwrap_or(1);
+    fn validate(&self, sockets: u32) -> Result<()> {
         if self.cores == 0
             || u64::from(self.cores.max(self.gpus).max(self.rabbit_cores)) > limits::CORES
         {
@@ -105,6 +104,12 @@ impl Block {
         {
             refuse!("a size is only {} bytes", size.0; "add its unit, such as GiB or TB");
         }
+        Ok(())
+    }
+
+    fn hardware(&self) -> Result<Hardware> {
+        let sockets = self.sockets.unwrap_or(1);
+        self.validate(sockets)?;
         let mut hardware = Hardware::flat(IdSet::default(), IdSet::default());
         let sized = |kind: &str, domain, size| Pool {
             kind: kind.into(),
@@ -151,7 +156,7 @@ impl Block {
 }
 
 /// The hosts of `list`, or else `prefix` numbered from `first`.
-fn names(list: Option<&String>, prefix: &str, first: usize, count: usize) -> Result<Vec<Arc<str>>> {
+fn names(list: &Option<String>, prefix: &str, first: usize, count: usize) -> Result<Vec<Arc<str>>> {
     let Some(list) = list else {
         return Ok((first..first + count)
             .map(|index| format!("{prefix}{index}").into())
@@ -315,33 +320,15 @@ fn add_block(
     rabbit_hosts: &mut Vec<Host>,
 ) -> Result<()> {
     let hardware = Arc::new(block.hardware()?);
-    let rabbit_hardware = Arc::new(Hardware::flat(
-        IdSet::span(0, block.rabbit_cores),
-        IdSet::default(),
-    ));
+    let rabbit_cores = IdSet::span(0, block.rabbit_cores);
+    let rabbit_hardware = Arc::new(Hardware::flat(rabbit_cores, IdSet::default()));
     let (count, nodes) = (block.count as usize, block.nodes as usize);
-    let hosts = names(
-        block.hosts.as_ref(),
-        "node",
-        survey.hosts.len(),
-        count * nodes,
-    )
-    .map_err(|e| e.at("hosts"))?;
-    let rabbits = names(
-        block.rabbits.as_ref(),
-        "rabbit",
-        tree.chassis as usize,
-        count,
-    )
-    .map_err(|e| e.at("rabbits"))?;
-    let labels: Arc<BTreeSet<_>> = Arc::new(
-        block
-            .labels
-            .iter()
-            .map(|label| canonical_label(label))
-            .chain([RABBIT_LABEL.into()])
-            .collect(),
-    );
+    let hosts = names(&block.hosts, "node", survey.hosts.len(), count * nodes)
+        .map_err(|e| e.at("hosts"))?;
+    let rabbits = names(&block.rabbits, "rabbit", tree.chassis as usize, count)
+        .map_err(|e| e.at("rabbits"))?;
+    let labels = block.labels.iter().map(|label| canonical_label(label));
+    let labels: Arc<BTreeSet<_>> = Arc::new(labels.chain([RABBIT_LABEL.into()]).collect());
     for (index, name) in rabbits.into_iter().enumerate() {
         let group = Some(tree.next_chassis(survey));
         let hosts = &hosts[index * nodes..][..nodes];

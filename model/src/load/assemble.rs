@@ -69,7 +69,9 @@ pub(super) fn assemble(inventory: &mut Inventory) -> (Machine, Vec<NodeId>) {
             chassis,
             is_rabbit: host.is_rabbit || own.is_some(),
         });
-        down.extend(host.down.then_some(id));
+        if host.down {
+            down.push(id);
+        }
     }
     for rabbit in inventory.rabbits.values() {
         assembler.rabbit_chassis(rabbit, None);
@@ -176,9 +178,8 @@ impl Assembler {
         }
         let uses = self.groups.iter().map(|group| group.name.clone()).counts();
         for id in self.groups.indices() {
-            if let Some(parent) = self.groups[id]
-                .parent
-                .filter(|_| uses[&self.groups[id].name] > 1)
+            if let Some(parent) = self.groups[id].parent
+                && uses[&self.groups[id].name] > 1
             {
                 self.groups[id].name =
                     format!("{}/{}", self.groups[parent].name, self.groups[id].name).into();

@@ -18,6 +18,7 @@ use crate::machine::Site;
 use crate::syntax::Constraint;
 use crate::syntax::typed;
 use crate::{Plan, Result};
+use serde_json::Value;
 use std::sync::Arc;
 
 const KUBECTL: &str = "give the object as `kubectl get -o yaml` prints it";
@@ -67,53 +68,42 @@ impl Dump {
                 }
                 self.surveys.push((file.clone(), survey));
             }
-            Kind::Mapping => self.surveys.push((
-                file.clone(),
-                document
-                    .typed::<Mapping>("write it with `flux rabbitmapping`")?
-                    .survey()?,
-            )),
-            Kind::SystemConfiguration => self.surveys.push((
-                file.clone(),
-                document.typed::<SystemConfiguration>(KUBECTL)?.survey(),
-            )),
+            Kind::Mapping => {
+                let mapping: Mapping = document.typed("write it with `flux rabbitmapping`")?;
+                self.surveys.push((file.clone(), mapping.survey()?));
+            }
+            Kind::SystemConfiguration => {
+                let system: SystemConfiguration = document.typed(KUBECTL)?;
+                self.surveys.push((file.clone(), system.survey()));
+            }
             Kind::Config => {
                 self.add_config(file, document.typed("see flux-config(5) for this key")?)?
             }
-            Kind::Storage => {
-                let storage: Storage = document.typed(KUBECTL)?;
-                let name = storage.metadata.name.clone();
-                if name.is_empty() {
-                    refuse!("the Storage has no metadata.name"; "{KUBECTL}");
-                }
-                self.storages.add(
-                    file,
-                    name.clone(),
-                    storage,
-                    &format!("the Storage {name}"),
-                    PartialEq::eq,
-                )?;
-            }
+            Kind::Storage => self.add_storage(file, document.typed(KUBECTL)?)?,
             // A pinned profile is one workflow's copy of another.
             Kind::Profile if value["data"]["pinned"] == true => {}
-            Kind::Profile => {
-                let name = typed::<Metadata>(&value["metadata"], KUBECTL)
-                    .map_err(|e| e.at("metadata"))?
-                    .name
-                    .to_string();
-                let profile = Profile::read(&value["data"]).map_err(|e| e.at("data"))?;
-                self.profiles.add(
-                    file,
-                    name.clone(),
-                    profile,
-                    &format!("the profile {name}"),
-                    PartialEq::eq,
-                )?;
-            }
+            Kind::Profile => self.add_profile(file, value)?,
             Kind::Plan | Kind::Pack => return Err(document.misplaced("a machine")),
             _ => self.add_object(document, false)?,
         }
         Ok(())
+    }
+
+    fn add_storage(&mut self, file: &Arc<str>, storage: Storage) -> Result<()> {
+        let name = storage.metadata.name.clone();
+        if name.is_empty() {
+            refuse!("the Storage has no metadata.name"; "{KUBECTL}");
+        }
+        let what = format!("the Storage {name}");
+        self.storages.add(file, name, storage, &what)
+    }
+
+    fn add_profile(&mut self, file: &Arc<str>, value: &Value) -> Result<()> {
+        let Metadata { name, .. } =
+            typed(&value["metadata"], KUBECTL).map_err(|e| e.at("metadata"))?;
+        let profile = Profile::read(&value["data"]).map_err(|e| e.at("data"))?;
+        let what = format!("the profile {name}");
+        self.profiles.add(file, name.to_string(), profile, &what)
     }
 
     /// Adds a document given with `--busy`.
@@ -138,22 +128,7 @@ impl Dump {
     fn add_object(&mut self, document: &Document, busy: bool) -> Result<()> {
         let file = &document.file;
         match document.kind {
-            Kind::Servers => {
-                let mut servers: Servers = document.typed(KUBECTL)?;
-                let nameless = servers.metadata.name.is_empty();
-                if nameless {
-                    servers.metadata.name = format!("{file} {}", document.place).trim_end().into();
-                }
-                let what = format!("the Servers {}", servers.metadata.name);
-                // Nothing says that a rabbitmapping is net of a bare fragment, so it counts in full.
-                self.servers.add(
-                    file,
-                    servers.metadata.key(),
-                    (servers, busy || nameless),
-                    &what,
-                    |a, b| a.0.spec == b.0.spec,
-                )
-            }
+            Kind::Servers => self.add_servers(document, busy),
             Kind::Breakdown => {
                 let breakdown = Breakdown::read(&document.value)?;
                 let key = breakdown.metadata.key();
@@ -161,19 +136,13 @@ impl Dump {
                     return Err(document.misplaced("a machine or what it holds"));
                 }
                 let what = format!("the DirectiveBreakdown {}", key.1);
-                self.breakdowns
-                    .add(file, key, breakdown, &what, PartialEq::eq)
+                self.breakdowns.add(file, key, breakdown, &what)
             }
             Kind::Persistent => {
                 let instance: Persistent = document.typed(KUBECTL)?;
                 let what = format!("the PersistentStorageInstance {}", instance.metadata.name);
-                self.persistent.add(
-                    file,
-                    instance.metadata.key(),
-                    instance,
-                    &what,
-                    PartialEq::eq,
-                )
+                self.persistent
+                    .add(file, instance.metadata.key(), instance, &what)
             }
             Kind::OtherObject | Kind::Computes => Ok(()),
             Kind::Jobspec | Kind::Workload if document.in_directory => Ok(()),
@@ -195,12 +164,30 @@ impl Dump {
         }
     }
 
+    fn add_servers(&mut self, document: &Document, busy: bool) -> Result<()> {
+        let file = &document.file;
+        let mut servers: Servers = document.typed(KUBECTL)?;
+        let nameless = servers.metadata.name.is_empty();
+        if nameless {
+            servers.metadata.name = format!("{file} {}", document.place).trim_end().into();
+        }
+        let what = format!("the Servers {}", servers.metadata.name);
+        // Nothing says that a rabbitmapping is net of a bare fragment, so it counts in full.
+        self.servers.add_by(
+            file,
+            servers.metadata.key(),
+            (servers, busy || nameless),
+            &what,
+            |a, b| a.0.spec == b.0.spec,
+        )
+    }
+
     fn add_config(&mut self, file: &Arc<str>, config: FluxConfig) -> Result<()> {
         self.surveys.push((file.clone(), config.survey()?));
         self.excludes.push((file.clone(), config.exclude()));
         if let Some(queue) = config.default_queue() {
             self.default_queue
-                .add(file, (), queue, "the default queue", PartialEq::eq)?;
+                .add(file, (), queue, "the default queue")?;
         }
         for (name, directives) in config.presets() {
             self.presets.add(
@@ -208,26 +195,15 @@ impl Dump {
                 name.clone(),
                 directives,
                 &format!("the preset {name}"),
-                PartialEq::eq,
             )?;
         }
         for (kind, gib) in config.maximums() {
-            self.maximums.add(
-                file,
-                kind.clone(),
-                gib,
-                &format!("the maximum for {kind}"),
-                PartialEq::eq,
-            )?;
+            self.maximums
+                .add(file, kind.clone(), gib, &format!("the maximum for {kind}"))?;
         }
         for (name, queue) in config.queues {
-            self.queues.add(
-                file,
-                name.clone(),
-                queue,
-                &format!("the queue {name}"),
-                PartialEq::eq,
-            )?;
+            self.queues
+                .add(file, name.clone(), queue, &format!("the queue {name}"))?;
         }
         Ok(())
     }

@@ -120,34 +120,10 @@ impl Inventory {
             .is_some_and(|(_, origin)| *origin == Origin::Graph);
         let (theirs, problem) = match (self.hosts.get_mut(rank), known.get(name)) {
             (Some(same), _) if same.name == *name => {
-                let (ours, theirs) = (&host.hardware, &same.hardware);
-                let agree = ours.cores() == theirs.cores() && ours.gpus() == theirs.gpus();
-                // A graph in shorthand leaves out what is inside its nodes.
-                if agree || theirs.cores().is_empty() {
-                    if !agree
-                        || ours.domains.len() + ours.pools.len()
-                            > theirs.domains.len() + theirs.pools.len()
-                    {
-                        same.hardware = host.hardware;
-                    }
-                    same.properties.extend(host.properties);
+                let Err(problem) = merge(same, &host) else {
                     return Ok(());
-                }
-                let inside = |hardware: &Hardware| {
-                    format!(
-                        "cores {:?} and GPUs {:?}",
-                        hardware.cores().to_string(),
-                        hardware.gpus().to_string()
-                    )
                 };
-                (
-                    *rank,
-                    format!(
-                        "{name} has {} in the first, but {} in the second",
-                        inside(theirs),
-                        inside(ours)
-                    ),
-                )
+                (*rank, problem)
             }
             (_, Some(&other)) => (
                 other,
@@ -269,4 +245,27 @@ impl Inventory {
         having.for_each(|host| host.properties.push(property.clone()));
         Ok(())
     }
+}
+
+/// Adds what a second document says of a host, or says how the two disagree.
+fn merge(known: &mut Host, host: &Host) -> std::result::Result<(), String> {
+    let (first, second) = (&known.hardware, &host.hardware);
+    let agree = first.cores() == second.cores() && first.gpus() == second.gpus();
+    // A graph in shorthand leaves out what is inside its nodes.
+    if !agree && !first.cores().is_empty() {
+        let [first, second] = [first, second].map(|hardware| {
+            let (cores, gpus) = (hardware.cores().to_string(), hardware.gpus().to_string());
+            format!("cores {cores:?} and GPUs {gpus:?}")
+        });
+        return Err(format!(
+            "{} has {first} in the first, but {second} in the second",
+            host.name
+        ));
+    }
+    let detail = |hardware: &Hardware| hardware.domains.len() + hardware.pools.len();
+    if !agree || detail(second) > detail(first) {
+        known.hardware = second.clone();
+    }
+    known.properties.extend_from_slice(&host.properties);
+    Ok(())
 }

@@ -25,7 +25,15 @@ impl<K, V> Default for Objects<K, V> {
 
 impl<K: Ord, V> Objects<K, V> {
     /// Keeps a new value, passes over a repeat, and refuses a different one. `what` names it.
-    pub fn add(
+    pub fn add(&mut self, file: &Arc<str>, key: K, value: V, what: &str) -> Result<()>
+    where
+        V: PartialEq,
+    {
+        self.add_by(file, key, value, what, PartialEq::eq)
+    }
+
+    /// As [`Self::add`], where `same` tells a repeat.
+    pub fn add_by(
         &mut self,
         file: &Arc<str>,
         key: K,

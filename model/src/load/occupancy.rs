@@ -43,17 +43,54 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
         .iter()
         .unique_by(|(_, plan)| serde_json::to_string(plan).ok())
         .collect();
+    let planned_nodes: FxHashSet<_> = plans
+        .iter()
+        .filter_map(|(_, plan)| serde_json::to_string(plan.r.as_ref()?).ok())
+        .collect();
+    let mut strangers = BTreeSet::new();
+    let mut on_top = take_servers(cluster, dump, inventory, &plans, &mut strangers)?;
+    hold_unaccounted(cluster, dump);
+    for (document, running) in dump
+        .running
+        .iter()
+        .filter(|(_, r)| serde_json::to_string(r).is_ok_and(|r| !planned_nodes.contains(&r)))
+    {
+        on_top.push(
+            Holding::of_resource_set(&document.file, running, &machine)
+                .map_err(|e| document.blame(e))?,
+        );
+    }
+    on_top.extend(plan_holdings(&machine, dump, &plans)?);
+    for holding in on_top {
+        cluster.take(holding);
+    }
+    let instances = instances(cluster, dump);
+    Arc::make_mut(&mut cluster.site).instances = instances;
+    if !strangers.is_empty() {
+        let list = hostlist::compress(strangers.iter().map(|name| &**name));
+        dump.notes.push(format!(
+            "Servers name {list}, which the machine lacks; those allocations were passed over"
+        ));
+    }
+    Ok(())
+}
+
+/// Takes the Servers under `--cluster`, and returns those under `--busy` that no plan has.
+fn take_servers(
+    cluster: &mut Cluster,
+    dump: &Dump,
+    inventory: &Inventory,
+    plans: &[&(Arc<str>, Plan)],
+    strangers: &mut BTreeSet<Arc<str>>,
+) -> Result<Vec<Holding>> {
+    let machine = cluster.machine.clone();
     let planned: FxHashSet<_> = plans
         .iter()
         .flat_map(|(_, plan)| &plan.servers)
         .map(|servers| (servers.metadata.key(), &servers.spec))
         .collect();
-    let planned_nodes: FxHashSet<_> = plans
-        .iter()
-        .filter_map(|(_, plan)| serde_json::to_string(plan.r.as_ref()?).ok())
-        .collect();
     let owners = Owners::new(dump);
-    let (mut strangers, mut on_top) = (BTreeSet::new(), Vec::new());
+    let mut on_top = Vec::new();
     for (key, file, (servers, busy)) in dump.servers.iter() {
         if *busy && planned.contains(&(key.clone(), &servers.spec)) {
             continue;
@@ -76,20 +113,18 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
             cluster.take(holding);
         }
     }
-    hold_unaccounted(cluster, dump);
-    for (document, running) in dump
-        .running
-        .iter()
-        .filter(|(_, r)| serde_json::to_string(r).is_ok_and(|r| !planned_nodes.contains(&r)))
-    {
-        on_top.push(
-            Holding::of_resource_set(&document.file, running, &machine)
-                .map_err(|e| document.blame(e))?,
-        );
-    }
+    Ok(on_top)
+}
+
+fn plan_holdings(
+    machine: &Machine,
+    dump: &Dump,
+    plans: &[&(Arc<str>, Plan)],
+) -> Result<Vec<Holding>> {
+    let mut holdings = Vec::new();
     let mut carried_out = FxHashSet::default();
     for (file, plan) in plans {
-        let mut holding = plan.holding(&machine).map_err(|e| e.in_file(file))?;
+        let mut holding = plan.holding(machine).map_err(|e| e.in_file(file))?;
         // A plan that has been carried out shows up in the dump as well.
         for servers in &plan.servers {
             let key = servers.metadata.key();
@@ -103,20 +138,9 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
                     .retain(|set| set.owner != servers.metadata.name);
             }
         }
-        on_top.push(holding);
+        holdings.push(holding);
     }
-    for holding in on_top {
-        cluster.take(holding);
-    }
-    let instances = instances(cluster, dump);
-    Arc::make_mut(&mut cluster.site).instances = instances;
-    if !strangers.is_empty() {
-        let list = hostlist::compress(strangers.iter().map(|name| &**name));
-        dump.notes.push(format!(
-            "Servers name {list}, which the machine lacks; those allocations were passed over"
-        ));
-    }
-    Ok(())
+    Ok(holdings)
 }
 
 /// Finds the breakdown and the persistent instance behind a Servers object.
@@ -153,11 +177,13 @@ impl<'a> Owners<'a> {
     ) -> Result<Holding> {
         let metadata = &servers.metadata;
         let (owner_kind, owner) = metadata.owner().unwrap_or_default();
-        let owning = self
-            .dump
-            .breakdowns
-            .get(&kube::key(&metadata.namespace, &owner))
-            .filter(|_| owner_kind == "DirectiveBreakdown");
+        let owning = match &*owner_kind {
+            "DirectiveBreakdown" => self
+                .dump
+                .breakdowns
+                .get(&kube::key(&metadata.namespace, &owner)),
+            _ => None,
+        };
         let breakdown = owning.or_else(|| self.by_servers.get(&metadata.key()).copied());
         let lifetime = match breakdown {
             _ if owner_kind == "PersistentStorageInstance"

@@ -105,44 +105,53 @@ impl Options {
     }
 }
 
+/// A value in a section of `lustreStorage`, or else under the key that it had before v1alpha10.
+fn lustre_value<'a>(data: &'a Value, section: &str, key: &str, old_key: &str) -> &'a Value {
+    match &data["lustreStorage"][section][key] {
+        Value::Null => &data["lustreStorage"][old_key],
+        value => value,
+    }
+}
+
+fn read_options(data: &Value) -> Result<BTreeMap<&'static str, Options>> {
+    let mut options = BTreeMap::new();
+    for (label, key) in [
+        ("xfs", "xfsStorage"),
+        ("gfs2", "gfs2Storage"),
+        ("raw", "rawStorage"),
+    ] {
+        options.insert(
+            label,
+            Options::read(&data[key], &data[key]["capacityScalingFactor"])
+                .map_err(|e| e.at(key))?,
+        );
+    }
+    for (label, key) in [
+        ("ost", "ostOptions"),
+        ("mdt", "mdtOptions"),
+        ("mgt", "mgtOptions"),
+        ("mgtmdt", "mgtMdtOptions"),
+    ] {
+        let factor = if label == "ost" {
+            lustre_value(data, key, "capacityScalingFactor", "capacityScalingFactor")
+        } else {
+            &Value::Null
+        };
+        options.insert(
+            label,
+            Options::read(&data["lustreStorage"][key], factor)
+                .map_err(|e| e.at(format!("lustreStorage.{key}")))?,
+        );
+    }
+    Ok(options)
+}
+
 impl Profile {
     /// Reads a profile's `data`, in the present layout or the one before v1alpha10.
     pub(crate) fn read(data: &Value) -> Result<Self> {
-        let lustre = &data["lustreStorage"];
-        let either = |section: &str, key: &str, old_key: &str| {
-            Some(&lustre[section][key])
-                .filter(|value| !value.is_null())
-                .unwrap_or(&lustre[old_key])
-        };
-        let mut options = BTreeMap::new();
-        for (label, key) in [
-            ("xfs", "xfsStorage"),
-            ("gfs2", "gfs2Storage"),
-            ("raw", "rawStorage"),
-        ] {
-            options.insert(
-                label,
-                Options::read(&data[key], &data[key]["capacityScalingFactor"])
-                    .map_err(|e| e.at(key))?,
-            );
-        }
-        for (label, key) in [
-            ("ost", "ostOptions"),
-            ("mdt", "mdtOptions"),
-            ("mgt", "mgtOptions"),
-            ("mgtmdt", "mgtMdtOptions"),
-        ] {
-            let factor = if label == "ost" {
-                either(key, "capacityScalingFactor", "capacityScalingFactor")
-            } else {
-                &Value::Null
-            };
-            options.insert(
-                label,
-                Options::read(&lustre[key], factor)
-                    .map_err(|e| e.at(format!("lustreStorage.{key}")))?,
-            );
-        }
+        let either =
+            |section: &str, key: &str, old_key: &str| lustre_value(data, section, key, old_key);
+        let options = read_options(data)?;
         let capacity =
             |section: &str, old_key: &str| match text_of(either(section, "capacity", old_key))
                 .as_str()
@@ -158,11 +167,14 @@ impl Profile {
             mdt_capacity: capacity("mdtOptions", "capacityMdt")?,
             mgt_capacity: capacity("mgtOptions", "capacityMgt")?,
             exclusive_mdt: either("mdtOptions", "exclusive", "exclusiveMdt") == true,
-            mgt: match () {
-                () if lustre["combinedMgtMdt"] == true => Mgt::Combined,
-                () if is_set("externalMgs") => Mgt::External,
-                () if is_set("standaloneMgtPoolName") => Mgt::Standalone,
-                () => Mgt::Separate,
+            mgt: if data["lustreStorage"]["combinedMgtMdt"] == true {
+                Mgt::Combined
+            } else if is_set("externalMgs") {
+                Mgt::External
+            } else if is_set("standaloneMgtPoolName") {
+                Mgt::Standalone
+            } else {
+                Mgt::Separate
             },
             options,
         })

@@ -4,7 +4,7 @@ use super::prediction::flux_layout;
 use super::{
     Holds, KeyHold, Layout, Placement, Plan, PoolHold, Seats, SetSizing, Status, Witness, slots,
 };
-use crate::demand::{API_VERSION, Demand, FileSystem};
+use crate::demand::{API_VERSION, Chunking, Demand, FileSystem};
 use crate::formats::kube::{Metadata, object_name};
 use crate::formats::resource_set::{Children, Entry, Execution, ResourceSet};
 use crate::formats::servers::{Compute, Computes, Servers, ServersEntry, ServersSet, ServersSpec};
@@ -27,7 +27,9 @@ pub(super) fn gather<K: Hash + Eq + Clone>(
     for (key, rank) in ranks {
         if gathered.get(last).is_none_or(|(known, _)| *known != key) {
             last = *positions.entry(key.clone()).or_insert(gathered.len());
-            gathered.extend((last == gathered.len()).then(|| (key, Vec::new())));
+            if last == gathered.len() {
+                gathered.push((key, Vec::new()));
+            }
         }
         gathered[last].1.push(rank);
     }
@@ -92,28 +94,10 @@ impl Plan {
     ) -> Self {
         let machine = &cluster.machine;
         let taken = taken_nodes(demand, placement);
-        let computes = || {
-            taken
-                .iter()
-                .map(|taken| &machine.nodes[taken.node])
-                .filter(|node| !node.is_rabbit)
-        };
         let mut plan = Self {
             prediction: demand.flux.is_some(),
             r: (!taken.is_empty()).then(|| resource_set(machine, request, demand, &taken)),
-            computes: Some(Computes {
-                api_version: demand
-                    .file_systems
-                    .first()
-                    .map_or_else(|| API_VERSION.into(), |system| system.api_version.clone()),
-                kind: "Computes".into(),
-                metadata: workflow(request, demand),
-                data: computes()
-                    .map(|node| Compute {
-                        name: node.name.clone(),
-                    })
-                    .collect(),
-            }),
+            computes: Some(computes(machine, request, demand, &taken)),
             resources: Some(request.resolved(choices)),
             slots: slots::entries(machine, demand, placement),
             holds: holds(machine, demand, placement, &taken),
@@ -126,20 +110,9 @@ impl Plan {
             .flux
             .zip(placement.sets.first())
             .map(|(chunking, charge)| {
-                let chunks = cluster.free_chunks(chunking.chunks);
-                let cost = |&(chassis, nodes): &(ChassisId, u64)| {
-                    chunking.cost(chunks[chassis].0, charge.size, nodes)
-                };
-                plan.holds.chunks = charge
-                    .counts
-                    .iter()
-                    .map(|on| (machine.chassis_name(on.0), cost(on)))
-                    .collect();
-                demand
-                    .file_systems
-                    .iter()
-                    .flat_map(|system| &system.sets)
-                    .map(|set| flux_layout(set, &charge.counts))
+                plan.holds.chunks = charged_chunks(cluster, chunking, charge);
+                let sets = demand.file_systems.iter().flat_map(|system| &system.sets);
+                sets.map(|set| flux_layout(set, &charge.counts))
                     .collect_vec()
             });
         let mut layouts = predicted.as_ref().unwrap_or(&placement.sets).iter();
@@ -191,6 +164,35 @@ impl Plan {
     }
 }
 
+fn charged_chunks(
+    cluster: &Cluster,
+    chunking: Chunking,
+    charge: &Layout,
+) -> BTreeMap<Arc<str>, u64> {
+    let chunks = cluster.free_chunks(chunking.chunks);
+    let charged = |&(chassis, nodes): &(ChassisId, u64)| {
+        let cost = chunking.cost(chunks[chassis].0, charge.size, nodes);
+        (cluster.machine.chassis_name(chassis), cost)
+    };
+    charge.counts.iter().map(charged).collect()
+}
+
+fn computes(machine: &Machine, request: &Request, demand: &Demand, taken: &[Taken]) -> Computes {
+    let first = demand.file_systems.first();
+    let nodes = taken.iter().map(|taken| &machine.nodes[taken.node]);
+    Computes {
+        api_version: first.map_or_else(|| API_VERSION.into(), |system| system.api_version.clone()),
+        kind: "Computes".into(),
+        metadata: workflow(request, demand),
+        data: nodes
+            .filter(|node| !node.is_rabbit)
+            .map(|node| Compute {
+                name: node.name.clone(),
+            })
+            .collect(),
+    }
+}
+
 /// Computes is named after the workflow, which a job's Servers are named after in turn.
 fn workflow(request: &Request, demand: &Demand) -> Metadata {
     let of_breakdown = demand
@@ -214,6 +216,35 @@ fn resource_set(
     taken: &[Taken],
 ) -> ResourceSet {
     let node = |taken: &Taken| &machine.nodes[taken.node];
+    // A leading `+` marks a property of the enclosing instance, which a job's R leaves out.
+    let having = taken.iter().flat_map(|taken| {
+        node(taken)
+            .properties
+            .iter()
+            .filter(|name| !name.starts_with('+'))
+            .map(|name| (name, node(taken).rank))
+    });
+    let execution = Execution {
+        entries: r_lite(machine, taken),
+        nodelist: vec![machine.hostlist(taken.iter().map(|taken| taken.node))],
+        nslots: Some(demand.nslots(taken.len() as u64)),
+        properties: gather(having)
+            .into_iter()
+            .map(|(name, ranks)| (name.to_string(), ranks))
+            .collect(),
+        starttime: request.start,
+        expiration: request
+            .start
+            .map(|start| request.duration.map_or(0.0, |duration| start + duration)),
+    };
+    ResourceSet {
+        version: 1,
+        execution,
+    }
+}
+
+fn r_lite(machine: &Machine, taken: &[Taken]) -> Vec<Entry> {
+    let node = |taken: &Taken| &machine.nodes[taken.node];
     let mut entries: Vec<Entry> = Vec::new();
     let mut positions: FxHashMap<Children, usize> = FxHashMap::default();
     for ((hardware, share), rank) in gather(taken.iter().map(|taken| {
@@ -236,31 +267,7 @@ fn resource_set(
             None => entries.push(Entry { rank, children }),
         }
     }
-    // A leading `+` marks a property of the enclosing instance, which a job's R leaves out.
-    let having = taken.iter().flat_map(|taken| {
-        node(taken)
-            .properties
-            .iter()
-            .filter(|name| !name.starts_with('+'))
-            .map(|name| (name, node(taken).rank))
-    });
-    let execution = Execution {
-        entries,
-        nodelist: vec![machine.hostlist(taken.iter().map(|taken| taken.node))],
-        nslots: Some(demand.nslots(taken.len() as u64)),
-        properties: gather(having)
-            .into_iter()
-            .map(|(name, ranks)| (name.to_string(), ranks))
-            .collect(),
-        starttime: request.start,
-        expiration: request
-            .start
-            .map(|start| request.duration.map_or(0.0, |duration| start + duration)),
-    };
-    ResourceSet {
-        version: 1,
-        execution,
-    }
+    entries
 }
 
 fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Taken]) -> Holds {
@@ -270,6 +277,24 @@ fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Tak
             demand.on.is_some() && machine.hardware_of(taken.node).is_all_of(share)
         })
     };
+    let exclusive_groups = demand
+        .groups
+        .iter()
+        .zip(&placement.groups)
+        .filter(|(need, _)| need.exclusive)
+        .flat_map(|(_, groups)| groups);
+    Holds {
+        exclusive: taken.iter().filter(is_whole).map(rank).collect(),
+        groups: exclusive_groups
+            .map(|&group| machine.groups[group].name.clone())
+            .collect(),
+        pools: pool_holds(machine, placement, taken),
+        ..Holds::default()
+    }
+}
+
+fn pool_holds(machine: &Machine, placement: &Placement, taken: &[Taken]) -> Vec<PoolHold> {
+    let rank = |taken: &Taken| machine.nodes[taken.node].rank;
     let in_nodes = taken
         .iter()
         .filter_map(|taken| Some((taken, taken.share.as_ref()?)))
@@ -306,20 +331,7 @@ fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Tak
             ..PoolHold::default()
         }
     });
-    let exclusive_groups = demand
-        .groups
-        .iter()
-        .zip(&placement.groups)
-        .filter(|(need, _)| need.exclusive)
-        .flat_map(|(_, groups)| groups);
-    Holds {
-        exclusive: taken.iter().filter(is_whole).map(rank).collect(),
-        groups: exclusive_groups
-            .map(|&group| machine.groups[group].name.clone())
-            .collect(),
-        pools: in_nodes.chain(in_groups).collect(),
-        ..Holds::default()
-    }
+    in_nodes.chain(in_groups).collect()
 }
 
 fn witness(machine: &Machine, placement: &Placement) -> Witness {

@@ -100,22 +100,17 @@ impl Plan {
         if let Some(r) = &self.r {
             self.hold_nodes(r, members, machine, &mut holding)?;
         }
-        for name in &self.holds.groups {
-            holding.groups.push(
-                machine
-                    .group_named(name)
-                    .ok_or_else(|| unknown("group", name))?,
-            );
-        }
-        for (hold, name) in self
-            .holds
-            .pools
-            .iter()
-            .filter_map(|hold| Some((hold, hold.group.as_ref()?)))
-        {
-            let group = machine
+        let group_named = |name: &str| {
+            machine
                 .group_named(name)
-                .ok_or_else(|| unknown("group", name))?;
+                .ok_or_else(|| unknown("group", name))
+        };
+        for name in &self.holds.groups {
+            holding.groups.push(group_named(name)?);
+        }
+        for hold in &self.holds.pools {
+            let Some(name) = &hold.group else { continue };
+            let group = group_named(name)?;
             let pool = machine.groups[group]
                 .pools
                 .iter()
@@ -123,6 +118,19 @@ impl Plan {
                 .ok_or_else(|| unknown("pool", &hold.kind))?;
             holding.pools.push((group, pool, hold.amount));
         }
+        self.hold_allocations(machine, &mut holding)?;
+        for (name, &chunks) in &self.holds.chunks {
+            holding.chunks.push((
+                machine
+                    .rabbit_named(name)
+                    .ok_or_else(|| unknown("rabbit", name))?,
+                chunks,
+            ));
+        }
+        Ok(holding)
+    }
+
+    fn hold_allocations(&self, machine: &Machine, holding: &mut Holding) -> Result<()> {
         for servers in &self.servers {
             let name = &servers.metadata.name;
             let stated = self.holds.lifetimes.get(name);
@@ -148,15 +156,7 @@ impl Plan {
                 )?);
             }
         }
-        for (name, &chunks) in &self.holds.chunks {
-            holding.chunks.push((
-                machine
-                    .rabbit_named(name)
-                    .ok_or_else(|| unknown("rabbit", name))?,
-                chunks,
-            ));
-        }
-        Ok(holding)
+        Ok(())
     }
 
     fn hold_nodes(

@@ -5,7 +5,7 @@ use crate::plan::Plan;
 use crate::request::across::{self, Shares};
 use crate::request::{Request, Vertex};
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// What a version 1 jobspec can say: equal slots, on a number of nodes or anywhere.
 struct Shape {
@@ -15,6 +15,22 @@ struct Shape {
     slots: u64,
     cores: u64,
     gpus: u64,
+}
+
+impl Shape {
+    fn vertex(&self, label: &Value) -> Value {
+        let mut inside = vec![json!({ "type": "core", "count": self.cores })];
+        if self.gpus > 0 {
+            inside.push(json!({ "type": "gpu", "count": self.gpus }));
+        }
+        let slot = json!({ "type": "slot", "count": self.slots, "label": label, "with": inside });
+        let Some(nodes) = self.nodes else { return slot };
+        let mut node = json!({ "type": "node", "count": nodes, "with": [slot] });
+        if self.exclusive {
+            node["exclusive"] = true.into();
+        }
+        node
+    }
 }
 
 impl Request {
@@ -46,26 +62,29 @@ impl Request {
         } else {
             json!({ "total": tasks })
         };
-        let mut inside = vec![json!({ "type": "core", "count": shape.cores })];
-        inside.extend((shape.gpus > 0).then(|| json!({ "type": "gpu", "count": shape.gpus })));
-        let mut top =
-            json!({ "type": "slot", "count": shape.slots, "label": task["slot"], "with": inside });
-        if let Some(nodes) = shape.nodes {
-            top = json!({ "type": "node", "count": nodes, "with": [top] });
-            if shape.exclusive {
-                top["exclusive"] = true.into();
-            }
+        let top = shape.vertex(&task["slot"]);
+        let system = self.pinned_system(document, plan, &execution.nodelist);
+        let mut attributes = json!({ "system": system });
+        if let Some(user) = document["attributes"].get("user") {
+            attributes["user"] = user.clone();
         }
+        Some(json!({ "version": 1, "resources": [top], "tasks": [task], "attributes": attributes }))
+    }
+
+    /// `attributes.system`, with the plan's hosts as its constraint.
+    fn pinned_system(
+        &self,
+        document: &Value,
+        plan: &Plan,
+        nodelist: &[String],
+    ) -> Map<String, Value> {
         let mut system = document["attributes"]["system"]
             .as_object()
             .cloned()
             .unwrap_or_default();
         system.retain(|key, _| key != "storage" && key != "dw");
         system.insert("duration".into(), self.duration.unwrap_or(0.0).into());
-        system.insert(
-            "constraints".into(),
-            json!({ "hostlist": execution.nodelist }),
-        );
+        system.insert("constraints".into(), json!({ "hostlist": nodelist }));
         system.extend(
             self.queue
                 .clone()
@@ -83,12 +102,10 @@ impl Request {
             .map(ToString::to_string)
             .chain(tiers.cloned())
             .collect_vec();
-        system.extend((!directives.is_empty()).then(|| ("dw".into(), directives.into())));
-        let mut attributes = json!({ "system": system });
-        if let Some(user) = document["attributes"].get("user") {
-            attributes["user"] = user.clone();
+        if !directives.is_empty() {
+            system.insert("dw".into(), directives.into());
         }
-        Some(json!({ "version": 1, "resources": [top], "tasks": [task], "attributes": attributes }))
+        system
     }
 
     fn instances_of(&self, kind: &str, machine: &Machine, plan: &Plan) -> Option<u64> {
@@ -118,38 +135,20 @@ impl Request {
         let execution = &plan.r.as_ref()?.execution;
         let (nodes, nslots) = (plan.node_count(), execution.nslots.unwrap_or(1));
         let exclusive = plan.holds.exclusive.len() == nodes;
-        let sizes = || {
-            execution
-                .entries
-                .iter()
-                .map(|entry| (entry.children.core.len(), entry.children.gpu.len()))
-        };
-        let (cores, gpus) = (
-            sizes().map(|size| size.0).min()?,
-            sizes().map(|size| size.1).min()?,
-        );
-        let per_slot = |kind| {
-            self.instances_of(kind, machine, plan)
-                .map(|total| total / nslots)
-        };
+        let children = execution.entries.iter().map(|entry| &entry.children);
+        let sizes = children.map(|children| (children.core.len(), children.gpu.len()));
+        let cores = sizes.clone().map(|size| size.0).min()?;
+        let gpus = sizes.clone().map(|size| size.1).min()?;
+        let per_slot = |kind| Some(self.instances_of(kind, machine, plan)? / nslots);
         let vertices = || plan.resources.iter().flatten().flat_map(Vertex::walk);
         let has =
             |kind: &str| vertices().any(|vertex| *vertex.kind == *kind && vertex.count.least() > 0);
-        let (slot_cores, slot_gpus) = (
-            per_slot("core")?.max(1),
-            if has("gpu") { per_slot("gpu")? } else { 0 },
-        );
-        let even = nslots.is_multiple_of(nodes) && (exclusive || sizes().all_equal());
+        let slot_cores = per_slot("core")?.max(1);
+        let slot_gpus = if has("gpu") { per_slot("gpu")? } else { 0 };
+        let mut needs = plan.placement.nodes.iter().map(|seat| seat.need);
+        let even = nslots.is_multiple_of(nodes) && (exclusive || sizes.clone().all_equal());
         // flux-coral2 refuses storage to a job with a slot at the top.
-        if !even
-            && !vertices().any(Vertex::is_node)
-            && plan.servers.is_empty()
-            && plan
-                .placement
-                .nodes
-                .iter()
-                .map(|seat| seat.need)
-                .all_equal()
+        if !even && !vertices().any(Vertex::is_node) && plan.servers.is_empty() && needs.all_equal()
         {
             return Some(Shape {
                 nodes: None,

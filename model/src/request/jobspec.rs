@@ -120,24 +120,7 @@ impl Task {
 
 impl Jobspec {
     pub fn read(value: &Value) -> Result<Self> {
-        let whole = value
-            .get("version")
-            .map(|version| {
-                typed::<NonZeroU64>(version, "write a positive integer, such as 1")
-                    .map_err(|e| e.at("version"))
-            })
-            .transpose()?;
-        let required = ["resources", "tasks", "attributes"];
-        if let Some(key) = required[..if whole.is_some() { 3 } else { 1 }]
-            .iter()
-            .find(|key| value.get(key).is_none())
-        {
-            refuse!("the jobspec has no {key}"; "add it; a sketch, which has no `version`, needs only `resources`");
-        }
-        let mut keys = value.as_object().into_iter().flat_map(Map::keys);
-        if let Some(key) = keys.find(|key| *key != "version" && !required.contains(&key.as_str())) {
-            refuse!("a jobspec has no key {:?}", excerpt(key); "its keys are version, resources, tasks and attributes");
-        }
+        check_keys(value)?;
         let resources = Vertex::read_list(&value["resources"]).map_err(|e| e.at("resources"))?;
         if resources.is_empty() {
             return Err(
@@ -177,4 +160,26 @@ impl Jobspec {
             constraint,
         })
     }
+}
+
+fn check_keys(value: &Value) -> Result<()> {
+    let whole = value
+        .get("version")
+        .map(|version| {
+            typed::<NonZeroU64>(version, "write a positive integer, such as 1")
+                .map_err(|e| e.at("version"))
+        })
+        .transpose()?;
+    let required = ["resources", "tasks", "attributes"];
+    if let Some(key) = required[..if whole.is_some() { 3 } else { 1 }]
+        .iter()
+        .find(|key| value.get(key).is_none())
+    {
+        refuse!("the jobspec has no {key}"; "add it; a sketch, which has no `version`, needs only `resources`");
+    }
+    let mut keys = value.as_object().into_iter().flat_map(Map::keys);
+    if let Some(key) = keys.find(|key| *key != "version" && !required.contains(&key.as_str())) {
+        refuse!("a jobspec has no key {:?}", excerpt(key); "its keys are version, resources, tasks and attributes");
+    }
+    Ok(())
 }

@@ -144,19 +144,11 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         } else {
             1
         };
-        let number_of = |next: &str| {
-            let digits = next.strip_prefix(prefix)?;
-            let padded_alike =
-                digits.len() == width || (digits.len() > width && !digits.starts_with('0'));
-            let add = |number: u64, digit: u8| {
-                digit
-                    .is_ascii_digit()
-                    .then(|| 10 * number + u64::from(digit - b'0'))
-            };
-            (padded_alike && digits.len() <= 18).then(|| digits.bytes().try_fold(0, add))?
-        };
         let mut ranges = vec![(first, first)];
-        while let Some(id) = hosts.peek().and_then(|next| number_of(next)) {
+        while let Some(id) = hosts
+            .peek()
+            .and_then(|next| number_after(prefix, width, next))
+        {
             hosts.next();
             match ranges.last_mut() {
                 Some((_, last)) if *last + 1 == id => *last = id,
@@ -181,4 +173,18 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         text.push(']');
     }
     text
+}
+
+/// The number of a host that has this prefix and is padded to this width.
+fn number_after(prefix: &str, width: usize, host: &str) -> Option<u64> {
+    let digits = host.strip_prefix(prefix)?;
+    let padded_alike = digits.len() == width || (digits.len() > width && !digits.starts_with('0'));
+    if !padded_alike || digits.len() > 18 {
+        return None;
+    }
+    digits.bytes().try_fold(0, |number: u64, digit| {
+        digit
+            .is_ascii_digit()
+            .then(|| 10 * number + u64::from(digit - b'0'))
+    })
 }

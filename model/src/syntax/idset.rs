@@ -84,8 +84,11 @@ impl FromStr for IdSet {
 
     fn from_str(text: &str) -> Result<Self> {
         let body = super::unbracketed(text.trim());
+        if body.is_empty() {
+            return Ok(Self::default());
+        }
         let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
-        for part in body.split(',').filter(|_| !body.is_empty()) {
+        for part in body.split(',') {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             let (Some(first), Some(last)) = (super::plain_number(first), super::plain_number(last))
             else {

@@ -56,14 +56,20 @@ pub fn counted(number: u64, noun: &str) -> String {
 
 /// A number of digits only: `str::parse` also takes a sign.
 fn digits<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| text.parse().ok())?
+    if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        text.parse().ok()
+    } else {
+        None
+    }
 }
 
 /// A number of digits only, without a leading zero.
 fn plain_number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    digits(text).filter(|_| text == "0" || !text.starts_with('0'))
+    if text == "0" || !text.starts_with('0') {
+        digits(text)
+    } else {
+        None
+    }
 }
 
 fn unbracketed(text: &str) -> &str {

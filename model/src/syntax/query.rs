@@ -111,12 +111,16 @@ fn expression(tokens: &mut Tokens, least: u8, mut depth: usize) -> Option<Value>
 }
 
 fn operand(tokens: &mut Tokens, depth: usize) -> Option<Value> {
-    match tokens.next().filter(|_| depth < limits::DEPTH)? {
+    if depth >= limits::DEPTH {
+        return None;
+    }
+    match tokens.next()? {
         Token::Minus if !matches!(tokens.peek(), Some(Token::Term(..))) => None,
         Token::Minus => Some(json!({ "not": [operand(tokens, depth + 1)?] })),
         Token::Not => Some(json!({ "not": [expression(tokens, NOT, depth + 1)?] })),
         Token::Open => {
-            expression(tokens, TERM, depth + 1).filter(|_| tokens.next() == Some(Token::Close))
+            let inner = expression(tokens, TERM, depth + 1)?;
+            (tokens.next() == Some(Token::Close)).then_some(inner)
         }
         Token::Term(operator, operand) => Some(match operator.as_deref() {
             None | Some("properties") => {

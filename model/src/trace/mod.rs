@@ -80,29 +80,34 @@ impl Trace {
                 flux_records(&documents)?
             }
         };
+        trace.with_rows(rows)
+    }
+
+    /// A row is `None` for a job that cannot be replayed.
+    fn with_rows(mut self, rows: Vec<Option<Record>>) -> Result<Self> {
         let listed = rows.len() as u64;
         if listed > limits::JOBS {
             refuse!("the trace has more than {} jobs", limits::JOBS; "split it");
         }
-        trace.records = rows.into_iter().flatten().collect();
-        if let Some(record) = trace.records.iter().find(|record| {
+        self.records = rows.into_iter().flatten().collect();
+        if let Some(record) = self.records.iter().find(|record| {
             !(record.submit.abs() <= 1e12
                 && record.runtime <= 1e12
                 && record.nodes <= limits::COUNT)
         }) {
             refuse!("job {} has a time above 10^12 seconds or an absurd size", record.name; "correct or remove it");
         }
-        if trace.records.is_empty() {
+        if self.records.is_empty() {
             refuse!("the trace has no job that ran"; "export it again, for a period in which jobs ended");
         }
-        match listed - trace.records.len() as u64 {
+        match listed - self.records.len() as u64 {
             0 => {}
-            skipped => trace.notes.push(format!(
+            skipped => self.notes.push(format!(
                 "{} never ran or gave no size or time, and were left out",
                 counted(skipped, "job")
             )),
         }
-        Ok(trace)
+        Ok(self)
     }
 }
 

@@ -1,8 +1,8 @@
 //! The Standard Workload Format.
 
 use super::Record;
-use crate::error::excerpt;
-use crate::{InputError, Result};
+use crate::Result;
+use crate::error::{excerpt, refuse};
 
 fn is_comment(line: &str) -> bool {
     line.starts_with([';', '#']) || line.is_empty()
@@ -53,42 +53,28 @@ pub(super) fn records(
         .filter(|(_, line)| !is_comment(line));
     lines
         .map(|(index, line)| {
-            let Some(
-                &[
-                    id,
-                    submit,
-                    _,
-                    runtime,
-                    allocated,
-                    _,
-                    _,
-                    requested,
-                    duration,
-                    ..,
-                ],
-            ) = numbers(line).as_deref()
-            else {
-                let problem = format!("{:?} is not a job", excerpt(line));
-                return Err(InputError::new(
-                    problem,
-                    "an SWF line has 18 numbers, with -1 for the unknown ones",
-                )
-                .at(format!("line {}", index + 1)));
-            };
-            let processors = if allocated > 0.0 {
-                allocated
-            } else {
-                requested
-            };
-            Ok(
-                (processors > 0.0 && runtime >= 0.0 && submit >= 0.0).then(|| Record {
-                    name: id.to_string(),
-                    nodes: (processors.ceil() as u64).div_ceil(per_node.max(1)),
-                    submit,
-                    runtime,
-                    duration: (duration > 0.0).then_some(duration),
-                }),
-            )
+            record(line, per_node).map_err(|e| e.at(format!("line {}", index + 1)))
         })
         .collect()
+}
+
+fn record(line: &str, per_node: u64) -> Result<Option<Record>> {
+    let Some(fields) = numbers(line) else {
+        refuse!("{:?} is not a job", excerpt(line); "an SWF line has 18 numbers, with -1 for the unknown ones");
+    };
+    let [id, submit, runtime, allocated, requested, duration] =
+        [0, 1, 3, 4, 7, 8].map(|at| fields[at]);
+    let processors = if allocated > 0.0 {
+        allocated
+    } else {
+        requested
+    };
+    let ran = processors > 0.0 && runtime >= 0.0 && submit >= 0.0;
+    Ok(ran.then(|| Record {
+        name: id.to_string(),
+        nodes: (processors.ceil() as u64).div_ceil(per_node.max(1)),
+        submit,
+        runtime,
+        duration: (duration > 0.0).then_some(duration),
+    }))
 }

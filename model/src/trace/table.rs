@@ -52,11 +52,9 @@ impl<'a> Table<'a> {
                     && cells.len() > 2
                     && !line.contains([':', '{'])
             };
-            if let Some(separator) = b",;|\t "
-                .iter()
-                .copied()
-                .find(|&separator| heads(separator))
-                .filter(|_| !line.starts_with([';', '#']) || line.starts_with(";;"))
+            let is_comment = line.starts_with([';', '#']) && !line.starts_with(";;");
+            if !is_comment
+                && let Some(&separator) = b",;|\t ".iter().find(|&&separator| heads(separator))
             {
                 return Some(Self {
                     text: rest,
@@ -70,39 +68,9 @@ impl<'a> Table<'a> {
     }
 
     /// Each row with its line, the header first.
-    fn rows(&self) -> Result<Vec<(u64, csv::StringRecord)>> {
+    fn rows(&self) -> Result<Vec<Row>> {
         let Some(separator) = self.separator else {
-            let rule = self
-                .text
-                .lines()
-                .nth(1)
-                .filter(|rule| rule.starts_with('-'));
-            let widths: Vec<usize> = rule
-                .unwrap_or_default()
-                .split(' ')
-                .map(|dashes| dashes.len() + 1)
-                .collect();
-            let cut = |line: &str| {
-                let mut characters = line.chars();
-                let cells = widths.iter().map(|&width| {
-                    characters
-                        .by_ref()
-                        .take(width)
-                        .collect::<String>()
-                        .trim()
-                        .to_owned()
-                });
-                if rule.is_some() {
-                    cells.collect()
-                } else {
-                    line.split_whitespace().collect()
-                }
-            };
-            return Ok((self.header_line..)
-                .zip(self.text.lines())
-                .filter(|(_, line)| !line.starts_with('-'))
-                .map(|(number, line)| (number, cut(line)))
-                .collect());
+            return Ok(self.aligned_rows());
         };
         let reader = csv::ReaderBuilder::new()
             .delimiter(separator)
@@ -126,54 +94,57 @@ impl<'a> Table<'a> {
             .collect()
     }
 
+    /// The rows of a table whose columns are set apart by spaces.
+    fn aligned_rows(&self) -> Vec<Row> {
+        let rule = self
+            .text
+            .lines()
+            .nth(1)
+            .filter(|rule| rule.starts_with('-'));
+        let widths: Vec<usize> = rule
+            .unwrap_or_default()
+            .split(' ')
+            .map(|dashes| dashes.len() + 1)
+            .collect();
+        let cut = |line: &str| {
+            let mut characters = line.chars();
+            let cells = widths.iter().map(|&width| {
+                characters
+                    .by_ref()
+                    .take(width)
+                    .collect::<String>()
+                    .trim()
+                    .to_owned()
+            });
+            if rule.is_some() {
+                cells.collect()
+            } else {
+                line.split_whitespace().collect()
+            }
+        };
+        (self.header_line..)
+            .zip(self.text.lines())
+            .filter(|(_, line)| !line.starts_with('-'))
+            .map(|(number, line)| (number, cut(line)))
+            .collect()
+    }
+
     pub fn records(&self) -> Result<Vec<Option<Record>>> {
         let mut rows = self.rows()?;
-        let header = rows.remove(0).1;
-        let headings: Vec<_> = header.iter().map(plain).collect();
-        let column = |names: &[&str]| {
-            names
-                .iter()
-                .find_map(|name| headings.iter().position(|heading| heading == name))
-        };
-        let (id, start, end) = (
-            column(&["jobid", "jobidraw", "id", "name"]),
-            column(&["start"]),
-            column(&["end"]),
-        );
-        let (elapsed, limit) = (
-            column(&["elapsedraw", "elapsed", "runtime"]),
-            column(&["timelimit", "timelimitraw"]),
-        );
-        let (Some(nodes), Some(submit), true) = (
-            column(NODES),
-            column(SUBMIT),
-            elapsed.is_some() || start.and(end).is_some(),
-        ) else {
+        let Some(columns) = Columns::find(rows.remove(0).1) else {
             refuse!("line {}: the table lacks a column", self.header_line; "it needs Submit, NNodes, and Elapsed or Start and End; `sacct -X -P -o JobID,Submit,NNodes,Elapsed,Timelimit` writes them");
         };
-        fn cell(row: &csv::StringRecord, column: Option<usize>) -> &str {
-            column
-                .and_then(|column| row.get(column))
-                .unwrap_or_default()
-        }
-        // sacct lists each job's steps after it, as 123.0 or 123.batch.
-        let ids: FxHashSet<String> = rows.iter().map(|(_, row)| cell(row, id).into()).collect();
-        let is_step = |row: &_| {
-            cell(row, id)
-                .split_once('.')
-                .is_some_and(|(job, _)| ids.contains(job))
-        };
-        rows.retain(|(_, row)| {
-            row.iter().any(|cell| !cell.is_empty()) && *row != header && !is_step(row)
-        });
-        if let Some((line, _)) = rows
-            .iter()
-            .find(|(_, row)| row.len() <= nodes.max(submit).max(elapsed.unwrap_or(0)))
-        {
-            refuse!("line {line}: the row has too few cells"; "complete it or remove it");
-        }
+        columns.keep_jobs(&mut rows)?;
+        let Columns {
+            nodes,
+            submit,
+            start,
+            end,
+            elapsed,
+            ..
+        } = columns;
         let listed = rows.len();
-        let needed = [Some(nodes), Some(submit), elapsed.or(end), start];
+        let needed = [nodes, submit, elapsed.or(end), start];
         rows.retain(|(_, row)| {
             needed
                 .iter()
@@ -181,57 +152,123 @@ impl<'a> Table<'a> {
                 .all(|&column| !is_unset(cell(row, Some(column))))
         });
         let instants = |column| {
-            times::column(
-                &rows
-                    .iter()
-                    .map(|(line, row)| (*line, cell(row, column)))
-                    .collect::<Vec<_>>(),
-            )
+            let cells = rows.iter().map(|(line, row)| (*line, cell(row, column)));
+            times::column(&cells.collect::<Vec<_>>())
         };
-        let submits = instants(Some(submit))?;
+        let submits = instants(submit)?;
         let spans = if elapsed.is_some() {
             Vec::new()
         } else {
-            instants(end)?
-                .into_iter()
-                .zip(instants(start)?)
-                .map(|(end, start)| end - start)
-                .collect()
+            let pairs = instants(end)?.into_iter().zip(instants(start)?);
+            pairs.map(|(end, start)| end - start).collect()
         };
         let mut records = vec![None; listed - rows.len()];
-        for (index, (line, row)) in rows.iter().enumerate() {
-            let bad = |column: Option<usize>, what: &str, example: &str| {
-                InputError::new(
-                    format!("{:?} is not {what}", excerpt(cell(row, column))),
-                    format!("write it like {example}"),
-                )
-                .at(format!("line {line}, {}", cell(&header, column)))
-            };
-            // Slurm gives a bare time limit in minutes.
-            let time = |column, unit| {
-                times::elapsed(cell(row, column), unit)
-                    .ok_or_else(|| bad(column, "a length of time", "1-12:00:00"))
-            };
-            let runtime = spans
-                .get(index)
-                .map_or_else(|| time(elapsed, 1.0), |span| Ok(*span))?;
-            let duration = (!is_unset(cell(row, limit)))
-                .then(|| time(limit, 60.0))
-                .transpose()?;
-            let nodes = node_count(cell(row, Some(nodes)))
-                .ok_or_else(|| bad(Some(nodes), "a number of nodes", "1024"))?;
-            let name = Some(cell(row, id))
-                .filter(|name| !name.is_empty())
-                .map_or_else(|| (index + 1).to_string(), String::from);
-            records.push((nodes > 0 && runtime >= 0.0).then(|| Record {
-                name,
-                nodes,
-                submit: submits[index],
-                runtime,
-                duration: duration.filter(|&limit| limit > 0.0),
-            }));
+        for (index, row) in rows.iter().enumerate() {
+            records.push(columns.record(index, row, submits[index], spans.get(index).copied())?);
         }
         Ok(records)
+    }
+}
+
+/// A line's number and its cells.
+type Row = (u64, csv::StringRecord);
+
+/// Where a table has each field.
+struct Columns {
+    header: csv::StringRecord,
+    id: Option<usize>,
+    nodes: Option<usize>,
+    submit: Option<usize>,
+    start: Option<usize>,
+    end: Option<usize>,
+    elapsed: Option<usize>,
+    limit: Option<usize>,
+}
+
+fn cell(row: &csv::StringRecord, column: Option<usize>) -> &str {
+    column
+        .and_then(|column| row.get(column))
+        .unwrap_or_default()
+}
+
+impl Columns {
+    fn find(header: csv::StringRecord) -> Option<Self> {
+        let headings: Vec<_> = header.iter().map(plain).collect();
+        let position = |name: &&str| headings.iter().position(|heading| heading == name);
+        let column = |names: &[&str]| names.iter().find_map(position);
+        let columns = Self {
+            header,
+            id: column(&["jobid", "jobidraw", "id", "name"]),
+            nodes: Some(column(NODES)?),
+            submit: Some(column(SUBMIT)?),
+            start: column(&["start"]),
+            end: column(&["end"]),
+            elapsed: column(&["elapsedraw", "elapsed", "runtime"]),
+            limit: column(&["timelimit", "timelimitraw"]),
+        };
+        let has_runtime = columns.elapsed.or(columns.start.and(columns.end)).is_some();
+        has_runtime.then_some(columns)
+    }
+
+    /// Drops blank rows, repeats of the header and job steps, and refuses a row that is cut short.
+    fn keep_jobs(&self, rows: &mut Vec<Row>) -> Result<()> {
+        // sacct lists each job's steps after it, as 123.0 or 123.batch.
+        let ids: FxHashSet<String> = rows
+            .iter()
+            .map(|(_, row)| cell(row, self.id).into())
+            .collect();
+        let is_step = |row: &_| {
+            cell(row, self.id)
+                .split_once('.')
+                .is_some_and(|(job, _)| ids.contains(job))
+        };
+        rows.retain(|(_, row)| {
+            row.iter().any(|cell| !cell.is_empty()) && *row != self.header && !is_step(row)
+        });
+        let last = self.nodes.max(self.submit).max(self.elapsed).unwrap_or(0);
+        if let Some((line, _)) = rows.iter().find(|(_, row)| row.len() <= last) {
+            refuse!("line {line}: the row has too few cells"; "complete it or remove it");
+        }
+        Ok(())
+    }
+
+    /// `span` is the time from start to end, where the table has no elapsed time.
+    fn record(
+        &self,
+        index: usize,
+        (line, row): &Row,
+        submit: f64,
+        span: Option<f64>,
+    ) -> Result<Option<Record>> {
+        let bad = |column: Option<usize>, what: &str, example: &str| {
+            let problem = format!("{:?} is not {what}", excerpt(cell(row, column)));
+            InputError::new(problem, format!("write it like {example}"))
+                .at(format!("line {line}, {}", cell(&self.header, column)))
+        };
+        let time = |column, unit| {
+            times::elapsed(cell(row, column), unit)
+                .ok_or_else(|| bad(column, "a length of time", "1-12:00:00"))
+        };
+        let runtime = span.map_or_else(|| time(self.elapsed, 1.0), Ok)?;
+        // Slurm gives a bare time limit in minutes.
+        let limit = if is_unset(cell(row, self.limit)) {
+            0.0
+        } else {
+            time(self.limit, 60.0)?
+        };
+        let nodes = node_count(cell(row, self.nodes))
+            .ok_or_else(|| bad(self.nodes, "a number of nodes", "1024"))?;
+        let name = match cell(row, self.id) {
+            "" => (index + 1).to_string(),
+            name => name.into(),
+        };
+        Ok((nodes > 0 && runtime >= 0.0).then(|| Record {
+            name,
+            nodes,
+            submit,
+            runtime,
+            duration: (limit > 0.0).then_some(limit),
+        }))
     }
 }
 
@@ -251,8 +288,9 @@ fn node_count(text: &str) -> Option<u64> {
     let mut groups = whole.split([',', '.', ' ', '\u{a0}', '\'']);
     let first = groups.next()?;
     groups.try_fold(first.parse::<u64>().ok()?, |number, group| {
-        number
-            .checked_mul(1000)?
-            .checked_add(group.parse().ok().filter(|_| group.len() == 3)?)
+        if group.len() != 3 {
+            return None;
+        }
+        number.checked_mul(1000)?.checked_add(group.parse().ok()?)
     })
 }

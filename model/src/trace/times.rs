@@ -6,6 +6,21 @@ use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::{Timestamp, tz::Offset};
 
+const DATES: [&str; 12] = [
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%d %b %Y",
+    "%b %d, %Y",
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%m/%d/%y",
+    "%d/%m/%y",
+    "%d-%m-%Y",
+];
+
 /// `[days-]hours:minutes:seconds`, `minutes:seconds`, or a number of `unit` seconds.
 pub(super) fn elapsed(text: &str, unit: f64) -> Option<f64> {
     let (days, clock) = text
@@ -51,7 +66,11 @@ fn instant(text: &str, date: &str) -> Option<f64> {
                 .to_datetime()
                 .ok()
         })?;
-        seconds(time).filter(|_| time.year() >= 1000)
+        if time.year() < 1000 {
+            None
+        } else {
+            seconds(time)
+        }
     };
     text.parse()
         .ok()
@@ -63,20 +82,6 @@ fn instant(text: &str, date: &str) -> Option<f64> {
 
 /// Reads a column of times in the one spelling that fits them all. Each comes with its line.
 pub(super) fn column(cells: &[(u64, &str)]) -> Result<Vec<f64>> {
-    const DATES: [&str; 12] = [
-        "%Y/%m/%d",
-        "%d.%m.%Y",
-        "%d.%m.%y",
-        "%d-%b-%Y",
-        "%d-%b-%y",
-        "%d %b %Y",
-        "%b %d, %Y",
-        "%m/%d/%Y",
-        "%d/%m/%Y",
-        "%m/%d/%y",
-        "%d/%m/%y",
-        "%d-%m-%Y",
-    ];
     // 1990 to 2100, as a spreadsheet counts days.
     let is_serial = |text: &str| {
         text.parse()

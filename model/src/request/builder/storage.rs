@@ -1,0 +1,169 @@
+//! A request's storage, from its `#DW` directives or its DirectiveBreakdowns.
+
+use super::{RequestBuilder, blamed};
+use crate::demand::{Mount, break_down};
+use crate::document::{Document, Kind};
+use crate::error::refuse;
+use crate::formats::breakdown::Breakdown;
+use crate::formats::kube::object_name;
+use crate::machine::Site;
+use crate::request::Request;
+use crate::syntax::{Directive, listed, text_of};
+use crate::{InputError, Result};
+use itertools::Itertools;
+use serde_json::Value;
+use std::sync::Arc;
+
+impl RequestBuilder {
+    pub(super) fn add_storage(
+        &self,
+        request: &mut Request,
+        site: &Site,
+        jobspec: Option<&Document>,
+    ) -> Result<()> {
+        let attribute = jobspec.map_or(&Value::Null, |document| {
+            &document.value["attributes"]["system"]["dw"]
+        });
+        let in_jobspec = |e: InputError| blamed(jobspec, e.at("attributes.system.dw"));
+        let stated = listed(attribute)
+            .iter()
+            .map(|item| directives(&text_of(item), site).map_err(in_jobspec));
+        request.directives = stated
+            .chain(self.dw.iter().map(|item| directives(item, site)))
+            .flatten_ok()
+            .try_collect()?;
+        let mut mounted: Vec<String> = request
+            .directives
+            .iter()
+            .filter(|directive| directive.command == "persistentdw")
+            .map(|directive| directive.name().into())
+            .collect();
+        let is_breakdown = |document: &&Document| document.kind == Kind::Breakdown;
+        let breakdowns = self.documents.iter().filter(is_breakdown).collect_vec();
+        for (index, document) in breakdowns.iter().enumerate() {
+            let breakdown = Breakdown::read(&document.value).map_err(|e| document.blame(e))?;
+            mounted.extend(breakdown.mounts().map(|name| name.to_string()));
+            let is_new =
+                add_breakdown(request, &breakdown, index).map_err(|e| document.blame(e))?;
+            if is_new && attribute.is_null() && self.dw.is_empty() {
+                let directive = breakdown.directive().and_then(|text| text.parse().ok());
+                request.directives.extend(directive);
+            }
+        }
+        if breakdowns.is_empty() {
+            break_down_directives(request, site)?;
+        }
+        for name in mounted.into_iter().unique() {
+            request.mounts.extend(mount(name, site)?);
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether the breakdown has a file system that the request lacked.
+fn add_breakdown(request: &mut Request, breakdown: &Breakdown, index: usize) -> Result<bool> {
+    let name = format!("{}-{index}", object_name(&request.name));
+    let Some(mut system) = breakdown.file_system(&name)? else {
+        return Ok(false);
+    };
+    let known = &mut request.storage;
+    // Breakdowns of different workflows may ask for one name.
+    if known.iter().any(|other| other.name == system.name) && !known.contains(&system) {
+        system.name = format!("{}-{index}", system.name).into();
+    }
+    let is_new = !known.contains(&system);
+    if is_new {
+        known.push(system);
+    }
+    Ok(is_new)
+}
+
+fn break_down_directives(request: &mut Request, site: &Site) -> Result<()> {
+    check_together(&request.directives, site)?;
+    let prefix = object_name(&request.name);
+    let numbered = request.directives.iter().enumerate();
+    for (index, directive) in numbered.filter(|(_, directive)| directive.takes_storage()) {
+        let name = match directive.command {
+            "jobdw" => format!("{prefix}-{index}"),
+            _ => directive.name().into(),
+        };
+        let system = break_down(directive, site, &name).map_err(|e| e.at(directive))?;
+        request.storage.push(system);
+    }
+    Ok(())
+}
+
+fn directives(item: &str, site: &Site) -> Result<Vec<Directive>> {
+    match site.presets.get(item.trim()) {
+        Some(preset) if preset.iter().all(|text| text.trim().is_empty()) => {
+            refuse!("the preset {item} is empty"; "give it a #DW directive in `rabbit.presets`")
+        }
+        Some(preset) => preset
+            .iter()
+            .map(|text| {
+                Directive::parse_all(text).map_err(|e| e.in_file(format!("the preset {item}")))
+            })
+            .flatten_ok()
+            .collect(),
+        None => Directive::parse_all(item),
+    }
+}
+
+/// The rules that nnf-sos holds a workflow's directives to as a whole.
+fn check_together(directives: &[Directive], site: &Site) -> Result<()> {
+    if let Some(name) = directives
+        .iter()
+        .filter(|directive| directive.takes_storage())
+        .map(Directive::name)
+        .duplicates()
+        .next()
+    {
+        refuse!("two directives are named {name}"; "give each its own name");
+    }
+    for directive in directives {
+        let (command, name) = (directive.command, directive.name());
+        if matches!(command, "create_persistent" | "destroy_persistent") && directives.len() > 1 {
+            refuse!("{command} must be a job's only directive"; "plan it by itself, and give that plan to later jobs with --busy");
+        }
+        match (command, site.instances.contains_key(name)) {
+            ("create_persistent", true) => {
+                refuse!("a persistent file system named {name} exists already"; "choose another name")
+            }
+            ("destroy_persistent", false) => return Err(unknown_instance(name, site)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn unknown_instance(name: &str, site: &Site) -> InputError {
+    let known = if site.instances.is_empty() {
+        String::new()
+    } else {
+        format!(
+            "use one of {}, or ",
+            site.instances.keys().take(10).join(", ")
+        )
+    };
+    InputError::new(
+        format!("there is no persistent file system named {name}"),
+        format!("{known}add its PersistentStorageInstance and Servers with --cluster"),
+    )
+}
+
+/// Persistent Lustre is reached over the network, and so confines nothing.
+fn mount(name: String, site: &Site) -> Result<Option<Arc<Mount>>> {
+    let instance = site
+        .instances
+        .get(&name)
+        .ok_or_else(|| unknown_instance(&name, site))?;
+    if let Some(reason) = &instance.unusable {
+        refuse!("the persistent file system {name} cannot be mounted: {reason}"; "dump it and its Servers again once it is Active");
+    }
+    Ok((!instance.is_lustre).then(|| {
+        Arc::new(Mount {
+            name,
+            counts: instance.counts.clone(),
+        })
+    }))
+}
