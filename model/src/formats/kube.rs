@@ -2,8 +2,7 @@
 
 use super::facts::{Facts, Origin, RabbitFacts};
 use crate::machine::canonical_label;
-use crate::syntax::Bytes;
-use crate::syntax::or_default;
+use crate::syntax::{Bytes, or_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -3,8 +3,7 @@
 use super::facts::{Facts, Host, Origin, RabbitFacts};
 use crate::error::{excerpt, refuse};
 use crate::machine::{Group, GroupId, Hardware, Pool, RABBIT_LABEL, canonical_label};
-use crate::syntax::typed;
-use crate::syntax::{Bytes, IdSet, counted, hostlist};
+use crate::syntax::{Bytes, IdSet, counted, hostlist, typed};
 use crate::{Result, limits};
 use itertools::Itertools;
 use schemars::JsonSchema;

@@ -3,8 +3,7 @@
 use super::facts::{Facts, Host, Origin};
 use crate::error::refuse;
 use crate::machine::{Hardware, Machine, NodeId, Share};
-use crate::syntax::or_default;
-use crate::syntax::{IdSet, counted, hostlist};
+use crate::syntax::{IdSet, counted, hostlist, or_default};
 use crate::{Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

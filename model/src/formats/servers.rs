@@ -2,8 +2,7 @@
 
 use super::kube::Metadata;
 use crate::machine::MGT_KEY;
-use crate::syntax::Bytes;
-use crate::syntax::or_default;
+use crate::syntax::{Bytes, or_default};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;

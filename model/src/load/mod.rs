@@ -9,11 +9,10 @@ mod objects;
 mod occupancy;
 
 use crate::document::{Document, display, with_text};
-use crate::formats::resource_set::FLUX_R;
+use crate::formats::resource_set::{FLUX_R, ResourceSet};
 
 use crate::error::refuse;
 use crate::formats::machine_file::MachineFile;
-use crate::formats::resource_set::ResourceSet;
 use crate::{Cluster, InputError, Result};
 use dump::Dump;
 use inventory::Inventory;

@@ -2,9 +2,7 @@
 
 use super::Site;
 use crate::error::refuse;
-use crate::syntax::Bytes;
-use crate::syntax::text_of;
-use crate::syntax::typed;
+use crate::syntax::{Bytes, text_of, typed};
 use crate::{InputError, Result, limits};
 use itertools::Itertools;
 use serde::Deserialize;

@@ -2,8 +2,7 @@
 
 use super::Vertex;
 use crate::error::{excerpt, refuse};
-use crate::syntax::Constraint;
-use crate::syntax::typed;
+use crate::syntax::{Constraint, typed};
 use crate::{InputError, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
