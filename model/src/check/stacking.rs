@@ -48,7 +48,6 @@ impl<'a> Targets<'a> {
     }
 }
 
-/// Each set keeps to its own limit, and the sets stay apart if their least counts allow it.
 pub(super) fn check(
     case: &Case<'_>,
     target: Target,
@@ -89,9 +88,19 @@ pub(super) fn check(
             );
         }
     }
-    if sets.len() < 2 {
-        return;
+    if sets.len() > 1 {
+        check_apart(machine, target, written, &sets, verdict);
     }
+}
+
+/// The sets share no rabbit if their least counts allow it.
+fn check_apart(
+    machine: &Machine,
+    target: Target,
+    written: Option<&Written<'_>>,
+    sets: &[Targets<'_>],
+    verdict: &mut Verdict,
+) {
     let least = sets
         .iter()
         .map(|targets| targets.least_count(written, machine));
