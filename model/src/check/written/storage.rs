@@ -17,6 +17,8 @@ struct Charge {
     bytes: Bytes,
     /// Whether `bytes` is for each of the job's compute nodes, or for the whole job.
     per_node: bool,
+    /// What the job has in all, on however few nodes.
+    in_all: Bytes,
     /// A tier is broken down with the site's profile, which may scale it.
     is_tier: bool,
 }
@@ -36,6 +38,8 @@ impl<'a> Bill<'a> {
     fn of(written: &'a Written<'_>, chosen: bool, machine: &Machine) -> Self {
         let (mut bill, request) = (Self::default(), written.request);
         let has_rabbits = machine.rabbit_count() > 0;
+        // Breakdowns and directives take the place of `ssd` vertices.
+        let has_file_systems = !request.storage.is_empty() || !request.directives.is_empty();
         for asked in &written.vertices {
             let kind = machine.kind(&asked.vertex.kind);
             let is_beside = asked.role == Role::Beside;
@@ -43,10 +47,9 @@ impl<'a> Bill<'a> {
                 "storage" if has_rabbits || !kind.in_groups => {
                     bill.add_tier(written, asked, chosen, machine)
                 }
+                "ssd" if has_rabbits && is_beside && has_file_systems => {}
                 "ssd" if has_rabbits && is_beside => {
-                    if request.storage.is_empty() && request.directives.is_empty() {
-                        bill.charges.push(written.charge(asked, chosen, machine));
-                    }
+                    bill.charges.push(written.charge(asked, chosen, machine))
                 }
                 "core" | "gpu" if kind.in_nodes => {}
                 _ if kind.in_nodes || kind.in_groups => bill.add_pool(asked, machine),
@@ -64,6 +67,7 @@ impl<'a> Bill<'a> {
                     title,
                     bytes,
                     per_node: false,
+                    in_all: bytes,
                     is_tier: true,
                 };
                 bill.add_for_job(charge, tier["granularity"].as_str(), machine);
@@ -160,14 +164,15 @@ impl Written<'_> {
             Some(chassis) if chosen => chassis.total,
             _ => 1,
         };
-        let all = u128::from(unit.0) * u128::from(asked.total);
+        let in_all = unit * asked.total;
         Charge {
             title: label.as_ref().map_or_else(
                 || format!("the {kind} vertex"),
                 |label| format!("the {kind} vertex {label}"),
             ),
-            bytes: Bytes(u64::try_from(all / u128::from(parts.max(1))).unwrap_or(u64::MAX)),
+            bytes: Bytes(in_all.0 / parts.max(1)),
             per_node: nodes > 0,
+            in_all,
             is_tier: &**kind == "storage",
         }
     }
@@ -219,7 +224,11 @@ pub(in crate::check) fn check_charges(
             lacks("the added xfs", each * nodes);
         }
     }
-    for charge in charges {
+    for mut charge in charges {
+        // Vertices that come to share a node do not share their bytes.
+        if charge.per_node && !chosen && nodes > 0 {
+            charge.bytes = charge.bytes.max(Bytes(charge.in_all.0 / nodes));
+        }
         let bytes = charge.scaled(case) * if charge.per_node { nodes } else { 1 };
         if !take(bytes) {
             lacks(&charge.title, bytes);
