@@ -2,6 +2,7 @@
 
 use crate::answers::{self, AMPLE};
 use crate::cases::Job;
+use crate::cases::kinds::REFEREED;
 use crate::cases::site::Site;
 use crate::options;
 use crate::property::{Case, check};
@@ -37,6 +38,7 @@ fn agree(case: &mut Case, site: &Site, job: &Job) -> Option<()> {
             None => assert_eq!(plan.status, answers::refusal(fits_idle)),
         }
     }
+    case.mark_extras(site, job, best.is_some());
     case.mark("optimal", best.is_some());
     case.mark("busy", best.is_none() && fits_idle);
     case.mark("never", !fits_idle);
@@ -61,8 +63,23 @@ fn any_tree_with_any_storage() {
         ("space vertices", 15),
         ("as Flux", 8),
     ];
-    check(4000, &[&EVERY_VERDICT[..], &kinds].concat(), |case| {
-        let (site, job) = (case.small_site(4), case.small_job(1));
+    check(2500, &[&EVERY_VERDICT[..], &kinds].concat(), |case| {
+        let (site, job) = (case.small_site(4), case.draw.any_job(1));
+        let job = case.job(job);
+        agree(case, &site, &job)
+    });
+}
+
+#[test]
+fn mounts_drives_queues_and_chosen_nodes() {
+    let placed = REFEREED.map(|(kind, _)| (kind, 1));
+    check(2000, &[&EVERY_VERDICT[..], &placed].concat(), |case| {
+        let (site, job) = (case.equipped_site(4), case.draw.any_job(1));
+        let mut job = case.refereed(job, &site);
+        if case.draw.one_in(8) {
+            job = case.draw.on_chosen_nodes(job, &site);
+        }
+        let job = case.job(job);
         agree(case, &site, &job)
     });
 }
@@ -89,8 +106,10 @@ fn small_jobs_among_more_like_chassis_than_they_can_touch() {
         if site.nodes.len() > 10 {
             site.nodes.dedup();
         }
+        let site = case.draw.equipped(site);
         let site = case.draw.worsened(&site);
-        let (site, job) = (case.input(site), case.small_job(1));
+        let site = case.input(site);
+        let job = case.small_job(&site, 1);
         agree(case, &site, &job)
     });
 }

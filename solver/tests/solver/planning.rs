@@ -43,8 +43,8 @@ fn pack_brackets_the_most_value() {
         ("as Flux", 4),
     ];
     check(500, &common, |case| {
-        let site = case.small_site(3);
-        let entries = case.small_workload(2, 4);
+        let site = case.equipped_site(3);
+        let entries = case.small_workload(&site, 2, 4);
         let most = most_worth(&site, &entries)?;
         let pack = answers::pack(&site.cluster(), &entries);
         let (value, bound) = (whole(pack.value), whole(pack.bound));
@@ -108,7 +108,8 @@ fn fit_brackets_the_most_copies() {
         ("xor or across", 6),
     ];
     check(1000, &common, |case| {
-        let (site, job) = (case.small_site(3), case.small_job(2));
+        let site = case.equipped_site(3);
+        let job = case.small_job(&site, 2);
         let (fit, most) = compare_fit(case, &site, &job, 0)?;
         case.mark("several copies", most > 1);
         if fit.bound == 0 {
@@ -129,7 +130,8 @@ fn fit_brackets_the_copies_that_survive_any_failure() {
         ("some survive two", 8),
     ];
     check(400, &common, |case| {
-        let (site, job) = (case.small_site(4), case.small_job(2));
+        let site = case.equipped_site(4);
+        let job = case.small_job(&site, 2);
         let lose = case.lose(&[1, 2]);
         let intact = most_copies(&site, &job, 0)?;
         if intact == 0 {

@@ -44,7 +44,9 @@ pub fn beyond(find: Find, bound: u64) -> Option<u64> {
 /// Removes what `size` refuses, or takes to be the very thing that it is to choose.
 pub fn suit(find: Find, site: &mut Site, jobs: &mut [Job]) {
     if find == Find::Chassis {
-        jobs.iter_mut().for_each(|job| job.avoids = None);
+        for job in jobs {
+            (job.avoids, job.mounts) = (None, false);
+        }
     }
     if find == Find::PerNode {
         site.maximum.take_if(|(kind, _)| *kind == "xfs");
@@ -100,6 +102,7 @@ impl Question<'_> {
             let sets = job.sets().into_iter();
             let open = sets.filter(|set| matches!(set.strategy, Strategy::Scale(_)));
             totals.extend(open.map(|set| set.bytes));
+            totals.extend(job.creates.map(|persistent| persistent.gib * GIB));
             let spaces = job.trees.iter().filter_map(Tree::space);
             totals.extend(spaces.map(|space| space.gib * GIB));
         }
@@ -167,6 +170,7 @@ impl Question<'_> {
 /// Whole racks of like chassis, and at times an odd one that `size` must not copy.
 fn template(case: &mut Case) -> Site {
     let drawn = case.draw.any_site(2);
+    let drawn = case.draw.equipped(drawn);
     let mut site = drawn.with_chassis(2 * drawn.chassis_per_rack);
     if case.draw.one_in(3) {
         site.nodes.push(Node::idle(site.rabbits.len(), 4));
@@ -185,6 +189,7 @@ fn likely_jobs(case: &mut Case, site: &Site) -> Vec<Job> {
             as_flux: None,
             ..case.draw.any_job(2)
         };
+        let job = case.refereed(job, site);
         let fits = Claims::new(&idle, std::slice::from_ref(&job), 0).hold(&[1]);
         if fits == Some(true) || case.draw.one_in(12) {
             jobs.push(job);
@@ -196,7 +201,10 @@ fn likely_jobs(case: &mut Case, site: &Site) -> Vec<Job> {
 fn compare_size(case: &mut Case, find: Find) -> Option<()> {
     let mut site = match find {
         Find::Chassis => template(case),
-        _ => case.draw.any_site(4),
+        _ => {
+            let site = case.draw.any_site(4);
+            case.draw.equipped(site)
+        }
     };
     let mut jobs = likely_jobs(case, &site);
     suit(find, &mut site, &mut jobs);

@@ -1,24 +1,31 @@
 //! A site as warren's own input.
 
 use super::GIB;
-use super::site::{Node, Rabbit, Site};
+use super::site::{INSTANCE, Licenses, Node, QUEUES, Rabbit, Site};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::fmt;
 use std::sync::Arc;
 use warren_model::document::Document;
 use warren_model::load::Loaded;
-use warren_model::machine::{Allocation, ChassisId, Holding, Lifetime, NodeId, Share};
+use warren_model::machine::{
+    Allocation, ChassisId, Holding, Instance, Lifetime, Machine, NodeId, Pool, Share,
+};
 use warren_model::{Bytes, Cluster};
 
 impl Node {
     fn held_share(&self) -> Share {
         let [first, second] = self.held_cores;
         let cores = (0..first).chain(self.per_socket..self.per_socket + second);
+        // The memory of each socket comes before the drive.
+        let mut pools = vec![self.held_memory * GIB];
+        if self.held_drive > 0 {
+            pools.extend([0, self.held_drive * GIB]);
+        }
         Share {
             cores: cores.map(|core| core as u32).collect(),
             gpus: (0..self.held_gpus as u32).collect(),
-            pools: vec![self.held_memory * GIB],
+            pools,
         }
     }
 
@@ -33,8 +40,8 @@ impl Node {
         let mut words = set.map(|(_, word)| word.to_string()).collect_vec();
         if self.is_held() && !self.whole {
             words.push(format!(
-                "held {:?} cores, {} GiB, {} GPUs",
-                self.held_cores, self.held_memory, self.held_gpus
+                "held {:?} cores, {} GiB, {} GPUs, {} GiB of drive",
+                self.held_cores, self.held_memory, self.held_gpus, self.held_drive
             ));
         }
         (!words.is_empty()).then(|| words.join(", "))
@@ -64,6 +71,46 @@ impl Rabbit {
     }
 }
 
+impl Licenses {
+    /// A machine file cannot give a group a pool, so this adds them as a JGF would.
+    fn added_to(self, cluster: &Cluster) -> Cluster {
+        let Machine {
+            nodes,
+            mut groups,
+            chassis,
+            hardware,
+            ..
+        } = (*cluster.machine).clone();
+        for group in groups
+            .iter_mut()
+            .filter(|group| *group.kind == *self.holder())
+        {
+            group.pools.push(Pool {
+                kind: "license".into(),
+                domain: 0,
+                size: self.each,
+                unit: None,
+            });
+        }
+        let machine = Machine::new(nodes, groups, chassis, hardware);
+        Cluster::new(Arc::new(machine), cluster.site.clone())
+    }
+
+    fn holder(self) -> &'static str {
+        if self.rack { "rack" } else { "chassis" }
+    }
+
+    fn mark(self, cluster: &Cluster, others: &mut Holding) {
+        let first = cluster
+            .machine
+            .groups
+            .position(|group| !group.pools.is_empty());
+        if self.held > 0 {
+            others.pools.push((first.unwrap(), 0, self.held));
+        }
+    }
+}
+
 impl Site {
     fn block(&self, chassis: usize) -> Value {
         let per_socket = self
@@ -77,7 +124,18 @@ impl Site {
             "sockets": 2,
             "memory": 2 * per_socket * GIB,
         });
+        if let Some(node) = self.nodes_in(chassis).next() {
+            if node.drive > 0 {
+                block["drive"] = (node.drive * GIB).into();
+            }
+            if let Some(queue) = node.queue {
+                block["properties"] = json!([queue]);
+            }
+        }
         if let Some(rabbit) = &self.rabbits[chassis] {
+            if rabbit.cores > 0 {
+                block["rabbitCores"] = rabbit.cores.into();
+            }
             block["capacity"] = rabbit.capacity.into();
             if rabbit.fast {
                 block["labels"] = json!(["tier=fast"]);
@@ -101,20 +159,69 @@ impl Site {
         })
     }
 
-    pub fn cluster(&self) -> Cluster {
-        let file = Document::from_value("machine", self.machine_file());
-        let loaded = Loaded::from_documents(vec![file], Vec::new());
-        let mut cluster = loaded.unwrap().cluster;
+    fn flux_config(&self) -> Value {
+        let mut config = json!({ "rabbit": {} });
         if let Some((kind, gib)) = self.maximum {
-            let maximums = &mut Arc::make_mut(&mut cluster.site).maximums;
-            maximums.insert(kind.into(), gib);
+            config["rabbit"]["policy"]["maximums"][kind] = gib.into();
         }
+        if self.has_queues() {
+            for queue in QUEUES {
+                config["queues"][queue]["requires"] = json!([queue]);
+            }
+        }
+        if let Some(queue) = self.default_queue {
+            config["policy"]["jobspec"]["defaults"]["system"]["queue"] = queue.into();
+        }
+        config
+    }
+
+    /// Each chassis that holds some of the persistent xfs, and its allocations there.
+    fn instance_counts(&self) -> impl Iterator<Item = (usize, u64)> {
+        let each = self.rabbits.iter().enumerate();
+        each.filter_map(|(chassis, rabbit)| Some((chassis, rabbit.as_ref()?.mounts)))
+            .filter(|&(_, mounts)| mounts > 0)
+    }
+
+    fn add_instance(&self, cluster: &mut Cluster) {
+        let id = |chassis| cluster.machine.rabbit_named(&format!("rabbit{chassis}"));
+        let counts = self
+            .instance_counts()
+            .map(|(chassis, count)| (id(chassis).unwrap(), count));
+        let instance = Instance {
+            is_lustre: false,
+            unusable: None,
+            counts: counts.collect(),
+        };
+        let instances = &mut Arc::make_mut(&mut cluster.site).instances;
+        instances.insert(INSTANCE.into(), instance);
+    }
+
+    fn as_built(&self) -> Cluster {
+        let files = vec![
+            Document::from_value("machine", self.machine_file()),
+            Document::from_value("config", self.flux_config()),
+        ];
+        let mut cluster = Loaded::from_documents(files, Vec::new()).unwrap().cluster;
+        if let Some(licenses) = self.licenses {
+            cluster = licenses.added_to(&cluster);
+        }
+        if self.has_instance() {
+            self.add_instance(&mut cluster);
+        }
+        cluster
+    }
+
+    pub fn cluster(&self) -> Cluster {
+        let mut cluster = self.as_built();
         let mut others = Holding {
             name: "others".into(),
             ..Holding::default()
         };
         self.mark_nodes(&mut cluster, &mut others);
         self.mark_rabbits(&mut cluster, &mut others);
+        if let Some(licenses) = self.licenses {
+            licenses.mark(&cluster, &mut others);
+        }
         cluster.take(others);
         cluster
     }
@@ -151,8 +258,13 @@ impl Site {
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "machine: {}", self.machine_file())?;
-        if let Some((kind, gib)) = self.maximum {
-            write!(f, "\n  at most {gib} GiB of {kind} per node")?;
+        write!(f, "\n  config: {}", self.flux_config())?;
+        if let Some(licenses) = self.licenses {
+            write!(f, "\n  {licenses:?}")?;
+        }
+        if self.has_instance() {
+            let counts = self.instance_counts().collect_vec();
+            write!(f, "\n  {INSTANCE}, by rabbit: {counts:?}")?;
         }
         let states = self.nodes.iter().enumerate();
         let states = states.filter_map(|(rank, node)| Some((node.state()?, rank)));

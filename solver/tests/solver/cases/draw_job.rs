@@ -85,11 +85,11 @@ impl Draw {
             file_systems: (0..file_systems).map(|_| self.file_system()).collect(),
             spread: self.one_in(4),
             avoids: self.one_in(8).then(|| self.index(4)),
-            as_flux: None,
+            ..Job::default()
         }
     }
 
-    fn count(&mut self, most: u64, ranges: bool) -> Span {
+    pub(super) fn count(&mut self, most: u64, ranges: bool) -> Span {
         let least = self.from(1, most);
         if ranges && self.one_in(4) {
             (least, least + self.from(1, 3))
@@ -173,6 +173,7 @@ impl Draw {
                 cores: self.from(2, 12),
                 balanced: self.one_in(2),
                 chassis: self.one_in(2),
+                balanced_chassis: false,
             },
             (5, Under::Top) => Tree::NodesAcross {
                 nodes: self.from(2, 5),
@@ -234,6 +235,7 @@ impl Draw {
         Space {
             tier: self.one_in(2),
             gib: self.from(2, most_gib),
+            options: None,
         }
     }
 
@@ -265,6 +267,7 @@ impl Draw {
             // No node contains an `ssd`, so one here is simply refused.
             tier: !self.one_in(10),
             gib: self.from(2, 20),
+            options: None,
         };
         Tree::Nodes {
             count: self.count(3, true),

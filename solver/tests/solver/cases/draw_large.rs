@@ -167,6 +167,9 @@ impl Draw {
                 *nodes *= factor;
                 *chassis = chassis.map(|chassis| chassis * self.from(1, factor));
             }
+            Tree::StorageNodes { .. } | Tree::Licenses(_) => {
+                unreachable!("extras come after growth")
+            }
             Tree::Either(both) => {
                 for tree in both.iter_mut() {
                     self.grow_tree(tree, factor, factors);

@@ -61,6 +61,9 @@ impl Draw {
         node.held_cores = [self.from(0, node.per_socket), self.from(0, 1)];
         node.held_memory = self.from(0, node.per_socket);
         node.held_gpus = self.from(0, 1);
+        if node.drive > 0 {
+            node.held_drive = self.from(0, node.drive);
+        }
     }
 
     fn rabbit(&mut self, alike: bool) -> Rabbit {
@@ -70,7 +73,7 @@ impl Draw {
             fast: alike || !self.one_in(3),
             down: self.one_in(15),
             existing: (0..allocations).map(|_| self.existing(14)).collect(),
-            set_aside: 0,
+            ..Rabbit::default()
         }
     }
 
@@ -104,6 +107,9 @@ impl Draw {
                 }),
                 _ => {}
             }
+        }
+        if let Some(licenses) = &mut worse.licenses {
+            licenses.held = self.from(licenses.held, licenses.each);
         }
         worse
     }

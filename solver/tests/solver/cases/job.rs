@@ -19,6 +19,27 @@ pub struct Shape {
 pub struct Space {
     pub tier: bool,
     pub gib: u64,
+    pub options: Option<TierOptions>,
+}
+
+/// A tier's entry in `attributes.storage`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TierOptions {
+    /// For its label. That also names a persistent tier, so it must differ between jobs.
+    pub number: u64,
+    pub granularity: Option<&'static str>,
+    pub striped: bool,
+    /// Without one, the entry has the capacity.
+    pub has_vertex: bool,
+}
+
+/// A `create_persistent` directive.
+#[derive(Debug, Clone, Copy)]
+pub struct Persistent {
+    /// For its name, which must differ between jobs.
+    pub number: u64,
+    pub lustre: bool,
+    pub gib: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -53,6 +74,7 @@ pub enum Tree {
         cores: u64,
         balanced: bool,
         chassis: bool,
+        balanced_chassis: bool,
     },
     /// Whole nodes across so many chassis, or any number.
     NodesAcross {
@@ -61,6 +83,14 @@ pub enum Tree {
         chassis: Option<u64>,
     },
     Either(Box<[Tree; 2]>),
+    /// Rabbits that run tasks, each with so many cores.
+    StorageNodes {
+        count: Span,
+        exclusive: bool,
+        cores: u64,
+    },
+    /// So many from the pools of the groups.
+    Licenses(u64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -97,6 +127,27 @@ pub struct Job {
     pub avoids: Option<usize>,
     /// The chunks to a rabbit, when predicting Flux.
     pub as_flux: Option<u64>,
+    pub queue: Option<&'static str>,
+    /// Whether it has a `persistentdw` of the site's xfs.
+    pub mounts: bool,
+    pub creates: Option<Persistent>,
+    /// The ranks of `--on`. A workload cannot give them.
+    pub on: Option<Vec<usize>>,
+}
+
+impl Space {
+    pub fn is_per(self, granularity: &str) -> bool {
+        self.options
+            .is_some_and(|options| options.granularity == Some(granularity))
+    }
+
+    pub fn has_vertex(self) -> bool {
+        self.options.is_none_or(|options| options.has_vertex)
+    }
+
+    pub fn is_striped(self) -> bool {
+        self.options.is_some_and(|options| options.striped)
+    }
 }
 
 impl Shape {
@@ -146,9 +197,21 @@ impl Tree {
 
     pub fn space(&self) -> Option<Space> {
         match self {
-            Self::Nodes { shape, .. } => shape.space,
+            Self::Nodes { shape, .. } | Self::Slots { shape, .. } => shape.space,
             Self::SlotsOfNodes { space, .. } | Self::Space(space) => Some(*space),
             _ => None,
+        }
+    }
+
+    pub fn spaces(&mut self) -> Vec<&mut Space> {
+        match self {
+            Self::Group { with, .. } => with.iter_mut().flat_map(Self::spaces).collect(),
+            Self::Either(both) => both.iter_mut().flat_map(Self::spaces).collect(),
+            Self::Nodes { shape, .. } | Self::Slots { shape, .. } => {
+                shape.space.iter_mut().collect()
+            }
+            Self::SlotsOfNodes { space, .. } | Self::Space(space) => vec![space],
+            _ => Vec::new(),
         }
     }
 
@@ -163,7 +226,11 @@ impl Tree {
             }
             Self::SlotsOfNodes { count, nodes, .. } => vec![count, nodes],
             Self::Either(both) => both.iter_mut().flat_map(Self::spans).collect(),
-            Self::Space(_) | Self::CoresAcross { .. } | Self::NodesAcross { .. } => Vec::new(),
+            Self::StorageNodes { count, .. } => vec![count],
+            Self::Space(_)
+            | Self::Licenses(_)
+            | Self::CoresAcross { .. }
+            | Self::NodesAcross { .. } => Vec::new(),
         }
     }
 }
@@ -178,10 +245,19 @@ impl Job {
         self.trees.iter().any(|tree| tree.any(&test))
     }
 
+    pub fn has_space(&self, test: impl Fn(Space) -> bool) -> bool {
+        self.has(|tree| tree.space().is_some_and(&test))
+    }
+
+    /// Whether some of its storage stays when it ends.
+    pub fn leaves_storage(&self) -> bool {
+        self.creates.is_some() || self.has_space(|space| space.is_per("per-workflow"))
+    }
+
     pub fn has_nodes(&self) -> bool {
         self.has(|tree| match tree {
             Tree::Group { with, .. } => with.is_empty(),
-            Tree::Space(_) => false,
+            Tree::Space(_) | Tree::StorageNodes { .. } | Tree::Licenses(_) => false,
             _ => true,
         })
     }

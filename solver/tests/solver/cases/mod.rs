@@ -2,10 +2,12 @@
 
 mod cluster;
 mod draw;
+mod draw_extras;
 mod draw_job;
 mod draw_large;
 mod draw_site;
 pub mod job;
+pub mod kinds;
 mod request;
 pub mod site;
 

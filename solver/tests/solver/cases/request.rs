@@ -1,6 +1,7 @@
 //! A job as warren's own input.
 
-use super::job::{Job, Set, Shape, Space, Span, Strategy, Tree};
+use super::job::{Job, Persistent, Set, Shape, Space, Span, Strategy, TierOptions, Tree};
+use super::site::INSTANCE;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::fmt;
@@ -15,9 +16,43 @@ fn count((least, most): Span) -> Value {
     }
 }
 
+impl TierOptions {
+    fn label(self) -> Value {
+        format!("tier{}", self.number).into()
+    }
+}
+
+impl Persistent {
+    fn directive(self) -> String {
+        let Self { number, gib, .. } = self;
+        let kind = if self.lustre { "lustre" } else { "xfs" };
+        format!("#DW create_persistent type={kind} capacity={gib}GiB name=kept{number}")
+    }
+}
+
 impl Space {
     fn vertex(self) -> Value {
-        json!({ "type": if self.tier { "storage" } else { "ssd" }, "count": self.gib })
+        let kind = if self.tier { "storage" } else { "ssd" };
+        let mut vertex = json!({ "type": kind, "count": self.gib });
+        if let Some(options) = self.options {
+            vertex["label"] = options.label();
+        }
+        vertex
+    }
+
+    fn attribute(self) -> Option<Value> {
+        let options = self.options?;
+        let mut entry = json!({ "label": options.label() });
+        if let Some(granularity) = options.granularity {
+            entry["granularity"] = granularity.into();
+        }
+        if options.striped {
+            entry["data-layout"] = "striped".into();
+        }
+        if !options.has_vertex {
+            entry["capacity"] = format!("{}GiB", self.gib).into();
+        }
+        Some(entry)
     }
 }
 
@@ -103,15 +138,26 @@ impl Writer {
                 let nodes = json!({ "type": "node", "count": count(nodes) });
                 self.slot(span, vec![nodes, space.vertex()])
             }
+            Tree::Space(space) if !space.has_vertex() => return Vec::new(),
             Tree::Space(space) => space.vertex(),
+            Tree::StorageNodes {
+                count: span,
+                exclusive,
+                cores,
+            } => json!({
+                "type": "storage_node", "count": count(span), "exclusive": exclusive,
+                "with": [{ "type": "core", "count": cores }],
+            }),
+            Tree::Licenses(count) => json!({ "type": "license", "count": count }),
             Tree::CoresAcross {
                 cores,
                 balanced,
                 chassis,
+                balanced_chassis,
             } => {
                 let mut nodes = parents("node", None, balanced);
                 if chassis {
-                    nodes["across"] = parents("chassis", None, false);
+                    nodes["across"] = parents("chassis", None, balanced_chassis);
                 }
                 json!({ "type": "core", "count": cores, "across": nodes })
             }
@@ -175,9 +221,34 @@ fn breakdown(sets: &[Set]) -> Value {
     })
 }
 
+/// An R with the first core of each of these nodes.
+fn resource_set(ranks: &[usize]) -> Document {
+    let ranks = ranks.iter().join(",");
+    let execution = json!({
+        "R_lite": [{ "rank": ranks, "children": { "core": "0" } }],
+        "nodelist": [format!("node[{ranks}]")],
+    });
+    Document::from_value("R", json!({ "version": 1, "execution": execution }))
+}
+
 impl Job {
     fn jobspec(&self) -> Value {
-        json!({ "resources": Writer::default().siblings(&self.trees) })
+        let mut jobspec = json!({ "resources": Writer::default().siblings(&self.trees) });
+        let mut trees = self.trees.clone();
+        let spaces = trees.iter_mut().flat_map(Tree::spaces);
+        let tiers = spaces.filter_map(|space| space.attribute()).collect_vec();
+        if !tiers.is_empty() {
+            jobspec["attributes"]["storage"] = tiers.into();
+        }
+        jobspec
+    }
+
+    fn directives(&self) -> Vec<String> {
+        let mount = self
+            .mounts
+            .then(|| format!("#DW persistentdw name={INSTANCE}"));
+        let creation = self.creates.map(Persistent::directive);
+        mount.into_iter().chain(creation).collect()
     }
 
     fn breakdowns(&self) -> Vec<Value> {
@@ -197,6 +268,8 @@ impl Job {
             "breakdowns": self.breakdowns(),
             "requires": self.requires(),
             "spread": self.spread,
+            "dw": self.directives(),
+            "queue": self.queue,
         })
     }
 
@@ -209,6 +282,9 @@ impl Job {
             requires: self.requires(),
             spread: self.spread,
             as_flux: self.as_flux,
+            dw: self.directives(),
+            queue: self.queue.map(String::from),
+            on: self.on.as_deref().map(resource_set),
             ..RequestBuilder::default()
         };
         builder.build(cluster).unwrap()
@@ -220,6 +296,9 @@ impl fmt::Display for Job {
         write!(f, "job: {}", self.entry())?;
         if let Some(chunks) = self.as_flux {
             write!(f, " --as-flux --chunks {chunks}")?;
+        }
+        if let Some(ranks) = &self.on {
+            write!(f, " --on node{ranks:?}")?;
         }
         Ok(())
     }

@@ -2,18 +2,26 @@
 
 use itertools::Itertools;
 
+pub const QUEUES: [&str; 2] = ["batch", "debug"];
+/// The name of a site's persistent xfs.
+pub const INSTANCE: &str = "cache";
+
 /// It has two sockets, each with one GPU.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Node {
     pub chassis: usize,
     /// Cores, and GiB of memory. The nodes of a chassis agree on it.
     pub per_socket: u64,
+    /// In GiB, or 0 for none. The nodes of a chassis agree on it, and on their queue.
+    pub drive: u64,
+    pub queue: Option<&'static str>,
     pub down: bool,
     pub dead_link: bool,
     pub whole: bool,
     pub held_cores: [u64; 2],
     pub held_memory: u64,
     pub held_gpus: u64,
+    pub held_drive: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +39,19 @@ pub struct Rabbit {
     pub existing: Vec<Existing>,
     /// Bytes that are given away for good, without counting as an allocation.
     pub set_aside: u64,
+    /// The nodes that it can serve the site's persistent xfs to.
+    pub mounts: u64,
+    /// With any, it is a `storage_node`.
+    pub cores: u64,
+}
+
+/// A pool that each rack has, or each chassis.
+#[derive(Debug, Clone, Copy)]
+pub struct Licenses {
+    pub rack: bool,
+    pub each: u64,
+    /// Of the first group's.
+    pub held: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -42,8 +63,10 @@ pub struct Site {
     pub chassis_per_rack: usize,
     /// The most allocations on one rabbit.
     pub cap: Option<u64>,
-    /// The most GiB per node of `xfs` or `lustre`.
+    /// The most GiB per node of `xfs`, `raw` or `lustre`.
     pub maximum: Option<(&'static str, u64)>,
+    pub default_queue: Option<&'static str>,
+    pub licenses: Option<Licenses>,
 }
 
 impl Node {
@@ -55,8 +78,17 @@ impl Node {
         }
     }
 
+    fn as_built(&self) -> Self {
+        Self {
+            drive: self.drive,
+            queue: self.queue,
+            ..Self::idle(self.chassis, self.per_socket)
+        }
+    }
+
     pub fn is_held(&self) -> bool {
-        self.whole || self.held_cores != [0, 0] || self.held_memory + self.held_gpus > 0
+        let amounts = self.held_memory + self.held_gpus + self.held_drive;
+        self.whole || self.held_cores != [0, 0] || amounts > 0
     }
 }
 
@@ -75,13 +107,35 @@ impl Site {
     pub fn idle(&self) -> Self {
         let mut idle = self.clone();
         for node in &mut idle.nodes {
-            *node = Node::idle(node.chassis, node.per_socket);
+            *node = node.as_built();
+        }
+        if let Some(licenses) = &mut idle.licenses {
+            licenses.held = 0;
         }
         for rabbit in idle.rabbits.iter_mut().flatten() {
             rabbit.down = false;
             rabbit.existing.retain(|existing| existing.persistent);
         }
         idle
+    }
+
+    pub fn has_drives(&self) -> bool {
+        self.nodes.iter().any(|node| node.drive > 0)
+    }
+
+    pub fn has_queues(&self) -> bool {
+        self.nodes.iter().any(|node| node.queue.is_some())
+    }
+
+    pub fn has_instance(&self) -> bool {
+        self.rabbits
+            .iter()
+            .flatten()
+            .any(|rabbit| rabbit.mounts > 0)
+    }
+
+    pub fn has_storage_nodes(&self) -> bool {
+        self.rabbits.iter().flatten().any(|rabbit| rabbit.cores > 0)
     }
 
     pub fn nodes_in(&self, chassis: usize) -> impl Iterator<Item = &Node> {

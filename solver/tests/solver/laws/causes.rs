@@ -1,6 +1,6 @@
 //! A job that was given causes cannot be solved.
 
-use super::{job, site, workload};
+use super::{job, job_to_copy, site, workload};
 use crate::answers::{self, solve};
 use crate::cases::Job;
 use crate::options;
@@ -74,7 +74,7 @@ fn a_job_that_pack_gives_causes_cannot_be_added() {
 fn a_copy_that_fit_gives_causes_cannot_be_added() {
     check(60, &[("large", 25), ("crowded out", 25)], |case| {
         let site = site(case, 120);
-        let (job, mut full) = (job(case, &site, 4), site.cluster());
+        let (job, mut full) = (job_to_copy(case, &site), site.cluster());
         let fit = answers::fit(&full, &job, case.lose(&[0, 0, 1, 2]));
         for rabbit in &fit.lost {
             full.set_down(rabbit).unwrap();

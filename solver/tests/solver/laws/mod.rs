@@ -27,7 +27,7 @@ fn draw_site(case: &mut Case, most_chassis: u64) -> Site {
         case.draw.large_site(most.min(most_chassis))
     };
     case.mark("large", is_large(&site));
-    site
+    case.draw.equipped(site)
 }
 
 fn site(case: &mut Case, most_chassis: u64) -> Site {
@@ -37,15 +37,29 @@ fn site(case: &mut Case, most_chassis: u64) -> Site {
 
 /// A job of which about `together` would fill the machine.
 fn draw_job(case: &mut Case, site: &Site, together: u64) -> Job {
-    if is_large(site) {
+    let job = if is_large(site) {
         case.draw.large_job(site, together)
     } else {
         case.draw.any_job(2)
-    }
+    };
+    case.draw.extended(job, site)
 }
 
+/// At times on chosen nodes, so not for a workload.
 fn job(case: &mut Case, site: &Site, together: u64) -> Job {
-    let job = draw_job(case, site, together);
+    let mut job = draw_job(case, site, together);
+    if case.draw.one_in(12) {
+        job = case.draw.on_chosen_nodes(job, site);
+    }
+    case.job(job)
+}
+
+/// Copies share their chosen nodes, so only storage puts an end to them.
+fn job_to_copy(case: &mut Case, site: &Site) -> Job {
+    let mut job = draw_job(case, site, 4);
+    if case.draw.one_in(12) && !job.sets().is_empty() {
+        job = case.draw.on_chosen_nodes(job, site);
+    }
     case.job(job)
 }
 

@@ -1,6 +1,6 @@
 //! Laws of `fit` and `pack`.
 
-use super::{is_large, job, site, workload, worsened};
+use super::{draw_job, is_large, job_to_copy, site, workload, worsened};
 use crate::answers::{self, Entry, whole};
 use crate::cases::Job;
 use crate::property::check;
@@ -11,7 +11,7 @@ fn less_hardware_never_fits_more_copies() {
     let common = [("large", 30), ("fewer", 12), ("as many", 5)];
     check(60, &common, |case| {
         let site = site(case, 120);
-        let (job, worse) = (job(case, &site, 4), worsened(case, &site));
+        let (job, worse) = (job_to_copy(case, &site), worsened(case, &site));
         let [before, after] = [site, worse].map(|site| answers::fit(&site.cluster(), &job, 0));
         let (bound, copies) = (before.bound, after.copies);
         assert!(copies <= bound, "{copies} fit with less, above {bound}");
@@ -55,7 +55,8 @@ fn the_copies_that_fit_pack_and_no_more_than_the_bound_do() {
     let common = [("large", 25), ("several copies", 40), ("packed", 80)];
     check(80, &common, |case| {
         let site = site(case, 120);
-        let (job, cluster) = (job(case, &site, 4), site.cluster());
+        let job = draw_job(case, &site, 4);
+        let (job, cluster) = (case.job(job), site.cluster());
         let fit = answers::fit(&cluster, &job, 0);
         let (copies, most) = (fit.copies, fit.bound);
         // A job that takes nothing fits without end.

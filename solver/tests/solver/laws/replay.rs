@@ -50,7 +50,8 @@ fn a_replay_rejects_only_misfits_and_skips_no_job_that_could_start() {
             };
             Job { as_flux, ..job }
         });
-        let jobs = jobs.collect();
+        // The audit frees all that a job holds when it ends.
+        let jobs = jobs.filter(|job| !job.leaves_storage()).collect();
         audit(case, &site, jobs, &BySolver)
     });
 }

@@ -34,8 +34,10 @@ fn packs_at(site: &Site, entries: &[Entry], find: Find, value: u64) -> (bool, bo
 fn jobs_to_size(case: &mut Case, site: &Site, find: Find) -> Vec<Job> {
     let (cluster, wanted) = (site.cluster(), case.draw.from(1, 3) as usize);
     let has_ssd = |tree: &Tree| tree.space().is_some_and(|space| !space.tier);
-    // `pack` can be given the added xfs only as a breakdown, which would outrank an `ssd`.
-    let is_comparable = |job: &Job| find != Find::PerNode || (job.has_nodes() && !job.has(has_ssd));
+    // `pack` can be given the added xfs only as a breakdown, which would outrank an `ssd` or a directive.
+    let is_outranked = |job: &Job| job.has(has_ssd) || job.creates.is_some();
+    let is_comparable =
+        |job: &Job| find != Find::PerNode || (job.has_nodes() && !is_outranked(job));
     let drawn = (0..10).map(|_| draw_job(case, site, 6));
     drawn
         .filter(|job| is_comparable(job) && solve(&cluster, &job.least()).status.is_placed())

@@ -2,11 +2,26 @@
 
 use super::{draw_job, job, site, worsened};
 use crate::answers::{self, is_placed, solve};
+use crate::cases::kinds::{REFEREED, UNREFEREED};
 use crate::options;
 use crate::property::check;
 use std::time::Duration;
 use warren_model::{Plan, Status};
 use warren_solver::Options;
+
+/// The other laws draw in the same way, but most have too few cases to count rare kinds.
+#[test]
+fn every_kind_of_extra_is_drawn_and_at_times_placed() {
+    let kinds = REFEREED.into_iter().chain(UNREFEREED);
+    let placed: Vec<_> = kinds.map(|(kind, _)| (kind, 1)).collect();
+    check(800, &placed, |case| {
+        let site = site(case, 24);
+        let job = job(case, &site, 8);
+        let plan = solve(&site.cluster(), &job);
+        case.mark_extras(&site, &job, plan.status.is_placed());
+        Some(())
+    });
+}
 
 #[test]
 fn a_range_fits_if_it_holds_a_count_that_fits() {
@@ -65,6 +80,7 @@ fn pooled_and_unpooled_agree() {
     check(150, &[("placed", 30), ("refused", 15)], |case| {
         let most = case.draw.pick(&[24, 60, 200]);
         let site = case.draw.large_site(most);
+        let site = case.draw.equipped(site);
         let together = case.draw.pick(&[1, 8, 50]);
         let job = job(case, &site, together);
         let cluster = case.input(site).cluster();

@@ -2,8 +2,10 @@
 
 use super::Case;
 use crate::answers::Entry;
+use crate::cases::kinds::{REFEREED, UNREFEREED};
 use crate::cases::site::Site;
 use crate::cases::{Job, Tree};
+use crate::referee;
 use itertools::Itertools;
 
 impl Case {
@@ -12,9 +14,33 @@ impl Case {
         self.input(site)
     }
 
-    pub fn small_job(&mut self, most_file_systems: u64) -> Job {
+    pub fn equipped_site(&mut self, most_chassis: u64) -> Site {
+        let site = self.draw.any_site(most_chassis);
+        let site = self.draw.equipped(site);
+        self.input(site)
+    }
+
+    pub fn small_job(&mut self, site: &Site, most_file_systems: u64) -> Job {
         let job = self.draw.any_job(most_file_systems);
+        let job = self.refereed(job, site);
         self.job(job)
+    }
+
+    /// The job with extras, unless the referee does not know those that were drawn.
+    pub fn refereed(&mut self, job: Job, site: &Site) -> Job {
+        let extended = self.draw.extended(job.clone(), site);
+        if referee::knows(site, &extended) {
+            extended
+        } else {
+            job
+        }
+    }
+
+    /// Counts the case under each kind of extra that a job has, if the job was placed.
+    pub fn mark_extras(&mut self, site: &Site, job: &Job, is_placed: bool) {
+        for (kind, is_of_kind) in REFEREED.into_iter().chain(UNREFEREED) {
+            self.mark(kind, is_placed && is_of_kind(site, job));
+        }
     }
 
     /// Records a job that was drawn in another way.
@@ -27,13 +53,14 @@ impl Case {
         self.input(job)
     }
 
-    pub fn small_workload(&mut self, least: u64, most: u64) -> Vec<Entry> {
+    pub fn small_workload(&mut self, site: &Site, least: u64, most: u64) -> Vec<Entry> {
         let jobs = (0..self.draw.from(least, most)).map(|_| {
-            if self.draw.one_in(2) {
+            let job = if self.draw.one_in(2) {
                 self.draw.any_job(1)
             } else {
                 self.draw.job(false, 1)
-            }
+            };
+            self.refereed(job, site)
         });
         let jobs = jobs.collect();
         self.workload(jobs, &[1, 1, 1, 2])

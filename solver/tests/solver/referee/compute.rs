@@ -3,7 +3,7 @@
 use super::lower::Needs;
 use super::settle::Plain;
 use crate::cases::job::Shape;
-use crate::cases::site::{Node, Site};
+use crate::cases::site::{Licenses, Node, Site};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -15,6 +15,7 @@ pub struct Use {
     cores: u64,
     memory: u64,
     gpus: u64,
+    drive: u64,
     /// Sockets wanted, and the cores in each.
     sockets: Vec<(u64, u64)>,
 }
@@ -27,6 +28,7 @@ impl Use {
             cores: shape.cores.0 * shape.sockets.max(1),
             memory: shape.memory,
             gpus: shape.gpus,
+            drive: shape.space.map_or(0, |space| space.gib),
             sockets: pinned.into_iter().collect(),
         }
     }
@@ -42,13 +44,17 @@ impl Use {
             cores: self.cores + more.cores,
             memory: self.memory + more.memory,
             gpus: self.gpus + more.gpus,
+            drive: self.drive + more.drive,
             sockets: sockets.copied().sorted().collect(),
         };
         if !both.fits(node) {
             None
         } else if both.whole {
-            // What a whole node is used for no longer matters.
-            Some(Self::of(&Shape::default(), true))
+            // What a whole node is used for no longer matters, but a tier may yet add to its drive.
+            Some(Self {
+                drive: both.drive,
+                ..Self::of(&Shape::default(), true)
+            })
         } else {
             Some(both)
         }
@@ -61,6 +67,7 @@ impl Use {
             && self.cores <= free[0] + free[1]
             && self.memory + node.held_memory <= 2 * node.per_socket
             && self.gpus + node.held_gpus <= 2
+            && self.drive + node.held_drive <= node.drive
             && sockets_hold(&self.sockets, free)
     }
 }
@@ -98,11 +105,18 @@ impl Group {
         (outer.rack || !self.rack) && outer.chassis(site).contains(&self.chassis(site).start)
     }
 
-    fn is_unused(self, site: &Site) -> bool {
-        self.chassis(site).all(|chassis| {
-            site.nodes_in(chassis).all(|node| !node.is_held())
-                && site.rabbits[chassis].iter().all(|each| each.used() == 0)
+    fn has_held_licenses(self, site: &Site) -> bool {
+        site.licenses.is_some_and(|Licenses { rack, held, .. }| {
+            held > 0 && Self { rack, number: 0 }.is_within(self, site)
         })
+    }
+
+    fn is_unused(self, site: &Site) -> bool {
+        !self.has_held_licenses(site)
+            && self.chassis(site).all(|chassis| {
+                site.nodes_in(chassis).all(|node| !node.is_held())
+                    && site.rabbits[chassis].iter().all(|each| each.used() == 0)
+            })
     }
 }
 
@@ -189,6 +203,10 @@ impl Scope<'_> {
         let (site, node) = (self.needs.site, &self.needs.site.nodes[rank]);
         let fences_off = |fence: Group| fence.chassis(site).contains(&node.chassis);
         if self.needs.avoids == Some(rank)
+            || self
+                .needs
+                .queue
+                .is_some_and(|queue| node.queue != Some(queue))
             || (self.linked && node.dead_link)
             || self.foreign_fences(&way).any(fences_off)
         {
@@ -292,13 +310,53 @@ impl Scope<'_> {
 impl Needs<'_> {
     /// With `linked`, only on nodes whose link to their rabbit works.
     pub fn computes(&self, linked: bool) -> BTreeSet<Compute> {
+        let linked = linked || self.mounts;
+        let mut ways = match &self.on {
+            Some(ranks) => self.chosen(ranks, linked).into_iter().collect(),
+            None => self.placements(linked),
+        };
+        ways.retain(|way| !self.mounts || self.can_mount(way));
+        ways
+    }
+
+    fn placements(&self, linked: bool) -> Ways {
         let machine = Scope {
             needs: self,
             linked,
             chassis: 0..self.site.rabbits.len(),
             own: Vec::new(),
         };
-        machine.place_all([Compute::default()].into(), &self.plain)
+        let ways = machine.place_all([Compute::default()].into(), &self.plain);
+        ways.into_iter()
+            .filter_map(|way| self.with_drives(way))
+            .collect()
+    }
+
+    /// The nodes are the job's own, so only their links can be wanting.
+    fn chosen(&self, ranks: &[usize], linked: bool) -> Option<Compute> {
+        let is_cut_off = |&rank: &usize| linked && self.site.nodes[rank].dead_link;
+        (!ranks.iter().any(is_cut_off)).then(|| Compute {
+            nodes: ranks.iter().map(|&rank| (rank, Use::default())).collect(),
+            ..Compute::default()
+        })
+    }
+
+    fn with_drives(&self, mut way: Compute) -> Option<Compute> {
+        let has_room = |(&rank, taken): (&usize, &mut Use)| {
+            taken.drive += self.drive;
+            taken.fits(&self.site.nodes[rank])
+        };
+        way.nodes.iter_mut().all(has_room).then_some(way)
+    }
+
+    fn can_mount(&self, way: &Compute) -> bool {
+        let mounts = |chassis| {
+            self.site
+                .working_rabbit(chassis)
+                .map_or(0, |rabbit| rabbit.mounts)
+        };
+        let mut hosts = way.footprint(self.site).hosts.into_iter().enumerate();
+        hosts.all(|(chassis, nodes)| nodes <= mounts(chassis))
     }
 
     pub fn footprints(&self, linked: bool) -> Vec<Footprint> {

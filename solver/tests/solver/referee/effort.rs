@@ -2,6 +2,7 @@
 
 use super::settle::{Plain, combinations, settle};
 use crate::cases::Job;
+use crate::cases::kinds::UNREFEREED;
 use crate::cases::site::Site;
 
 const MOST_COMBINATIONS: usize = 64;
@@ -31,6 +32,12 @@ fn ways(site: &Site, siblings: &[Plain], nodes: usize, chassis: usize) -> f64 {
         .iter()
         .map(|plain| of_one(plain).max(1.0))
         .product()
+}
+
+pub fn knows(site: &Site, job: &Job) -> bool {
+    !UNREFEREED
+        .iter()
+        .any(|(_, is_of_kind)| is_of_kind(site, job))
 }
 
 pub fn is_searchable(site: &Site, job: &Job) -> bool {

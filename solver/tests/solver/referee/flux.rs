@@ -65,8 +65,8 @@ fn gib(set: &Set) -> u64 {
 pub fn exceeds_maximum(site: &Site, sets: &[Set], nodes: Option<u64>) -> bool {
     let total = |label| -> u64 { sets.iter().filter(|set| set.label == label).map(gib).sum() };
     match (site.maximum, nodes) {
-        (Some(("xfs", most)), _) => total("xfs") > most,
-        (Some((_, most)), Some(nodes @ 1..)) => total("ost") / nodes > most,
+        (Some(("lustre", most)), Some(nodes @ 1..)) => total("ost") / nodes > most,
+        (Some((kind, most)), _) => total(kind) > most,
         _ => false,
     }
 }
@@ -111,6 +111,8 @@ pub fn rewrite<'a>(
     }
     // Flux drains a node whose link is dead.
     needs.linked = true;
+    // It does not look where a persistent file system lies.
+    needs.mounts = false;
     let sets = std::mem::take(&mut needs.sets);
     if sets.is_empty() {
         return Some(needs);

@@ -2,7 +2,7 @@
 
 use super::flux::{self, Charge};
 use super::settle::{Place, PlacedSpace, Plain, Summary, settle};
-use crate::cases::job::Set;
+use crate::cases::job::{Persistent, Set};
 use crate::cases::site::Site;
 use crate::cases::{GIB, Job, Strategy};
 
@@ -13,6 +13,11 @@ pub struct Needs<'a> {
     pub site: &'a Site,
     pub plain: Vec<Plain>,
     pub avoids: Option<usize>,
+    pub queue: Option<&'static str>,
+    pub on: Option<Vec<usize>>,
+    pub mounts: bool,
+    /// The GiB that each of its nodes gives of its drive, beyond what their vertices ask.
+    pub drive: u64,
     /// Empty when predicting Flux, which has its charge instead.
     pub sets: Vec<Set>,
     pub charge: Option<Charge>,
@@ -38,6 +43,10 @@ impl<'a> Needs<'a> {
             site,
             plain,
             avoids: job.avoids,
+            queue: job.queue.or(site.default_queue),
+            on: job.on.clone(),
+            mounts: job.mounts,
+            drive: summary.drive,
             linked: sets.iter().any(is_local),
             sets,
             charge: None,
@@ -51,10 +60,12 @@ impl<'a> Needs<'a> {
 
 fn sets_of(job: &Job, summary: &Summary) -> Vec<Set> {
     let mut sets = job.file_systems.concat();
+    sets.extend(job.creates.into_iter().flat_map(created));
+    let charges_ssd = sets.is_empty() && !job.mounts;
     for (vertex, space) in summary.spaces.iter().enumerate() {
         if space.tier {
             sets.extend(tier(vertex, space));
-        } else if job.file_systems.is_empty() {
+        } else if charges_ssd {
             sets.push(Set::new("raw", strategy(vertex, space, 1), space.bytes));
         }
     }
@@ -67,6 +78,24 @@ fn strategy(vertex: usize, space: &PlacedSpace, scale: u64) -> Strategy {
         Place::EachChassis { instances } => Strategy::PerChassis { vertex, instances },
         Place::Anywhere => Strategy::Scale(scale),
     }
+}
+
+/// It outlasts the job, and so has no liking for the job's rabbits.
+fn created(persistent: Persistent) -> Vec<Set> {
+    let space = PlacedSpace {
+        tier: true,
+        bytes: persistent.gib * GIB,
+        place: if persistent.lustre {
+            Place::Anywhere
+        } else {
+            Place::EachNode
+        },
+    };
+    let anywhere = |set| Set {
+        physical: None,
+        ..set
+    };
+    tier(0, &space).into_iter().map(anywhere).collect()
 }
 
 /// As the built-in profile breaks it down.

@@ -10,5 +10,5 @@ mod storage;
 mod together;
 
 pub use best::{Best, best, fits};
-pub use effort::is_searchable;
+pub use effort::{is_searchable, knows};
 pub use together::Claims;

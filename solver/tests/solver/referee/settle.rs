@@ -54,6 +54,8 @@ pub struct Summary {
     shared_nodes: u64,
     has_floating_slots: bool,
     pub alternative: usize,
+    /// The GiB that every node of the job gives of its drive.
+    pub drive: u64,
 }
 
 impl Summary {
@@ -174,7 +176,7 @@ impl Settler<'_> {
                 whole_nodes(slots * nodes)
             }
             Tree::Space(space) if at.depth == 1 => {
-                self.summary.add_space(space, 1, Place::Anywhere);
+                self.top_space(space);
                 return Some(Vec::new());
             }
             Tree::Space(space) => {
@@ -187,6 +189,7 @@ impl Settler<'_> {
                 cores,
                 balanced,
                 chassis,
+                ..
             } => self.cores_across(at, cores, balanced, chassis)?,
             Tree::NodesAcross {
                 nodes,
@@ -194,8 +197,19 @@ impl Settler<'_> {
                 chassis,
             } => self.nodes_across(at, nodes, balanced, chassis)?,
             Tree::Either(ref both) => return self.either(at, both),
+            Tree::StorageNodes { .. } | Tree::Licenses(_) => unreachable!("it is not refereed"),
         };
         Some(vec![plain])
+    }
+
+    fn top_space(&mut self, space: Space) {
+        if !space.is_per("per-node") {
+            self.summary.add_space(space, 1, Place::Anywhere);
+        } else if self.site.has_drives() {
+            self.summary.drive += space.gib;
+        } else {
+            self.summary.add_space(space, 1, Place::EachNode);
+        }
     }
 
     fn groups(
@@ -222,15 +236,17 @@ impl Settler<'_> {
 
     fn nodes(&mut self, at: Level, count: Span, exclusive: bool, shape: Shape) -> Option<Plain> {
         let count = self.count(at, count);
-        let each = vec![self.shape(at, shape); count as usize];
+        let mut shape = self.shape(at, shape);
         self.summary.add_nodes(exclusive, at.instances * count);
-        if let Some(space) = shape.space {
-            // No node has an `ssd`.
-            if !space.tier {
-                return None;
-            }
+        // No node has an `ssd`.
+        if shape.space.is_some_and(|space| !space.tier) {
+            return None;
+        }
+        // What stays in the shape is taken of the node's drive.
+        if let Some(space) = shape.space.take_if(|_| !self.site.has_drives()) {
             self.summary.add_space(space, 1, Place::EachNode);
         }
+        let each = vec![shape; count as usize];
         Some(Plain::Nodes { exclusive, each })
     }
 
