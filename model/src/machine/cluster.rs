@@ -156,6 +156,30 @@ impl Cluster {
         self.chassis[chassis].rabbit_down = down;
     }
 
+    /// Takes a rabbit away: its storage, and its own node if it runs tasks.
+    pub fn lose_rabbit(&mut self, chassis: ChassisId) {
+        self.set_rabbit(chassis, true, |_| true);
+    }
+
+    /// Gives a rabbit, and its own node, the health that they have in `other`.
+    pub fn restore_rabbit(&mut self, chassis: ChassisId, other: &Self) {
+        self.set_rabbit(chassis, other.state(chassis).rabbit_down, |node| {
+            other.is_down(node)
+        });
+    }
+
+    fn set_rabbit(&mut self, chassis: ChassisId, down: bool, is_down: impl Fn(NodeId) -> bool) {
+        self.set_rabbit_down(chassis, down);
+        let machine = self.machine.clone();
+        for &node in machine.chassis[chassis]
+            .nodes
+            .iter()
+            .filter(|&&node| machine.nodes[node].is_rabbit)
+        {
+            self.flag(node, DOWN, is_down(node));
+        }
+    }
+
     /// Whether any node, link or rabbit is down.
     pub fn has_failures(&self) -> bool {
         self.flags

@@ -80,11 +80,11 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
         ..AllocationSet::new("ssd", Strategy::PerCompute, Bytes::GIB * per_node)
     });
     // The rewrite puts each node in a slot, where Fluxion gives it to the job whole.
-    demand
-        .nodes
-        .iter_mut()
-        .filter(|need| !need.floating && !by_chassis)
-        .for_each(|need| need.exclusive = true);
+    if !by_chassis && demand.on.is_none() {
+        for need in demand.nodes.iter_mut().filter(|need| !need.floating) {
+            need.exclusive = true;
+        }
+    }
     let tops: Vec<_> = tree
         .iter()
         .filter(|top| !top.is_storage())

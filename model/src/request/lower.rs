@@ -9,6 +9,7 @@ use crate::error::refuse;
 use crate::machine::Machine;
 use crate::syntax::{Bytes, Count, unit_size};
 use itertools::Itertools;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// What the vertices above say about the one being lowered.
@@ -22,7 +23,7 @@ struct Above {
     total: u64,
     exclusive: bool,
     slot: Option<usize>,
-    /// Within a slot that stands above nodes: the most that it may have.
+    /// Within a slot that stands above nodes: how many of them are sure to be distinct.
     nodes_in_slot: Option<u64>,
 }
 
@@ -47,6 +48,13 @@ pub(super) struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn of(request: &'a Request, machine: &'a Machine, tree: &[Vertex]) -> Result<Self> {
+        if let Some(storage) = tree
+            .iter()
+            .flat_map(Vertex::walk)
+            .find(|vertex| vertex.is_storage() && !vertex.with.is_empty())
+        {
+            refuse!("a {} vertex has children", storage.kind; "put them beside it");
+        }
         let mut lowering = Self {
             request,
             machine,
@@ -163,12 +171,15 @@ impl<'a> Lowering<'a> {
     }
 
     fn spanning_slot(&mut self, vertex: &Vertex, above: Above, exclusive: bool) -> Result<()> {
-        let nodes: u64 = vertex
-            .with
-            .iter()
-            .filter(|child| &*child.kind == "node")
-            .map(|child| child.count.most())
-            .sum();
+        // Vertices of shared nodes may all lie on the same ones. The variants of one vertex do not.
+        let mut vertices: BTreeMap<Option<usize>, u64> = BTreeMap::new();
+        for node in vertex.with.iter().filter(|child| &*child.kind == "node") {
+            let is_whole = node.exclusive.unwrap_or(exclusive || node.with.is_empty());
+            *vertices
+                .entry((!is_whole).then_some(node.index))
+                .or_default() += node.count.most();
+        }
+        let nodes = vertices.remove(&None).unwrap_or(0) + vertices.into_values().max().unwrap_or(0);
         let within = Above {
             nodes_in_slot: Some(nodes).filter(|&nodes| nodes > 0),
             ..self.add_slot(vertex, above, exclusive)
@@ -282,12 +293,14 @@ impl<'a> Lowering<'a> {
 
     /// A slot, a socket or a core with no node above it: each instance lies within one node.
     fn floating(&mut self, vertex: &Vertex, above: Above) -> Result<()> {
-        if vertex.is_slot()
-            && vertex.walk().any(|inner| {
-                self.is_rabbit_storage(inner) && !self.machine.kind(&inner.kind).in_nodes
-            })
-        {
-            refuse!("a slot with no node above or below it asks for storage on the rabbits"; "put the slot under a node, or the storage beside the slot");
+        let is_on_rabbits = |inner: &Vertex| match &*inner.kind {
+            "storage" if self.machine.kind("storage").in_nodes => !self
+                .request
+                .uses_drives(inner.label.as_deref(), self.machine),
+            kind => self.is_rabbit_storage(inner) && !self.machine.kind(kind).in_nodes,
+        };
+        if vertex.walk().any(is_on_rabbits) {
+            refuse!("a {} with no node above or below it asks for storage on the rabbits", vertex.kind; "put it under a node, or the storage beside it");
         }
         let (pools, with): (Vec<_>, Vec<_>) = vertex.with.iter().cloned().partition(|child| {
             vertex.is_slot()

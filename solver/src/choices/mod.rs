@@ -82,6 +82,12 @@ impl<'a> Search<'a> {
         self
     }
 
+    /// Among equal placements, leaves the nodes that are idle in an earlier state of the machine.
+    pub fn sparing(mut self, earlier: &'a Cluster) -> Self {
+        self.view.spared = Some(earlier);
+        self
+    }
+
     /// Takes only this share of the time that is left.
     pub fn share(mut self, share: f64) -> Self {
         self.view.deadline = self.view.deadline.share(share);

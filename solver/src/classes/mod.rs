@@ -27,6 +27,8 @@ pub struct View<'a> {
     pub reserve: Bytes,
     /// Where one job's slots can share a node in more ways than this, those are not listed.
     pub most_listed: u64,
+    /// Ties leave the nodes that are idle in this state, in place of keeping chassis whole.
+    pub spared: Option<&'a Cluster>,
     pub deadline: Deadline<'a>,
 }
 
@@ -36,6 +38,7 @@ impl<'a> View<'a> {
             copies: 1,
             reserve: Bytes::ZERO,
             most_listed: 128,
+            spared: None,
             deadline,
         }
     }
@@ -71,6 +74,7 @@ pub struct Survey<'a> {
     pub demands: &'a [&'a Demand],
     /// The one job stands for this many copies of itself.
     pub copies: u64,
+    pub spared: Option<&'a Cluster>,
     deadline: Deadline<'a>,
     pub leaves: Vec<Leaf<'a>>,
     pub lens: Lens,
@@ -151,6 +155,7 @@ impl<'a> Survey<'a> {
                 .map(|demand| rabbit::stocks(cluster, demand, view.reserve))
                 .collect(),
             copies: view.copies,
+            spared: view.spared,
             deadline: view.deadline,
             cluster,
             demands,
@@ -244,7 +249,18 @@ impl<'a> Survey<'a> {
         const BREAKS_A_NODE: u64 = 32;
         let shares = self.leaves.iter().any(|leaf| !leaf.need.exclusive)
             && !self.chassis[chassis].has_partly_held;
-        u64::from(self.cluster.state(chassis).idle) + if shares { BREAKS_A_NODE } else { 0 }
+        u64::from(self.spared.unwrap_or(self.cluster).state(chassis).idle)
+            + if shares { BREAKS_A_NODE } else { 0 }
+    }
+
+    /// How many idle nodes of a chassis need not be spared, if any are to be.
+    pub fn unspared(&self, chassis: ChassisId) -> Option<u32> {
+        Some(
+            self.cluster
+                .state(chassis)
+                .idle
+                .saturating_sub(self.spared?.state(chassis).idle),
+        )
     }
 
     /// The instances of a leaf that each node of a chassis could hold, with how many such nodes; most first.

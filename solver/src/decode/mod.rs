@@ -105,6 +105,9 @@ impl Formulation<'_> {
                 Reverse(cluster.held_share(node).map(|held| held.cores.len()))
             });
         }
+        if let Some(earlier) = self.survey.spared {
+            nodes.sort_by_key(|&(node, _)| earlier.is_idle(node));
+        }
         nodes
     }
 

@@ -98,6 +98,11 @@ impl Formulation<'_> {
             let lending = (index > 0 && larger().next().is_none()).then_some(None);
             for offer in hosting.copied().map(Some).chain(lending) {
                 let (most, tie) = match offer {
+                    Some(Offer::Fixed { nodes, .. })
+                        if let Some(free) = survey.unspared(members[0]) =>
+                    {
+                        (most_hosts, signed(nodes.saturating_sub(free.into())))
+                    }
                     Some(_) => (
                         most_hosts,
                         host_cost(looseness) + i64::from(holds_back(offer, offers)),

@@ -176,6 +176,7 @@ impl Formulation<'_> {
                     .scope(entries[0].group)
                     .map_or(0, |scope| scope.raw() + 1);
                 signature.push(if *form == Form::Open { build } else { scope });
+                signature.extend(survey.unspared(chassis));
             }
             let class = signatures.number(&signature) as usize;
             members.resize_with(members.len().max(class + 1), Vec::new);

@@ -1,8 +1,8 @@
 //! The rows that ask for allocations.
 
 use super::Formulation;
-use crate::program::{Terms, signed};
-use warren_model::demand::Access;
+use crate::program::{Terms, scaled, signed};
+use warren_model::demand::{Access, Strategy};
 
 impl Formulation<'_> {
     /// Count and equal size: `allocations of s >= k(s)`, each of size `ceil(capacity / k)`.
@@ -48,6 +48,12 @@ impl Formulation<'_> {
                 });
                 remote.push((column, 1));
                 least[index] = allot.count;
+            } else if set.access == Access::PreferLocal
+                && matches!(set.strategy, Strategy::PerChassis { .. })
+            {
+                // Only a chassis without nodes of its own can lie off the job's rabbits, and those are never pooled.
+                remote.extend(&self.supplies[0].allocations[index]);
+                remote.extend(scaled(&self.supplies[0].local[index], -1));
             }
         }
         if !remote.is_empty() {

@@ -256,7 +256,10 @@ impl Formulation<'_> {
             self.program.at_most(here.clone(), signed(most), || {
                 format!("allowed_{}", label())
             });
-            if allot.count > 0 {
+            if allot.count > 0
+                || set.access == Access::PreferLocal
+                    && matches!(set.strategy, Strategy::PerChassis { .. })
+            {
                 self.location(job, index, &here, &host, label);
             }
             self.supplies[job].allocations[index].extend(&here);

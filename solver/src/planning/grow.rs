@@ -1,10 +1,12 @@
 //! A machine of any number of chassis, built like an existing one.
 
+use super::member::Candidate;
 use index_vec::IndexVec;
 use itertools::Itertools;
 use std::sync::Arc;
 use warren_model::Cluster;
 use warren_model::machine::{Chassis, ChassisId, Group, GroupId, Machine, Node, Rabbit};
+use warren_model::request::Vertex;
 
 /// The most common kind of chassis in a machine, and the groups above it with the chassis that each holds.
 pub(super) struct Template<'a> {
@@ -87,9 +89,67 @@ impl<'a> Template<'a> {
         self.chassis.nodes.len() as u64
     }
 
-    /// The most chassis in one group below the root.
-    pub fn largest_group(&self) -> u64 {
-        self.levels.get(1).map_or(1, |(_, chassis)| *chassis as u64)
+    /// If so many copies of these jobs fit any number of such chassis, they fit some number up to this one.
+    ///
+    /// A placement touches only so many racks, and the others can go: fewer rabbits only loosen the rules.
+    pub fn enough<'b>(
+        &self,
+        built: &Cluster,
+        jobs: impl IntoIterator<Item = (&'b Candidate, u64)>,
+        lose: u64,
+    ) -> u64 {
+        let rack = self.levels.get(1).map_or(1, |(_, chassis)| *chassis as u64);
+        let (mut touched, mut step) = (lose.saturating_add(1), 1);
+        for (job, copies) in jobs {
+            let (tree, machine) = (job.request.resources(), &built.machine);
+            let sets = job.forms.iter().flat_map(|form| {
+                let counted = form.sets.iter().filter(|set| set.is_counted());
+                counted.map(|set| form.least_count(set, machine))
+            });
+            let each = tree
+                .iter()
+                .map(|vertex| self.reach(vertex, machine, rack))
+                .chain(sets)
+                .fold(0, u64::saturating_add);
+            touched = touched.saturating_add(each.saturating_mul(copies));
+            if tree
+                .iter()
+                .flat_map(Vertex::walk)
+                .any(|vertex| is_above_chassis(vertex, machine))
+            {
+                step = rack;
+            }
+        }
+        touched.saturating_mul(step)
+    }
+
+    /// The most chassis that a vertex at its least count touches.
+    fn reach(&self, vertex: &Vertex, machine: &Machine, rack: u64) -> u64 {
+        let within = vertex
+            .with
+            .iter()
+            .map(|child| self.reach(child, machine, rack))
+            .fold(0, u64::saturating_add);
+        let is_root = self
+            .levels
+            .first()
+            .is_some_and(|(root, _)| root.kind == vertex.kind);
+        let each = match () {
+            () if vertex.is_storage() && machine.rabbit_count() > 0 => 0,
+            () if vertex.is_node() => 1,
+            () if machine.kind(&vertex.kind).in_groups || (is_root && vertex.with.is_empty()) => {
+                u64::MAX
+            }
+            () if is_above_chassis(vertex, machine) => within.max(rack),
+            () => within.max(1),
+        };
+        // There are no more parents than there are instances to share among them.
+        let parents = vertex
+            .across
+            .as_ref()
+            .map_or(0, |parent| self.reach(parent, machine, rack));
+        each.saturating_add(parents)
+            .saturating_mul(vertex.count.least())
     }
 
     /// An idle machine of `count` such chassis.
@@ -155,4 +215,10 @@ impl<'a> Template<'a> {
             self.cluster.site.clone(),
         )
     }
+}
+
+/// Whether a vertex is a rack or the like, which gains nodes as the machine grows.
+pub(super) fn is_above_chassis(vertex: &Vertex, machine: &Machine) -> bool {
+    let kind = machine.kind(&vertex.kind);
+    kind.is_group && !kind.is_chassis
 }

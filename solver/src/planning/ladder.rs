@@ -1,7 +1,7 @@
 //! The machines or demands that `size` chooses among, and whether one of them holds the jobs.
 
 use super::Run;
-use super::grow::Template;
+use super::grow::{Template, is_above_chassis};
 use super::joint::{self, Joint};
 use super::lose::{Failures, without};
 use super::member::{Candidate, Member, scales};
@@ -177,11 +177,8 @@ impl<'a> Ladder<'a> {
                 job.forms.iter().flat_map(|form| &form.sets)
             });
             let vertices = || job.request.resources().iter().flat_map(Vertex::walk);
-            let grows = |vertex: &Vertex| {
-                vertex.with.is_empty()
-                    && machine.kind(&vertex.kind).is_group
-                    && !machine.kind(&vertex.kind).is_chassis
-            };
+            let grows =
+                |vertex: &Vertex| vertex.with.is_empty() && is_above_chassis(vertex, machine);
             let takes_growing_group = self.find == Find::Chassis
                 && vertices().any(grows)
                 && sets().any(|set| set.strategy != Strategy::PerCompute);

@@ -35,7 +35,7 @@ pub(super) fn without(cluster: &Cluster, rabbits: &[ChassisId]) -> Cluster {
     let mut cluster = cluster.clone();
     rabbits
         .iter()
-        .for_each(|&rabbit| cluster.set_rabbit_down(rabbit, true));
+        .for_each(|&rabbit| cluster.lose_rabbit(rabbit));
     cluster
 }
 

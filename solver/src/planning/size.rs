@@ -13,7 +13,7 @@ use std::sync::Arc;
 use warren_model::demand::Cause;
 use warren_model::machine::ChassisId;
 use warren_model::plan::{Stop, Why};
-use warren_model::request::Vertex;
+
 use warren_model::syntax::counted;
 use warren_model::workload::Job;
 use warren_model::{Cluster, InputError, Status};
@@ -68,13 +68,22 @@ impl Size {
 /// Finds the smallest machine that holds all the jobs at once, or the most that can be spared.
 pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Result<Size, Error> {
     let clock = run.limit.start();
-    let ladder = Ladder::new(cluster, jobs, find, run, clock.deadline()).ok_or_else(|| {
+    let mut ladder = Ladder::new(cluster, jobs, find, run, clock.deadline()).ok_or_else(|| {
         InputError::new(
             "the machine has no working rabbit to size",
             "give --cluster a machine with rabbits",
         )
     })?;
     check_question(&ladder, jobs)?;
+    let mut is_exhaustive = true;
+    if find == Find::Chassis {
+        let Rung { cluster, jobs, .. } = ladder.at(1)?;
+        let enough =
+            ladder
+                .template
+                .enough(&cluster, jobs.iter().map(|job| (job, job.copies)), run.lose);
+        (is_exhaustive, ladder.top) = (enough <= ladder.top, enough.min(ladder.top));
+    }
     let climb = ladder.search()?;
     let (bound, stopped) = (
         ladder.bound(&climb),
@@ -101,7 +110,9 @@ pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Resul
                 ..shown(witness, &ladder)?
             })
         }
-        (None, Some((step, proof))) if step == ladder.top => refusal(&ladder, jobs, proof),
+        (None, Some((step, proof))) if step == ladder.top => {
+            refusal(&ladder, jobs, proof, is_exhaustive)
+        }
         (None, _) => Ok(Size {
             stopped,
             bound: Some(ladder.value(bound)),
@@ -179,10 +190,15 @@ fn shown(
 }
 
 /// The answer where no step holds the jobs. Lost rabbits count as hardware that is down.
-fn refusal(ladder: &Ladder<'_>, jobs: &[Job], _: Infeasible) -> Result<Size, Error> {
+fn refusal(
+    ladder: &Ladder<'_>,
+    jobs: &[Job],
+    _: Infeasible,
+    is_exhaustive: bool,
+) -> Result<Size, Error> {
     let now = obstacle(ladder, &ladder.at(ladder.top)?);
     if ladder.find == Find::Chassis {
-        return if now.is_lasting {
+        return if is_exhaustive || now.is_lasting {
             Ok(Size {
                 status: Status::Never,
                 ..now.size
@@ -256,8 +272,10 @@ fn obstacle(ladder: &Ladder<'_>, rung: &Rung) -> Obstacle {
             for cause in &mut why.causes {
                 cause.message = format!("{}: {}", job.request.name, cause.message);
             }
-            let is_lasting =
-                reach(job, ladder, &cluster).saturating_add(ladder.run.lose) <= ladder.top;
+            let is_lasting = ladder
+                .template
+                .enough(&cluster, [(job, 1)], ladder.run.lose)
+                <= ladder.top;
             return Obstacle {
                 size: Size {
                     why: Some(why),
@@ -297,41 +315,4 @@ fn obstacle(ladder: &Ladder<'_>, rung: &Rung) -> Obstacle {
         size,
         is_lasting: false,
     }
-}
-
-/// If a job fits any number of like chassis by itself, it fits this many.
-fn reach(job: &Candidate, ladder: &Ladder<'_>, cluster: &Cluster) -> u64 {
-    fn of(vertex: &Vertex, cluster: &Cluster, group: u64) -> u64 {
-        let kind = cluster.machine.kind(&vertex.kind);
-        let within = vertex
-            .with
-            .iter()
-            .map(|child| of(child, cluster, group))
-            .fold(0, u64::saturating_add);
-        let each = match () {
-            () if vertex.is_storage() => return 1,
-            () if vertex.is_node() => 1,
-            () if kind.is_group && !kind.is_chassis => within.max(group),
-            () => within.max(1),
-        };
-        // There are no more parents than there are instances to share among them.
-        let parents = vertex
-            .across
-            .as_ref()
-            .map_or(0, |parent| of(parent, cluster, group));
-        each.saturating_add(parents)
-            .saturating_mul(vertex.count.least())
-    }
-    let compute = job
-        .request
-        .resources()
-        .iter()
-        .map(|vertex| of(vertex, cluster, ladder.template.largest_group()));
-    let sets = job.forms.iter().flat_map(|form| {
-        form.sets
-            .iter()
-            .filter(|set| set.is_counted())
-            .map(|set| form.least_count(set, &cluster.machine))
-    });
-    compute.chain(sets).fold(0, u64::saturating_add)
 }

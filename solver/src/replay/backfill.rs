@@ -76,23 +76,7 @@ impl Simulation<'_> {
                     Backfill::Placed(found, is_best) => break Some((job, found, is_best)),
                     Backfill::DoesNotFit(proof) => too_large.push((self.queue.get(job).0, proof)),
                     Backfill::Waits if self.deadline.has_passed() => break None,
-                    Backfill::Waits => {
-                        if std::env::var_os("DBG").is_some() {
-                            let g = |b: warren_model::Bytes| b.0 >> 30;
-                            eprintln!(
-                                "W {} {} {} | H {} {} {} | idle {} {} free {}",
-                                needs.nodes,
-                                g(needs.per_node),
-                                g(needs.bytes),
-                                reserved.nodes,
-                                g(reserved.per_node),
-                                g(reserved.bytes),
-                                self.cluster.idle_nodes(),
-                                reservation.future.idle_nodes(),
-                                g(reservation.future.usable_bytes())
-                            );
-                        }
-                    }
+                    Backfill::Waits => {}
                 }
             };
             self.reservation = Some(reservation);
@@ -188,7 +172,10 @@ impl Simulation<'_> {
         reservation.future.release(receipt);
         // Its best place is in the way, but one around the reserved placement may not be.
         if reservation.held.is_none()
-            && let Ok(reserved) = self.search(&reservation.future, waiting).placement()
+            && let Ok(reserved) = self
+                .search(&reservation.future, waiting)
+                .sparing(&self.cluster)
+                .placement()
         {
             reservation.held = Some(self.holding(waiting, &reserved)?.into());
         }

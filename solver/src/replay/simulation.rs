@@ -390,11 +390,11 @@ fn set_outages(
     outages
         .iter()
         .flat_map(|(.., rabbits)| rabbits)
-        .for_each(|&rabbit| cluster.set_rabbit_down(rabbit, base.state(rabbit).rabbit_down));
+        .for_each(|&rabbit| cluster.restore_rabbit(rabbit, base));
     let active = outages
         .iter()
         .filter(|&&(from, to, _)| from <= begun && time < to);
     active
         .flat_map(|(.., rabbits)| rabbits)
-        .for_each(|&rabbit| cluster.set_rabbit_down(rabbit, true));
+        .for_each(|&rabbit| cluster.lose_rabbit(rabbit));
 }

@@ -293,6 +293,21 @@ fn a_job_with_two_mgts_does_not_stand_for_one_with_more_bytes() {
 }
 
 #[test]
+fn backfill_takes_the_nodes_that_the_reservation_cannot_use() {
+    // A rabbit serves three of the head's nodes, so one node of each chassis is left over.
+    let list = format!(
+        "{{name: first, shape: 'chassis=2/slot=3/node', requires: 'not rank:0,4', runtime: 50}},
+         {{name: head, submit: 1, nodes: 6, runtime: 5, breakdowns: {}}}, {{name: long, submit: 2, nodes: 2, runtime: 500}}",
+        set("PerCompute", "xfs", 300 * GIB, ""),
+    );
+    let (starts, _) = replayed(
+        &built("{count: 2, nodes: 4, cores: 4, capacity: 1TiB}"),
+        &list,
+    );
+    assert_eq!((starts["long"], starts["head"]), (2.0, 50.0));
+}
+
+#[test]
 fn a_replay_counts_jobs_without_a_verdict_apart() {
     let slots = |count: usize, inside: &str| {
         (0..count)
@@ -304,10 +319,7 @@ fn a_replay_counts_jobs_without_a_verdict_apart() {
     let list = format!(
         "{{name: mpmd, runtime: 5, shape: '[{}]'}}, {{name: vast, runtime: 5, nodes: 900}}, {{name: listed, runtime: 5, shape: '[{}]'}}",
         slots(5, "core"),
-        (0..24)
-            .map(|at| format!("node=2{{n{at},exclusive:false}}/core=40"))
-            .collect::<Vec<_>>()
-            .join(";"),
+        ["node=2/core=40"; 24].join(";"),
     );
     let (starts, results) = replayed(&machine("chassis=2,nodes=8,cores=512"), &list);
     assert_eq!(

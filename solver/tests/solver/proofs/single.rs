@@ -75,6 +75,48 @@ fn chassis_without_nodes_get_their_storage_on_working_rabbits() {
 }
 
 #[test]
+fn storage_under_a_chassis_prefers_the_jobs_own_rabbits() {
+    let cluster = built("{count: 3, nodes: 1, cores: 4, capacity: 1TiB}");
+    let placed = plan(
+        &without(&cluster, "node[0-1]"),
+        shape("[chassis=1/storage=50;node=1]"),
+        &[],
+    );
+    assert_eq!(
+        &*placed.servers[0].spec.allocation_sets[0].storage[0].name,
+        "rabbit2"
+    );
+}
+
+#[test]
+fn no_byte_of_a_storage_vertex_is_lost_where_vertices_share_a_node() {
+    let cluster = machine("chassis=1,nodes=2,cores=4,sockets=2,capacity=1TiB");
+    let shared = plan(
+        &cluster,
+        shape("slot/[node{-x}/core;node{-x}/core;ssd=100]"),
+        &[],
+    );
+    let set = &shared.servers[0].spec.allocation_sets[0];
+    assert_eq!(
+        (shared.node_count(), set.count(), set.allocation_size.0),
+        (1, 1, 100 * GIB)
+    );
+    for (text, problem) in [
+        ("socket=2/[core;storage=100]", "no node above or below"),
+        ("[node;ssd=10/core=9]", "has children"),
+    ] {
+        assert!(
+            shape(text)
+                .build(&cluster)
+                .unwrap_err()
+                .problem
+                .contains(problem),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn losing_nodes_does_not_lift_the_rule_of_one_ost() {
     // Both sets need the large rabbit, and their least counts, 1 and 1, would fit apart.
     let cluster =
@@ -165,7 +207,7 @@ fn sibling_slots_take_the_fewest_nodes() {
         ]),
         20
     );
-    // 24 GPUs take 6 nodes, whose other cores hold the rest.
+    // Four whole sockets keep 8 GPUs from the 24 slots that need one.
     assert_eq!(
         nodes(&[
             (24, "[core=2;gpu]"),
@@ -174,7 +216,7 @@ fn sibling_slots_take_the_fewest_nodes() {
             (30, "core=5"),
             (4, "socket/core=8")
         ]),
-        6
+        8
     );
 }
 
