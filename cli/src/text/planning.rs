@@ -8,7 +8,7 @@ use warren_model::plan::Stop;
 use warren_model::syntax::{counted, grouped, hostlist};
 use warren_model::workload::Worth;
 use warren_model::{Bytes, Cluster, Status};
-use warren_solver::planning::{Binding, Find, Fit, Pack, Placed, Size};
+use warren_solver::planning::{Binding, Find, Fit, Pack, Placed, Rejected, Size};
 
 pub fn fit(fit: &Fit) -> String {
     fit_parts(fit).text()
@@ -74,12 +74,13 @@ pub fn fit_parts(fit: &Fit) -> Parts {
         status => refusal(status, fit.stopped, "a copy fits"),
     };
     let mut tables = fit.why.iter().flat_map(why).collect_vec();
-    for (table, title) in tables
-        .iter_mut()
-        .zip(["What stops one more", "What would fit beside them"])
-        .filter(|_| fit.copies > 0)
-    {
-        table.title = title;
+    if fit.copies > 0 {
+        for (table, title) in tables
+            .iter_mut()
+            .zip(["What stops one more", "What would fit beside them"])
+        {
+            table.title = title;
+        }
     }
     Parts::new(headline)
         .with([binding(&fit.binding)])
@@ -132,8 +133,53 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
         ),
         status => refusal(status, pack.stopped, "they fit"),
     };
+    let compactness = format!(
+        "the jobs lie in {} in sum; each alone would take {}",
+        counted(pack.chassis_used, "chassis"),
+        grouped(pack.chassis_fewest)
+    );
+    Parts::new(headline).with([
+        placed(cluster, &pack.placed),
+        rejections(pack),
+        baselines(pack),
+        binding(&pack.binding),
+        Table::list(
+            "Notes",
+            (!pack.placed.is_empty())
+                .then_some([compactness])
+                .into_iter()
+                .chain(notes(pack.departed, "job", pack.status, pack.stopped)),
+        ),
+    ])
+}
+
+fn rejections(pack: &Pack) -> Table {
+    let row = |copies: &[Rejected]| {
+        let causes = copies[0].why.causes.iter();
+        let mut causes = causes
+            .map(|cause| cause.message.split("; held by").next().unwrap_or_default())
+            .join("; ");
+        if causes.is_empty() {
+            causes = "it was not shown to fit, or not to".into();
+        }
+        [
+            copies[0].name.clone(),
+            grouped(copies.iter().map(|job| job.copies).sum()),
+            causes,
+        ]
+    };
+    let rows = pack.rejected.chunk_by(|a, b| a.name == b.name).map(row);
+    Table::new(
+        "Rejected",
+        ["rejected", "copies", "why, beside the others"],
+        rows,
+    )
+    .showing(10)
+}
+
+fn baselines(pack: &Pack) -> Table {
     let one = &pack.one_at_a_time;
-    let baselines = [
+    let orders = [
         ("in the given order", one.in_order),
         ("largest first", one.largest_first),
         ("by value density", one.by_density),
@@ -149,52 +195,14 @@ pub fn pack_parts(cluster: &Cluster, pack: &Pack) -> Parts {
             )
         }
     };
-    let baselines = baselines
+    let rows = orders
         .into_iter()
         .filter_map(|(order, value)| Some([order.into(), value?.to_string(), gain(value?)]));
-    let rejections = pack.rejected.iter().chunk_by(|job| &job.name);
-    let rejections = rejections.into_iter().filter_map(|(name, copies)| {
-        let copies = copies.collect_vec();
-        let causes = copies
-            .first()?
-            .why
-            .causes
-            .iter()
-            .map(|cause| cause.message.split("; held by").next().unwrap_or_default())
-            .join("; ");
-        Some([
-            name.clone(),
-            grouped(copies.iter().map(|job| job.copies).sum()),
-            causes,
-        ])
-    });
-    let compactness = format!(
-        "the jobs lie in {} in sum; each alone would take {}",
-        counted(pack.chassis_used, "chassis"),
-        grouped(pack.chassis_fewest)
-    );
-    Parts::new(headline).with([
-        placed(cluster, &pack.placed),
-        Table::new(
-            "Rejected",
-            ["rejected", "copies", "why, beside the others"],
-            rejections,
-        )
-        .showing(10),
-        Table::new(
-            "Against placing one at a time",
-            ["one at a time", "value", "gain"],
-            baselines,
-        ),
-        binding(&pack.binding),
-        Table::list(
-            "Notes",
-            (!pack.placed.is_empty())
-                .then_some([compactness])
-                .into_iter()
-                .chain(notes(pack.departed, "job", pack.status, pack.stopped)),
-        ),
-    ])
+    Table::new(
+        "Against placing one at a time",
+        ["one at a time", "value", "gain"],
+        rows,
+    )
 }
 
 pub fn size_parts(cluster: &Cluster, size: &Size) -> Parts {

@@ -39,7 +39,6 @@ fn stacked(results: &Results) -> String {
 }
 
 pub fn replay_parts(results: &Results) -> Parts {
-    let Results { blocked, .. } = results;
     let opening = if results.finished {
         "replayed"
     } else {
@@ -55,6 +54,38 @@ pub fn replay_parts(results: &Results) -> Parts {
     if results.undecided > 0 {
         headline += &format!(", {} undecided", grouped(results.undecided));
     }
+    let rejections = results.rejections.iter().map(|rejection| {
+        [
+            grouped(rejection.jobs),
+            rejection.causes.clone(),
+            rejection.example.clone(),
+        ]
+    });
+    let undecided = results.undecided_jobs.iter().map(|jobs| {
+        [
+            grouped(jobs.jobs),
+            jobs.stopped.to_string(),
+            jobs.example.clone(),
+        ]
+    });
+    Parts::new(headline).with([
+        figures(results),
+        waits(results),
+        Table::new(
+            "Jobs that can never fit",
+            ["rejected", "causes", "for example"],
+            rejections,
+        ),
+        Table::new(
+            "Jobs dropped without a verdict",
+            ["undecided", "because", "for example"],
+            undecided,
+        ),
+    ])
+}
+
+fn figures(results: &Results) -> Table {
+    let blocked = &results.blocked;
     let figures = [
         ("mean wait", duration(results.mean_wait)),
         ("node utilisation", percent(results.node_utilization)),
@@ -86,6 +117,10 @@ pub fn replay_parts(results: &Results) -> Parts {
         ),
         ("ended at their limit", counted(results.timed_out, "job")),
     ];
+    Table::list("Figures", figures.map(|(name, value)| [name.into(), value]))
+}
+
+fn waits(results: &Results) -> Table {
     let sizes = results.by_size.iter().map(|class| {
         let (Percentiles { p50, p90, p99, max }, slowdown) = (class.wait, class.slowdown);
         [
@@ -100,48 +135,21 @@ pub fn replay_parts(results: &Results) -> Parts {
             format!("{:.1}", slowdown.p99),
         ]
     });
-    let rejections = results.rejections.iter().map(|rejection| {
+    Table::new(
+        "Waits by job size",
         [
-            grouped(rejection.jobs),
-            rejection.causes.clone(),
-            rejection.example.clone(),
-        ]
-    });
-    let undecided = results.undecided_jobs.iter().map(|jobs| {
-        [
-            grouped(jobs.jobs),
-            jobs.stopped.to_string(),
-            jobs.example.clone(),
-        ]
-    });
-    Parts::new(headline).with([
-        Table::list("Figures", figures.map(|(name, value)| [name.into(), value])),
-        Table::new(
-            "Waits by job size",
-            [
-                "nodes",
-                "jobs",
-                "wait p50",
-                "p90",
-                "p99",
-                "max",
-                "slowdown p50",
-                "p90",
-                "p99",
-            ],
-            sizes,
-        ),
-        Table::new(
-            "Jobs that can never fit",
-            ["rejected", "causes", "for example"],
-            rejections,
-        ),
-        Table::new(
-            "Jobs dropped without a verdict",
-            ["undecided", "because", "for example"],
-            undecided,
-        ),
-    ])
+            "nodes",
+            "jobs",
+            "wait p50",
+            "p90",
+            "p99",
+            "max",
+            "slowdown p50",
+            "p90",
+            "p99",
+        ],
+        sizes,
+    )
 }
 
 pub fn sweep_parts(sweep: &Sweep) -> Parts {

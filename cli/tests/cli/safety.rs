@@ -191,3 +191,28 @@ fn a_workload_beyond_the_largest_machine_tried_is_not_called_never() {
         );
     }
 }
+
+#[test]
+fn unknown_suggests_more_time_only_if_time_ran_out() {
+    let folder = Folder::new();
+    let late = folder.sh("warren solve -c tuolumne -N 4 --time-limit 0.000001s");
+    let crowded = folder.sh(&format!(
+        "warren solve -c chassis=1,nodes=8,cores=512 --shape '[{}]'",
+        ["node=2/core=40"; 24].join(";")
+    ));
+    assert_eq!((late.code, crowded.code), (3, 3));
+    assert_eq!(
+        late.stdout,
+        "unknown: the time limit came before any verdict; raise --time-limit\n"
+    );
+    assert_eq!(
+        crowded.stdout,
+        "unknown: the search met too many ways for the job's slots to share a node before any verdict\n"
+    );
+}
+
+#[test]
+fn a_fault_of_warrens_own_is_not_bad_input() {
+    let fault = warren_solver::Error::Unsound("a rule was broken".into());
+    assert_eq!(warren::Exit::from(&fault) as u8, 4);
+}

@@ -1,5 +1,6 @@
 //! The machine: what was built ([`Machine`]), and what is taken or down right now ([`Cluster`]).
 
+mod chunks;
 mod cluster;
 mod hardware;
 mod holding;
@@ -134,9 +135,10 @@ impl Machine {
         chassis.iter_mut().for_each(|chassis| chassis.nodes.clear());
         for (id, node) in nodes.iter_enumerated() {
             let chassis = &mut chassis[node.chassis];
-            let build = Some((node.hardware, node.group)).filter(|_| !node.is_rabbit);
-            chassis.uniform =
-                build.filter(|_| chassis.nodes.is_empty() || chassis.uniform == build);
+            let build = Some((node.hardware, node.group));
+            let is_alike =
+                !node.is_rabbit && (chassis.nodes.is_empty() || chassis.uniform == build);
+            chassis.uniform = if is_alike { build } else { None };
             chassis.nodes.push(id);
         }
         let mut labellings: FxHashMap<_, (u64, Bytes)> = FxHashMap::default();

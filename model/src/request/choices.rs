@@ -89,6 +89,21 @@ fn is_alternative(vertex: &Vertex) -> bool {
     &*vertex.kind == "xor_slot"
 }
 
+impl Choice {
+    fn of(vertex: &Vertex, preference: Preference, guards: &[(usize, u64)], depth: usize) -> Self {
+        Self {
+            preference,
+            depth,
+            count: vertex.count.clone(),
+            kind: vertex.kind.clone(),
+            vertex: vertex.index,
+            total: None,
+            balanced: vertex.balanced,
+            guards: guards.to_vec(),
+        }
+    }
+}
+
 fn collect(
     siblings: &[Vertex],
     depth: usize,
@@ -99,68 +114,57 @@ fn collect(
         .iter()
         .filter(|vertex| is_alternative(vertex))
         .collect();
-    let choice = |vertex: &Vertex, preference, count, guards: &[_], depth| Choice {
-        preference,
-        count,
-        depth,
-        kind: vertex.kind.clone(),
-        vertex: vertex.index,
-        total: None,
-        balanced: vertex.balanced,
-        guards: guards.to_vec(),
-    };
     if let Some(first) = alternatives.first() {
-        let positions = Count::OneOf((0..alternatives.len() as u32).collect());
-        choices.push(choice(first, Preference::First, positions, guards, depth));
+        let count = Count::OneOf((0..alternatives.len() as u32).collect());
+        choices.push(Choice {
+            count,
+            ..Choice::of(first, Preference::First, guards, depth)
+        });
     }
     for vertex in siblings {
         let mut guards = guards.to_vec();
-        guards.extend(
-            alternatives
-                .iter()
-                .position(|other| other.index == vertex.index)
-                .map(|at| (alternatives[0].index, at as u64)),
-        );
+        let position = alternatives
+            .iter()
+            .position(|other| other.index == vertex.index);
+        guards.extend(position.map(|at| (alternatives[0].index, at as u64)));
         if vertex.count.fixed().is_none() {
-            choices.push(choice(
-                vertex,
-                Preference::Largest,
-                vertex.count.clone(),
-                &guards,
-                depth,
-            ));
+            choices.push(Choice::of(vertex, Preference::Largest, &guards, depth));
         }
         collect(&vertex.with, depth + 1, &guards, choices)?;
-        let chain: Vec<_> =
-            std::iter::successors(Some(vertex), |link| link.across.as_deref()).collect();
-        if chain.iter().filter(|link| link.balanced).count() > 1 {
-            refuse!("two parents of one `across` are balanced"; "keep `balanced` on one");
+        collect_parents(vertex, depth, &guards, choices)?;
+    }
+    Ok(())
+}
+
+fn collect_parents(
+    vertex: &Vertex,
+    depth: usize,
+    guards: &[(usize, u64)],
+    choices: &mut Vec<Choice>,
+) -> Result<()> {
+    let chain = || std::iter::successors(Some(vertex), |link| link.across.as_deref());
+    if chain().filter(|link| link.balanced).count() > 1 {
+        refuse!("two parents of one `across` are balanced"; "keep `balanced` on one");
+    }
+    for (depth, (child, parent)) in (depth + 1..).zip(chain().tuple_windows()) {
+        let is_range_of_nodes = |inner: &Vertex| inner.is_node() && inner.count.fixed().is_none();
+        if is_alternative(parent)
+            || parent
+                .with
+                .iter()
+                .flat_map(Vertex::walk)
+                .any(is_range_of_nodes)
+        {
+            refuse!("an `across` parent is an xor_slot, or has a range of nodes in its `with`"; "put the range on the parent itself");
         }
-        for (step, (child, parent)) in (1..).zip(chain.into_iter().tuple_windows()) {
-            if is_alternative(parent)
-                || parent
-                    .with
-                    .iter()
-                    .flat_map(Vertex::walk)
-                    .any(|inner| inner.is_node() && inner.count.fixed().is_none())
-            {
-                refuse!("an `across` parent is an xor_slot, or has a range of nodes in its `with`"; "put the range on the parent itself");
-            }
-            if parent.count.fixed().is_none() {
-                let total = Some((child.index, child.count.clone()));
-                choices.push(Choice {
-                    total,
-                    ..choice(
-                        parent,
-                        Preference::Parents,
-                        parent.count.clone(),
-                        &guards,
-                        depth + step,
-                    )
-                });
-            }
-            collect(&parent.with, depth + step + 1, &guards, choices)?;
+        if parent.count.fixed().is_none() {
+            let total = Some((child.index, child.count.clone()));
+            choices.push(Choice {
+                total,
+                ..Choice::of(parent, Preference::Parents, guards, depth)
+            });
         }
+        collect(&parent.with, depth + 1, guards, choices)?;
     }
     Ok(())
 }

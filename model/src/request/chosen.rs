@@ -114,12 +114,10 @@ impl Request {
             ..self.clone()
         }
         .with_resources(self.resources.clone())?;
-        let stated = unchosen
-            .demand(cluster, &unchosen.least_values())?
-            .filter(|_| unchosen.choices.is_empty());
-        let nodes = stated
-            .filter(|demand| matches!(&demand.nodes[..], [need] if !need.floating && need.fills.is_none()))
-            .map(|demand| demand.least_nodes());
+        if !unchosen.choices.is_empty() {
+            return Ok(());
+        }
+        let nodes = unchosen.demand(cluster, &[])?.filter(|demand| matches!(&demand.nodes[..], [need] if !need.floating && need.fills.is_none())).map(|demand| demand.least_nodes());
         if let Some(nodes) =
             nodes.filter(|&nodes| nodes != chosen.compute_nodes && chosen.compute_nodes > 0)
         {

@@ -22,7 +22,8 @@ pub enum Edit {
         set: usize,
         count: u64,
     },
-    /// One more xfs allocation for each compute node, beside whatever else is charged.
+    /// One more xfs allocation for each compute node, beside whatever else is charged, unless its size is zero.
+    /// The site's maximum for xfs is lifted, since that is what is being chosen.
     AddPerNode(Bytes),
 }
 
@@ -31,7 +32,7 @@ impl Edit {
         let (system, index) = match self {
             Self::Capacity { system, set, .. } | Self::Count { system, set, .. } => (system, set),
             Self::AddPerNode(size) => {
-                if demand.nodes.iter().any(|need| !need.on_rabbit) {
+                if size > Bytes::ZERO && demand.nodes.iter().any(|need| !need.on_rabbit) {
                     let set = AllocationSet::new("xfs", Strategy::PerCompute, size);
                     demand
                         .file_systems
@@ -104,7 +105,9 @@ impl Request {
     /// The job as a total of nodes or slots, and the number of chassis that it names, if it has that form.
     pub fn size(&self) -> Option<(Vertex, Option<u64>)> {
         let mut resources = self.resources.clone();
-        let top = Self::counting(&mut resources).filter(|_| self.on.is_none())?;
+        let (Some(top), None) = (Self::counting(&mut resources), &self.on) else {
+            return None;
+        };
         if let Some(parent) = top.across.take_if(|parent| {
             &*parent.kind == "chassis" && parent.across.is_none() && parent.count.fixed().is_some()
         }) {
@@ -136,9 +139,8 @@ impl Request {
     /// The same job with `total` in place of its top vertex, over so many chassis.
     pub fn resized(&self, mut total: Vertex, chassis: Option<u64>) -> Result<Self> {
         let mut resources = self.resources.clone();
-        let Some(top) = Self::counting(&mut resources)
-            .filter(|_| chassis.is_none() || (total.across.is_none() && &*total.kind != "chassis"))
-        else {
+        let is_plain = chassis.is_none() || (total.across.is_none() && &*total.kind != "chassis");
+        let (Some(top), true) = (Self::counting(&mut resources), is_plain) else {
             refuse!("--chassis needs a request with one node or slot vertex at the top"; "use -N, or put a chassis vertex in the request");
         };
         match (chassis, total.count.fixed()) {

@@ -3,7 +3,6 @@
 use super::Vertex;
 use crate::demand::{AllocationSet, Chunking, Demand, MIN_ALLOCATION, Strategy};
 use crate::demand::{Cause, Requirement};
-use crate::machine::Site;
 
 use crate::syntax::{Bytes, grouped};
 use itertools::Itertools;
@@ -23,8 +22,12 @@ fn gib(set: &AllocationSet, demand: &Demand) -> u64 {
 }
 
 /// Applies `rabbit.policy.maximums`. With `nodes` unknown, Lustre is let through.
-pub(super) fn apply_maximums(demand: &mut Demand, site: &Site, nodes: Option<u64>) {
-    for (kind, &most) in &site.maximums {
+pub(super) fn apply_maximums<'a>(
+    demand: &mut Demand,
+    maximums: impl Iterator<Item = (&'a String, &'a u64)>,
+    nodes: Option<u64>,
+) {
+    for (kind, &most) in maximums {
         let label = if kind == "lustre" { "ost" } else { kind };
         let sets = demand
             .file_systems

@@ -376,30 +376,7 @@ impl<'a> Lowering<'a> {
                 inside,
             });
         } else if &*vertex.kind == "storage" {
-            let on_drive = self
-                .request
-                .uses_drives(vertex.label.as_deref(), self.machine);
-            let amount = if on_drive {
-                self.amount(vertex)?
-            } else {
-                bytes(vertex)?.0
-            };
-            into.takes.extend(on_drive.then(|| Take {
-                kind: vertex.kind.clone(),
-                amount: amount.saturating_mul(above.slots),
-                slot: above.slot,
-            }));
-            let locality = if on_drive {
-                Locality::Drive
-            } else {
-                Locality::Node
-            };
-            self.storage.push(StorageVertex::new(
-                vertex,
-                locality,
-                Bytes(amount) * (above.total / holders),
-                1,
-            ));
+            self.node_storage(vertex, above, holders, into)?;
         } else if !kind.in_nodes && count > 0 {
             self.lacks(
                 vertex,
@@ -418,6 +395,37 @@ impl<'a> Lowering<'a> {
                 slot: above.slot,
             });
         }
+        Ok(())
+    }
+
+    /// Storage within a node goes on its drive if it can, and otherwise on its rabbit.
+    fn node_storage(
+        &mut self,
+        vertex: &Vertex,
+        above: Above,
+        holders: u64,
+        into: &mut Inside,
+    ) -> Result<()> {
+        let (locality, amount) = if self
+            .request
+            .uses_drives(vertex.label.as_deref(), self.machine)
+        {
+            let amount = self.amount(vertex)?;
+            into.takes.push(Take {
+                kind: vertex.kind.clone(),
+                amount: amount.saturating_mul(above.slots),
+                slot: above.slot,
+            });
+            (Locality::Drive, Bytes(amount))
+        } else {
+            (Locality::Node, bytes(vertex)?)
+        };
+        self.storage.push(StorageVertex::new(
+            vertex,
+            locality,
+            amount * (above.total / holders),
+            1,
+        ));
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use super::across::{self, Shares};
 use super::choices::spans_of;
 use super::lower::Lowering;
-use super::{Preference, Request, Span, Vertex, flux};
+use super::{Edit, Preference, Request, Span, Vertex, flux};
 use crate::demand::{Cause, Demand, FileSystem, Requirement, Strategy, Target};
 use crate::error::refuse;
 use crate::formats::kube::object_name;
@@ -89,7 +89,16 @@ impl Request {
     fn apply_flux(&self, demand: &mut Demand, tree: &[Vertex], is_open: bool, cluster: &Cluster) {
         let has_node_count = !is_open && demand.nodes.iter().all(|need| !need.floating);
         let nodes = has_node_count.then(|| demand.least_nodes());
-        flux::apply_maximums(demand, &cluster.site, nodes);
+        let lifts_xfs = self
+            .edits
+            .iter()
+            .any(|edit| matches!(edit, Edit::AddPerNode(_)));
+        let maximums = cluster
+            .site
+            .maximums
+            .iter()
+            .filter(|(kind, _)| !(lifts_xfs && *kind == "xfs"));
+        flux::apply_maximums(demand, maximums, nodes);
         let Some(chunks) = self.as_flux else { return };
         flux::charge(demand, tree, chunks, nodes);
         let is_even = tree
@@ -175,11 +184,8 @@ fn validate(demand: &Demand) -> Result<()> {
             .iter()
             .any(|set| matches!(set.strategy, Strategy::PerCompute | Strategy::PerServer))
     };
-    if let Some(system) =
-        demand.file_systems.iter().find(per_node).filter(|_| {
-            demand.nodes.iter().all(|need| need.on_rabbit) && demand.refusals.is_empty()
-        })
-    {
+    let lacks_nodes = demand.nodes.iter().all(|need| need.on_rabbit) && demand.refusals.is_empty();
+    if lacks_nodes && let Some(system) = demand.file_systems.iter().find(per_node) {
         refuse!("{} is allocated for each node, but the request has no compute nodes", system.title(); "add -N or a jobspec");
     }
     Ok(())

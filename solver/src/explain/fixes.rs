@@ -106,14 +106,18 @@ impl Fixer<'_> {
 
     fn capacity(&self, system: usize, set: usize) -> Option<Fix> {
         let found = &self.demand.file_systems[system];
-        let directive = found
-            .directive
-            .as_ref()
-            .filter(|_| !matches!(found.sets[set].strategy, Strategy::PerChassis { .. }));
-        // A directive's capacity is that of its first set; the profile sizes the others.
-        let asked = directive.map_or(Some(found.sets[set].capacity), |directive| {
-            directive.capacity().filter(|_| set == 0)
-        })?;
+        let is_per_chassis = matches!(found.sets[set].strategy, Strategy::PerChassis { .. });
+        let directive = if is_per_chassis {
+            None
+        } else {
+            found.directive.as_ref()
+        };
+        let asked = match directive {
+            None => found.sets[set].capacity,
+            Some(directive) if set == 0 => directive.capacity()?,
+            // A directive's capacity is that of its first set; the profile sizes the others.
+            Some(_) => return None,
+        };
         let sized = |gib: u64| {
             self.request.edited(Edit::Capacity {
                 system,

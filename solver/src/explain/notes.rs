@@ -150,11 +150,9 @@ fn balanced(
     found: &Found,
     deadline: Deadline<'_>,
 ) -> Option<String> {
-    let at = request
-        .choices()
-        .iter()
-        .position(|choice| choice.preference == Preference::Parents && !choice.balanced)
-        .filter(|_| !request.spread)?;
+    let at = request.choices().iter().position(|choice| {
+        choice.preference == Preference::Parents && !choice.balanced && !request.spread
+    })?;
     let other = Search::new(cluster, &request.balanced()?, deadline)
         .placement()
         .ok()?;

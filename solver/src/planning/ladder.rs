@@ -132,9 +132,6 @@ impl<'a> Ladder<'a> {
                 allocations,
                 ..Holding::default()
             });
-        } else {
-            // The site's maximum is the thing being chosen.
-            Arc::make_mut(&mut cluster.site).maximums.remove("xfs");
         }
         cluster
     }
@@ -149,7 +146,7 @@ impl<'a> Ladder<'a> {
             .filter(|(_, job)| job.copies > 0)
         {
             let mut request = job.request.with_least_ranges();
-            if self.find == Find::PerNode && value > 0 {
+            if self.find == Find::PerNode {
                 request = request.edited(Edit::AddPerNode(Bytes(value)));
             }
             jobs.push(Candidate {

@@ -184,6 +184,20 @@ impl Arrival {
 
 /// A trace's jobs under a scenario, in order of submission.
 pub fn arrivals(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result<Vec<Arrival>> {
+    check_storage(trace, cluster, scenario)?;
+    let mut arrivals = recorded(trace, scenario);
+    arrivals.extend(listed(trace, cluster, scenario)?);
+    arrivals.sort_by(|a, b| a.submit.total_cmp(&b.submit));
+    let first = arrivals.first().map_or(0.0, |arrival| arrival.submit);
+    if scenario.load != 1.0 {
+        for arrival in &mut arrivals {
+            arrival.submit = first + (arrival.submit - first) / scenario.load;
+        }
+    }
+    Ok(arrivals)
+}
+
+fn check_storage(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result<()> {
     if scenario.storage.iter().map(|rule| rule.share).sum::<f64>() > 1.0 + 1e-9 {
         return Err(InputError::new(
             "the shares of the storage rules add up to more than 1",
@@ -204,6 +218,11 @@ pub fn arrivals(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result
         };
         sample.build(cluster).map_err(|e| e.in_file("--storage"))?;
     }
+    Ok(())
+}
+
+/// The rows of a history, scaled and given storage.
+fn recorded(trace: &Trace, scenario: &Scenario) -> Vec<Arrival> {
     let mut records: Vec<_> = trace.records.iter().collect();
     records.sort_by(|a, b| a.submit.total_cmp(&b.submit));
     let mut random = ChaCha8Rng::seed_from_u64(scenario.seed);
@@ -231,6 +250,12 @@ pub fn arrivals(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result
             ask,
         });
     }
+    arrivals
+}
+
+/// The jobs of a workload file.
+fn listed(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result<Vec<Arrival>> {
+    let mut arrivals = Vec::new();
     for job in workload::read(&trace.workload, cluster, scenario.as_flux)? {
         let (name, duration) = (job.request.name.clone(), job.request.duration);
         let runtime = job.runtime.or(duration).ok_or_else(|| {
@@ -253,11 +278,5 @@ pub fn arrivals(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Result
         };
         arrivals.extend((1..=job.copies).map(copy));
     }
-    arrivals.sort_by(|a, b| a.submit.total_cmp(&b.submit));
-    let first = arrivals.first().map_or(0.0, |arrival| arrival.submit);
-    arrivals
-        .iter_mut()
-        .filter(|_| scenario.load != 1.0)
-        .for_each(|arrival| arrival.submit = first + (arrival.submit - first) / scenario.load);
     Ok(arrivals)
 }

@@ -5,12 +5,12 @@ mod jobs;
 mod queue;
 mod results;
 mod simulation;
+mod timeline;
 
 pub use jobs::{Arrival, Outage, StorageRule, arrivals};
-pub use results::{
-    Blocked, Percentiles, Ran, Rejection, Results, Sample, SizeClass, Stacking, Undecided,
-};
+pub use results::{Blocked, Percentiles, Ran, Rejection, Results, SizeClass, Stacking, Undecided};
 pub use simulation::replay;
+pub use timeline::Sample;
 
 use crate::TimeLimit;
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,6 @@
 //! What a replay measures.
 
+use super::timeline::{Sample, timeline};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -10,7 +11,6 @@ use warren_model::{Bytes, Cluster};
 
 /// Jobs shorter than this count as this long in a slowdown, so that they do not swamp it.
 const SLOWDOWN_FLOOR: f64 = 10.0;
-const SAMPLES: usize = 240;
 
 /// One job that ran. Times are in seconds.
 #[derive(Debug, Clone, Serialize)]
@@ -117,16 +117,6 @@ pub struct Undecided {
     pub stopped: Stop,
     pub jobs: u64,
     pub example: String,
-}
-
-/// Means over one stretch of the replay.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sample {
-    /// Seconds from the first submission to the start of the stretch.
-    pub time: f64,
-    pub nodes: f64,
-    pub storage: f64,
-    pub queue: f64,
 }
 
 impl Ran {
@@ -391,54 +381,4 @@ impl Tally {
             ..self.results
         }
     }
-}
-
-/// Averages the steps over equal stretches of time.
-fn timeline(steps: &[Sample], makespan: f64) -> Vec<Sample> {
-    let count = if makespan > 0.0 {
-        SAMPLES.min(4 * steps.len())
-    } else {
-        0
-    };
-    let width = makespan / count as f64;
-    let mut samples = (0..count)
-        .map(|index| Sample {
-            time: index as f64 * width,
-            ..Sample::default()
-        })
-        .collect_vec();
-    for (step, end) in steps
-        .iter()
-        .zip(steps.iter().skip(1).map(|next| next.time).chain([makespan]))
-    {
-        for sample in samples
-            .iter_mut()
-            .skip((step.time / width) as usize)
-            .take_while(|sample| sample.time < end)
-        {
-            let part = (end.min(sample.time + width) - step.time.max(sample.time)).max(0.0) / width;
-            (sample.nodes, sample.storage, sample.queue) = (
-                sample.nodes + part * step.nodes,
-                sample.storage + part * step.storage,
-                sample.queue + part * step.queue,
-            );
-        }
-    }
-    let rounded = |value: f64| (value * 1e4).round() / 1e4;
-    samples
-        .into_iter()
-        .map(
-            |Sample {
-                 time,
-                 nodes,
-                 storage,
-                 queue,
-             }| Sample {
-                time: rounded(time),
-                nodes: rounded(nodes),
-                storage: rounded(storage),
-                queue: rounded(queue),
-            },
-        )
-        .collect()
 }

@@ -85,8 +85,19 @@ pub fn active_choices(cluster: &Cluster, job: &Job, values: &[u64]) -> Vec<u64> 
     active.map(|(_, &value)| value).collect()
 }
 
-pub fn fit(cluster: &Cluster, job: &Job, lose: u64) -> Fit {
-    planning::fit(cluster, &job.request(cluster), &run(lose, limit(cluster))).unwrap()
+/// `None` for a job that takes nothing, whose copies have no end.
+pub fn fit(cluster: &Cluster, job: &Job, lose: u64) -> Option<Fit> {
+    let request = job.request(cluster);
+    match planning::fit(cluster, &request, &run(lose, limit(cluster))) {
+        Err(warren_solver::Error::Input(error)) => {
+            let plan = crate::solve(cluster, &request);
+            let takes_nothing =
+                plan.r.is_none() && plan.servers.is_empty() && plan.holds == Default::default();
+            assert!(plan.status.is_placed() && takes_nothing, "{error}");
+            None
+        }
+        fit => Some(fit.unwrap()),
+    }
 }
 
 /// A workload file of these entries, which it names `job0`, `job1` and so on.

@@ -88,7 +88,7 @@ fn assert_brackets(fit: &Fit, most: u64) {
 
 fn compare_fit(case: &mut Case, site: &Site, job: &cases::Job, lose: u64) -> Option<(Fit, u64)> {
     let most = most_copies(site, job, lose)?;
-    let fit = answers::fit(&site.cluster(), job, lose);
+    let fit = answers::fit(&site.cluster(), job, lose)?;
     assert_brackets(&fit, most);
     if fit.copies == fit.bound {
         let why = fit.why.as_ref().expect("nothing stops one more");

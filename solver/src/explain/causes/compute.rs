@@ -5,10 +5,8 @@ use crate::classes::{Survey, View};
 use crate::explain::requirements::Atom;
 use itertools::Itertools;
 
-use warren_model::demand::Demand;
-use warren_model::demand::{Cause, Requirement};
-use warren_model::machine::NodeId;
-use warren_model::machine::describe_amount;
+use warren_model::demand::{Cause, Demand, GroupNeed, NodeNeed, Requirement};
+use warren_model::machine::{GroupId, NodeId, describe_amount};
 use warren_model::request::Vertex;
 use warren_model::syntax::{counted, grouped};
 
@@ -55,284 +53,274 @@ impl Scene<'_> {
     pub(super) fn nodes(&self) -> Cause {
         let (demand, cluster) = (&self.demand, self.cluster);
         let on_rabbits = demand.nodes.iter().all(|need| need.on_rabbit);
-        let usable = |&node: &NodeId| {
-            cluster.machine.nodes[node].is_rabbit == on_rabbits && !cluster.is_down(node)
-        };
-        let nodes = || cluster.machine.nodes.indices().filter(usable);
         let whole = demand.nodes.iter().all(|need| need.exclusive);
-        let free = nodes()
-            .filter(|&node| {
-                !if whole {
-                    cluster.is_held(node)
-                } else {
-                    cluster.is_wholly_held(node)
-                }
-            })
-            .count() as u64;
-        let room = (demand.nodes.len() == 1).then(|| self.room_for(demand));
-        let (needed, available, message) = match (&demand.nodes[..], self.across()) {
+        let is_free = |&node: &NodeId| {
+            let is_taken = if whole {
+                cluster.is_held(node)
+            } else {
+                cluster.is_wholly_held(node)
+            };
+            cluster.machine.nodes[node].is_rabbit == on_rabbits
+                && !cluster.is_down(node)
+                && !is_taken
+        };
+        let free = cluster.machine.nodes.indices().filter(is_free).count() as u64;
+        let cause = match (&demand.nodes[..], self.across()) {
             (_, Some(total)) => {
-                let needed = demand.least_nodes().max(1);
-                (
-                    needed,
+                let (total, nodes) = (
+                    counted(total.count.least(), &total.kind),
+                    counted(free, "node"),
+                );
+                let message =
+                    format!("the job's {total} must come from the {nodes} with something free");
+                Cause::new(
+                    Requirement::Nodes,
+                    message,
+                    demand.least_nodes().max(1),
                     free,
-                    format!(
-                        "the job's {} must come from the {} with something free",
-                        counted(total.count.least(), &total.kind),
-                        counted(free, "node")
-                    ),
                 )
             }
             ([need], _) if need.floating => {
-                let (needed, noun) = (
-                    demand.total(need),
+                let (needed, room) = (demand.total(need), self.room_for(demand));
+                let slots = counted(
+                    needed,
                     if need.slots.is_empty() {
                         "piece"
                     } else {
                         "slot"
                     },
                 );
-                (
-                    needed,
-                    room.unwrap_or(0),
-                    format!(
-                        "the job needs {}, and there is room for {}",
-                        counted(needed, noun),
-                        grouped(room.unwrap_or(0))
-                    ),
-                )
+                let message = format!(
+                    "the job needs {slots}, and there is room for {}",
+                    grouped(room)
+                );
+                Cause::new(Requirement::Nodes, message, needed, room)
             }
-            _ => {
-                let needed = if on_rabbits {
-                    demand.nodes.iter().map(|need| demand.total(need)).sum()
-                } else {
-                    demand.least_nodes()
-                };
-                let all = cluster
-                    .machine
-                    .kind(if on_rabbits { "storage_node" } else { "node" })
-                    .total;
-                let there = if free == all {
-                    format!("the machine has {}", grouped(all))
-                } else {
-                    format!("{} of {} are free", grouped(free), grouped(all))
-                };
-                let narrowed = room.filter(|&room| room < free && room < needed);
-                let rest = narrowed.map_or(String::new(), |room| {
-                    format!(", of which the other causes leave {}", grouped(room))
-                });
-                (
-                    needed,
-                    narrowed.unwrap_or(free),
-                    format!(
-                        "the job needs {}, and {there}{rest}",
-                        counted(needed, if on_rabbits { "storage_node" } else { "node" })
-                    ),
-                )
-            }
+            _ if on_rabbits => self.node_count(
+                "storage_node",
+                demand.nodes.iter().map(|need| demand.total(need)).sum(),
+                free,
+            ),
+            _ => self.node_count("node", demand.least_nodes(), free),
         };
         self.held_by(
-            Cause::new(Requirement::Nodes, message, needed, available),
+            cause,
             |holding| holding.nodes().count() as u64,
             |nodes| counted(nodes, "node"),
         )
     }
 
-    pub(super) fn shape(&self) -> Cause {
-        let (cluster, machine) = (self.cluster, &self.cluster.machine);
-        let states = machine
-            .nodes
-            .iter_enumerated()
-            .filter(|(id, _)| cluster.has_room(*id))
-            .unique_by(|(id, node)| (node.hardware, cluster.held_share(*id)));
-        let frees = states
-            .map(|(id, _)| (machine.hardware_of(id), cluster.free_share(id)))
-            .collect_vec();
-        let most = |kind: &str| {
-            frees
-                .iter()
-                .map(|(hardware, free)| hardware.amount(free, 0, kind))
-                .max()
-                .unwrap_or(0)
-        };
-        if let Some(total) = self
-            .across()
-            .filter(|total| machine.kind(&total.kind).in_nodes)
-        {
-            let needed = self
-                .demand
-                .nodes
-                .iter()
-                .filter_map(|need| {
-                    Some(
-                        need.inside
-                            .totals()
-                            .get(&total.kind)?
-                            .saturating_mul(self.demand.total(need)),
-                    )
-                })
-                .fold(0, u64::saturating_add);
-            let message = format!(
-                "the job needs {} in all, and no node has more than {} free",
-                describe_amount(machine, &total.kind, needed),
-                describe_amount(machine, &total.kind, most(&total.kind))
-            );
-            return Cause::new(Requirement::Resources, message, needed, most(&total.kind));
-        }
-        let insides = self
-            .demand
-            .nodes
-            .iter()
-            .map(|need| (if need.floating { "slot" } else { "node" }, &need.inside))
-            .chain([("node", &self.demand.per_node)]);
-        let in_nodes = insides
-            .flat_map(|(noun, inside)| {
-                inside
-                    .totals()
-                    .into_iter()
-                    .map(move |(kind, amount)| (noun, inside, kind, amount))
-            })
-            .map(|(noun, inside, kind, amount)| {
-                let message = format!(
-                    "each {noun} needs {}, and no node has more than {} free",
-                    inside.describe(machine),
-                    describe_amount(machine, &kind, most(&kind))
-                );
-                (message, amount, most(&kind), kind)
-            });
-        let in_groups = self.demand.pools.iter().map(|need| {
-            let pools = machine.groups.iter_enumerated().flat_map(|(id, group)| {
-                group
-                    .pools
-                    .iter()
-                    .positions(|pool| pool.kind == need.kind)
-                    .map(move |pool| cluster.free_pool(id, pool))
-            });
-            let (needed, free) = (
-                need.amount
-                    .saturating_mul(self.demand.instances(need.parent)),
-                pools.fold(0, u64::saturating_add),
-            );
-            (
-                format!(
-                    "the job needs {}, and the machine has {} free",
-                    describe_amount(machine, &need.kind, needed),
-                    describe_amount(machine, &need.kind, free)
-                ),
-                needed,
-                free,
-                need.kind.clone(),
+    fn node_count(&self, kind: &str, needed: u64, free: u64) -> Cause {
+        let (all, job) = (self.cluster.machine.kind(kind).total, counted(needed, kind));
+        let mut message = if free == all {
+            format!("the job needs {job}, and the machine has {}", grouped(all))
+        } else {
+            format!(
+                "the job needs {job}, and {} of {} are free",
+                grouped(free),
+                grouped(all)
             )
-        });
-        let scarcest = in_nodes.chain(in_groups).max_by(|a, b| {
-            (u128::from(a.1) * u128::from(b.2)).cmp(&(u128::from(b.1) * u128::from(a.2)))
-        });
-        match scarcest {
-            Some((message, needed, available, kind)) => Cause {
-                unit: machine.kind(&kind).unit.map(|_| "bytes".into()),
-                ..Cause::new(Requirement::Resources, message, needed, available)
-            },
-            None => {
-                let wanted = self
-                    .demand
+        };
+        let room = (self.demand.nodes.len() == 1).then(|| self.room_for(&self.demand));
+        let narrowed = room.filter(|&room| room < free && room < needed);
+        if let Some(room) = narrowed {
+            message += &format!(", of which the other causes leave {}", grouped(room));
+        }
+        Cause::new(
+            Requirement::Nodes,
+            message,
+            needed,
+            narrowed.unwrap_or(free),
+        )
+    }
+
+    /// The most of a type that any one node has free.
+    fn most_free(&self, kind: &str) -> u64 {
+        let (cluster, machine) = (self.cluster, &self.cluster.machine);
+        let usable = machine.nodes.indices().filter(|&id| cluster.has_room(id));
+        let states = usable.unique_by(|&id| (machine.nodes[id].hardware, cluster.held_share(id)));
+        states
+            .map(|id| {
+                machine
+                    .hardware_of(id)
+                    .amount(&cluster.free_share(id), 0, kind)
+            })
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub(super) fn shape(&self) -> Cause {
+        let (demand, machine) = (&self.demand, &self.cluster.machine);
+        if let Some(Vertex { kind, .. }) = self.across()
+            && machine.kind(kind).in_nodes
+        {
+            let each = |need: &NodeNeed| {
+                Some(
+                    need.inside
+                        .totals()
+                        .get(kind)?
+                        .saturating_mul(demand.total(need)),
+                )
+            };
+            let (needed, most) = (
+                demand
                     .nodes
                     .iter()
-                    .map(|need| need.inside.describe(machine))
-                    .join(", ");
-                Cause::new(
-                    Requirement::Resources,
-                    format!("each node or slot needs {wanted}, which too few nodes have free"),
-                    1,
-                    self.room_for(&self.demand),
-                )
+                    .filter_map(each)
+                    .fold(0, u64::saturating_add),
+                self.most_free(kind),
+            );
+            let [all, free] = [needed, most].map(|amount| describe_amount(machine, kind, amount));
+            let message =
+                format!("the job needs {all} in all, and no node has more than {free} free");
+            return Cause::new(Requirement::Resources, message, needed, most);
+        }
+        let wide = |a: u64, b: u64| u128::from(a) * u128::from(b);
+        let scarcest = self
+            .amounts()
+            .into_iter()
+            .max_by(|a, b| wide(a.needed, b.available).cmp(&wide(b.needed, a.available)));
+        scarcest.unwrap_or_else(|| {
+            let wanted = demand
+                .nodes
+                .iter()
+                .map(|need| need.inside.describe(machine))
+                .join(", ");
+            let message =
+                format!("each node or slot needs {wanted}, which too few nodes have free");
+            Cause::new(Requirement::Resources, message, 1, self.room_for(demand))
+        })
+    }
+
+    /// A cause for each amount that the job takes of a node or of the groups' pools.
+    fn amounts(&self) -> Vec<Cause> {
+        let (demand, machine, mut causes) = (&self.demand, &self.cluster.machine, Vec::new());
+        let mut add = |kind: &str, message, needed, available| {
+            let unit = machine.kind(kind).unit.map(|_| "bytes".into());
+            causes.push(Cause {
+                unit,
+                ..Cause::new(Requirement::Resources, message, needed, available)
+            });
+        };
+        let insides = demand
+            .nodes
+            .iter()
+            .map(|need| (if need.floating { "slot" } else { "node" }, &need.inside));
+        for (noun, inside) in insides.chain([("node", &demand.per_node)]) {
+            for (kind, amount) in inside.totals() {
+                let (most, each) = (self.most_free(&kind), inside.describe(machine));
+                let free = describe_amount(machine, &kind, most);
+                add(
+                    &kind,
+                    format!("each {noun} needs {each}, and no node has more than {free} free"),
+                    amount,
+                    most,
+                );
             }
         }
+        for need in &demand.pools {
+            let pools = machine.groups.iter_enumerated().flat_map(|(id, group)| {
+                let alike = group.pools.iter().positions(|pool| pool.kind == need.kind);
+                alike.map(move |pool| self.cluster.free_pool(id, pool))
+            });
+            let (needed, free) = (
+                need.amount.saturating_mul(demand.instances(need.parent)),
+                pools.fold(0, u64::saturating_add),
+            );
+            let [all, left] =
+                [needed, free].map(|amount| describe_amount(machine, &need.kind, amount));
+            add(
+                &need.kind,
+                format!("the job needs {all}, and the machine has {left} free"),
+                needed,
+                free,
+            );
+        }
+        causes
     }
 
     pub(super) fn uniformity(&self) -> Cause {
-        let (demand, machine) = (&self.demand, &self.cluster.machine);
-        if let Some((total, parent)) = self
-            .across()
-            .and_then(|total| Some((total, total.across.as_ref()?)))
-        {
-            let parents = parent.count.fixed().map_or_else(
-                || {
-                    format!(
-                        "{} ({})",
-                        counted(2, &parent.kind).trim_start_matches("2 "),
-                        parent.count
-                    )
-                },
-                |count| counted(count, &parent.kind),
-            );
-            let message = format!(
-                "{} must be split into equal whole shares across {parents}",
-                counted(total.count.least(), &total.kind)
-            );
-            return Cause::new(
-                Requirement::Uniformity,
-                message,
-                total.count.least(),
-                parent
-                    .count
-                    .fixed()
-                    .unwrap_or(machine.kind(&parent.kind).total),
-            );
+        match (self.across(), self.demand.groups.last()) {
+            (
+                Some(
+                    total @ Vertex {
+                        across: Some(parent),
+                        ..
+                    },
+                ),
+                _,
+            ) => self.shares(total, parent),
+            (_, Some(innermost)) => self.groups(innermost),
+            _ => crate::explain::indivisible(),
         }
-        let Some(last) = demand.groups.last() else {
-            return crate::explain::indivisible();
+    }
+
+    fn shares(&self, total: &Vertex, parent: &Vertex) -> Cause {
+        let plural = counted(2, &parent.kind);
+        let (parents, available) = match parent.count.fixed() {
+            Some(count) => (counted(count, &parent.kind), count),
+            None => (
+                format!("{} ({})", plural.trim_start_matches("2 "), parent.count),
+                self.cluster.machine.kind(&parent.kind).total,
+            ),
         };
-        let family = (0..demand.groups.len())
-            .filter(|&need| demand.groups[need].family == last.family)
-            .collect_vec();
-        let needed = family
-            .iter()
-            .map(|&need| demand.instances(Some(need)))
-            .fold(0, u64::saturating_add);
+        let needed = total.count.least();
+        let message = format!(
+            "{} must be split into equal whole shares across {parents}",
+            counted(needed, &total.kind)
+        );
+        Cause::new(Requirement::Uniformity, message, needed, available)
+    }
+
+    fn groups(&self, need: &GroupNeed) -> Cause {
+        let (demand, machine) = (&self.demand, &self.cluster.machine);
+        let is_child = |child: &&NodeNeed| {
+            child
+                .parent
+                .is_some_and(|parent| demand.groups[parent].family == need.family)
+        };
         let each = demand
             .nodes
             .iter()
-            .filter(|need| need.parent.is_some_and(|parent| family.contains(&parent)))
-            .min_by_key(|need| need.count);
-        let barred = self.cluster.barred_groups(last.exclusive);
+            .filter(is_child)
+            .min_by_key(|child| child.count);
+        let each = each.filter(|child| !child.floating && self.blamed.contains(&Atom::Nodes));
         let mut free = vec![0; machine.groups.len()];
-        let usable = machine
+        for (_, node) in machine
             .nodes
             .iter_enumerated()
-            .filter(|(id, _)| self.cluster.has_room(*id));
-        usable
-            .flat_map(|(_, node)| machine.lineage(node.group))
-            .for_each(|group| free[group.index()] += 1);
-        let nodes = each
-            .filter(|need| !need.floating && self.blamed.contains(&Atom::Nodes))
-            .map(|need| need.count);
-        let available = machine
-            .groups
-            .iter_enumerated()
-            .filter(|(id, group)| {
-                group.kind == last.kind && !barred[*id] && free[id.index()] >= nodes.unwrap_or(0)
-            })
-            .count() as u64;
-        let with = nodes.map_or(String::new(), |nodes| {
-            format!(" with {} each", counted(nodes, "node"))
-        });
-        let state = if last.exclusive {
-            "wholly free"
-        } else if nodes.is_some() {
-            "with that many free"
-        } else {
-            "in all"
-        };
-        Cause::new(
-            Requirement::Uniformity,
-            format!(
-                "the job needs {}{with}, and the machine has {} {state}",
-                counted(needed, &last.kind),
-                grouped(available)
+            .filter(|(id, _)| self.cluster.has_room(*id))
+        {
+            machine
+                .lineage(node.group)
+                .for_each(|group| free[group.index()] += 1);
+        }
+        let barred = self.cluster.barred_groups(need.exclusive);
+        let has_enough =
+            |id: GroupId| each.is_none_or(|child| free[id.index()] >= child.count_in(id, machine));
+        let suits =
+            |&id: &GroupId| machine.groups[id].kind == need.kind && !barred[id] && has_enough(id);
+        let (needed, available) = (
+            demand.family_size(need.family),
+            machine.groups.indices().filter(suits).count() as u64,
+        );
+        let (with, state) = match each {
+            Some(child) if child.fills.is_some() => {
+                (" with all their nodes".into(), "with all of them free")
+            }
+            Some(child) => (
+                format!(" with {} each", counted(child.count, "node")),
+                "with that many free",
             ),
-            needed,
-            available,
-        )
+            None => (String::new(), "in all"),
+        };
+        let state = if need.exclusive { "wholly free" } else { state };
+        let message = format!(
+            "the job needs {}{with}, and the machine has {} {state}",
+            counted(needed, &need.kind),
+            grouped(available)
+        );
+        Cause::new(Requirement::Uniformity, message, needed, available)
     }
 
     pub(super) fn filter(&self, index: usize) -> Cause {

@@ -1,14 +1,14 @@
 //! Puts each blamed requirement in the user's terms, with what is needed and what there is.
 
 mod compute;
+mod set;
 mod storage;
 
 use super::requirements::{Atom, Trial, keep_only};
 use itertools::Itertools;
 use std::cmp::Reverse;
 use warren_model::Cluster;
-use warren_model::demand::Demand;
-use warren_model::demand::{Cause, Requirement};
+use warren_model::demand::{Cause, Demand, Requirement};
 use warren_model::machine::{ChassisId, Holding, NodeId};
 use warren_model::syntax::{counted, hostlist};
 
@@ -48,13 +48,13 @@ pub(super) fn describe(trial: &Trial<'_>, blamed: &[Atom]) -> Vec<Cause> {
 
 /// `scratch (ost)`: a set by the name that the user gave its file system.
 pub(super) fn set_title(demand: &Demand, set: usize) -> String {
-    match demand.owners().nth(set).filter(|_| demand.flux.is_none()) {
-        Some((system, _)) => format!(
+    match demand.owners().nth(set) {
+        Some((system, _)) if demand.flux.is_none() => format!(
             "{} ({})",
             demand.file_systems[system].title(),
             demand.sets[set].label
         ),
-        None => "Flux's charge for the job's storage".into(),
+        _ => "Flux's charge for the job's storage".into(),
     }
 }
 

@@ -166,9 +166,16 @@ impl Draw {
 
     fn configure_tiers(&mut self, job: &mut Job) {
         let has_nodes = job.has_nodes();
+        let is_in_slots =
+            job.has(|tree| matches!(tree, Tree::Slots { .. }) && tree.space().is_some());
         for space in job.trees.iter_mut().flat_map(Tree::spaces) {
             if space.tier && self.one_in(2) {
-                space.options = Some(self.tier_options(has_nodes));
+                let mut options = self.tier_options(has_nodes);
+                // It would lie on the rabbits, which slots without a node cannot ask for.
+                options
+                    .granularity
+                    .take_if(|granularity| is_in_slots && *granularity == "per-workflow");
+                space.options = Some(options);
             }
         }
     }

@@ -180,6 +180,7 @@ impl Site {
         Self {
             nodes: (0..count).flat_map(copy).collect(),
             rabbits: vec![rabbit; count],
+            licenses: idle.licenses,
             ..*self
         }
     }

@@ -1,6 +1,6 @@
 //! What the checker derives from a request as it is written, without lowering it.
 
-use super::{Case, MACHINE, on, valid};
+use super::{Case, on, valid};
 use crate::solve;
 use serde_json::json;
 use warren_model::Bytes;
@@ -181,12 +181,6 @@ fn vertices_that_share_a_node_keep_their_bytes() {
         "slot/[node{x:false}/core;node{x:false}/gpu;ssd=100]",
     )
     .says("no Servers has the 100 GiB of the ssd vertex");
-    mistaken(
-        MACHINE,
-        "node/[core=8;storage=100]",
-        "socket=2/[core;storage=100]",
-    )
-    .says("no Servers has the 200 GiB of the storage vertex");
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_copy_that_fit_gives_causes_cannot_be_added() {
     check(60, &[("large", 25), ("crowded out", 25)], |case| {
         let site = site(case, 120);
         let (job, mut full) = (job_to_copy(case, &site), site.cluster());
-        let fit = answers::fit(&full, &job, case.lose(&[0, 0, 1, 2]));
+        let fit = answers::fit(&full, &job, case.lose(&[0, 0, 1, 2]))?;
         for rabbit in &fit.lost {
             full.set_down(rabbit).unwrap();
         }

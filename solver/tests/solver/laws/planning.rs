@@ -13,6 +13,7 @@ fn less_hardware_never_fits_more_copies() {
         let site = site(case, 120);
         let (job, worse) = (job_to_copy(case, &site), worsened(case, &site));
         let [before, after] = [site, worse].map(|site| answers::fit(&site.cluster(), &job, 0));
+        let (before, after) = (before?, after?);
         let (bound, copies) = (before.bound, after.copies);
         assert!(copies <= bound, "{copies} fit with less, above {bound}");
         case.mark("fewer", after.bound < before.copies);
@@ -57,7 +58,7 @@ fn the_copies_that_fit_pack_and_no_more_than_the_bound_do() {
         let site = site(case, 120);
         let job = draw_job(case, &site, 4);
         let (job, cluster) = (case.job(job), site.cluster());
-        let fit = answers::fit(&cluster, &job, 0);
+        let fit = answers::fit(&cluster, &job, 0)?;
         let (copies, most) = (fit.copies, fit.bound);
         // A job that takes nothing fits without end.
         if copies == 0 || most > 5000 {

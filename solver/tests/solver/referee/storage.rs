@@ -121,6 +121,12 @@ impl<'a> Counted<'a> {
         })
     }
 
+    /// How many layouts `layouts` may have to look at.
+    pub fn effort(&self, footprint: &Footprint) -> usize {
+        let each = (0..self.sets.len()).map(|set| self.spreads(set, footprint).len());
+        each.fold(1, usize::saturating_mul)
+    }
+
     /// Every way to put one set on the rabbits, whatever they hold.
     fn spreads(&self, index: usize, Footprint { hosts, holders }: &Footprint) -> Vec<Vec<u64>> {
         let (set, count) = (&self.sets[index], self.counts[index]);

@@ -112,10 +112,15 @@ impl Needs<'_> {
         alike.sort_by(|a, b| a.1.cmp(&b.1));
         let counts = self.sets.iter().map(|set| possible_counts(site, set));
         let counts = counts.multi_cartesian_product().collect_vec();
+        let mut steps = 5 * MOST_STEPS;
         for (footprint, computes) in alike {
             let Some(chunks) = self.chunks(&footprint) else {
                 continue;
             };
+            for counts in &counts {
+                steps = steps
+                    .checked_sub(1 + Counted::new(site, &self.sets, counts).effort(&footprint))?;
+            }
             let loads = counts.iter().flat_map(|counts| {
                 let counted = Counted::new(site, &self.sets, counts);
                 let layouts = counted.layouts(&footprint).into_iter();
