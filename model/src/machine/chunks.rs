@@ -19,7 +19,9 @@ impl Cluster {
                     .map_or(Bytes::ZERO, |rabbit| rabbit.capacity)
             })
             .collect();
-        let sets = self.holdings().flat_map(|holding| &holding.allocations);
+        // A running job that was charged in chunks pays for its persistent storage in those too.
+        let uncharged = self.holdings().filter(|holding| holding.chunks.is_empty());
+        let sets = uncharged.flat_map(|holding| &holding.allocations);
         for set in sets.filter(|set| set.lifetime != Lifetime::Job && !set.netted) {
             set.counts
                 .iter()

@@ -208,26 +208,34 @@ fn worst_failure(
 }
 
 /// Copies that touch no lost rabbit keep running, and each allocation or node on one costs one copy at most.
+///
+/// The exception is the rabbit's own node, which any number of them may share.
 fn survivors(cluster: &Cluster, intact: &Copies, lose: u64) -> u64 {
-    let mut touching = vec![0; cluster.machine.chassis.len()];
+    let (nodes, mut touching) = (
+        &cluster.machine.nodes,
+        vec![0u64; cluster.machine.chassis.len()],
+    );
     for holding in &intact.holdings {
-        holding
+        let allocations = holding
             .allocations
             .iter()
             .flat_map(|set| &set.counts)
-            .for_each(|&(chassis, count)| touching[chassis.index()] += count);
-        holding
-            .nodes()
-            .for_each(|node| touching[cluster.machine.nodes[node].chassis.index()] += 1);
+            .copied();
+        let shared = holding
+            .shared_nodes
+            .iter()
+            .filter(|(node, _)| nodes[*node].is_rabbit);
+        let shared = shared.map(|(node, _)| (nodes[*node].chassis, intact.copies));
+        for (chassis, copies) in allocations
+            .chain(holding.nodes().map(|node| (nodes[node].chassis, 1)))
+            .chain(shared)
+        {
+            touching[chassis.index()] = touching[chassis.index()].saturating_add(copies);
+        }
     }
-    intact.copies.saturating_sub(
-        touching
-            .into_iter()
-            .k_largest(
-                lose.try_into()
-                    .unwrap_or(usize::MAX)
-                    .min(cluster.machine.chassis.len()),
-            )
-            .sum(),
-    )
+    let lose = touching.len().min(lose.try_into().unwrap_or(usize::MAX));
+    touching
+        .into_iter()
+        .k_largest(lose)
+        .fold(intact.copies, u64::saturating_sub)
 }

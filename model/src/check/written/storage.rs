@@ -218,7 +218,7 @@ pub(in crate::check) fn check_charges(
     }
     for edit in &request.edits {
         if let Edit::AddPerNode(each) = *edit
-            && nodes > 0
+            && each * nodes > Bytes::ZERO
             && !take(each * nodes)
         {
             lacks("the added xfs", each * nodes);

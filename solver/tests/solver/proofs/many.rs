@@ -7,6 +7,7 @@ use std::time::Duration;
 use warren_model::demand::Requirement;
 use warren_model::plan::Stop;
 use warren_model::trace::Trace;
+use warren_model::workload::Job;
 use warren_model::{Cluster, RequestBuilder, Status};
 use warren_solver::planning::{self, Find, Fit, Run, Size};
 use warren_solver::replay::{self, Results, Scenario};
@@ -250,6 +251,39 @@ fn no_capacity_makes_up_for_the_only_labelled_rabbit() {
             .iter()
             .any(|cause| cause.message.contains("down: 1 rabbit (rabbit2)"))
     );
+}
+
+#[test]
+fn a_lost_rabbit_takes_every_copy_on_its_own_node() {
+    let cluster = built("{count: 3, nodes: 1, cores: 4, rabbitCores: 6, capacity: 1TiB}");
+    let job = request(&cluster, shape("storage_node/core=2"), "");
+    let fit = planning::fit(&cluster, &job, &losing(1)).unwrap();
+    assert_eq!((fit.status, fit.copies), (Status::Optimal, 6));
+}
+
+#[test]
+fn flux_charges_a_running_job_once_for_its_persistent_storage() {
+    // Each copy takes 3 of 8 chunks of 10 GiB. Chunks of what the first leaves would be 6 GiB.
+    let cluster = built("{nodes: 4, cores: 4, capacity: 80GiB}");
+    let builder = RequestBuilder {
+        as_flux: Some(8),
+        ..RequestBuilder::nodes(1)
+    };
+    let job = request(
+        &cluster,
+        builder.dw("#DW create_persistent type=xfs capacity=29GiB name=kept"),
+        "",
+    );
+    let pack = planning::pack(
+        &cluster,
+        &[Job {
+            copies: 3,
+            ..Job::new(job)
+        }],
+        &losing(0),
+    )
+    .unwrap();
+    assert_eq!((pack.status, pack.placed.len()), (Status::Optimal, 2));
 }
 
 #[test]
