@@ -96,14 +96,11 @@ impl Patterns<'_> {
         let (loose, listed): (Vec<_>, Vec<_>) = shared
             .iter()
             .partition(|&&leaf| self.leaves[leaf].is_loose());
-        let ways = loose
-            .iter()
-            .map(|&leaf| most[leaf] + 1)
-            .sorted()
-            .rev()
-            .skip(1);
-        if ways.fold(1, u64::saturating_mul) > self.view.most_listed
+        let most_listed = self.view.most_listed;
+        let at_most = loose.iter().map(|&leaf| most[leaf] + 1).sorted().rev();
+        if at_most.skip(1).fold(1, u64::saturating_mul) > most_listed
             && self.lens.has_one_spare(node.hardware, node.room)
+            && self.ways(node, &loose, &mut instances, most_listed) > most_listed
         {
             let with_spare = |instances: &mut [u64]| self.with_spare(node, instances);
             self.list(
@@ -138,6 +135,23 @@ impl Patterns<'_> {
             instances[leaf] = times;
             self.fits(node, instances)
         })
+    }
+
+    /// In how many ways the leaves mix, the last taking what is left. Counting stops past `enough`.
+    fn ways(&self, node: &Sample<'_>, open: &[usize], instances: &mut [u64], enough: u64) -> u64 {
+        let [leaf, _, ..] = *open else {
+            return 1;
+        };
+        let mut ways = 0;
+        for times in 0..=self.most(node, instances, leaf) {
+            if ways > enough {
+                break;
+            }
+            instances[leaf] = times;
+            ways += self.ways(node, &open[1..], instances, enough - ways);
+        }
+        instances[leaf] = 0;
+        ways
     }
 
     fn with_spare(&self, node: &Sample<'_>, instances: &[u64]) -> Option<Pattern> {
