@@ -4,8 +4,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
-use warren_model::InputError;
-use warren_model::request::CHUNKS;
+use warren_model::{Cluster, InputError};
+
 use warren_model::syntax::{Count, parse_duration};
 use warren_solver::replay::{Outage, StorageRule};
 
@@ -119,6 +119,12 @@ pub struct MachineArgs {
     /// Nodes or rabbits to treat as down, or a file with their hostlist or R
     #[arg(long, value_name = "HOSTLIST")]
     pub down: Vec<String>,
+    /// Forget all that jobs hold; persistent and system storage stay
+    #[arg(long)]
+    pub idle: bool,
+    /// Flux configuration or a storage profile that outranks the one under --cluster
+    #[arg(long = "override", value_name = "FILE")]
+    pub overrides: Vec<PathBuf>,
     /// The most allocations that one rabbit takes
     #[arg(long, value_name = "N")]
     pub max_allocations: Option<u64>,
@@ -151,9 +157,9 @@ pub struct SolvingArgs {
     /// Predict what today's Flux would do
     #[arg(long)]
     pub as_flux: bool,
-    /// The chunks that Fluxion cuts each rabbit into
-    #[arg(long, value_name = "N", default_value_t = CHUNKS, value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
-    pub chunks: u64,
+    /// The chunks that Fluxion cuts each rabbit into [default: the graph's, else 36]
+    #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    pub chunks: Option<u64>,
 }
 
 #[derive(Args)]
@@ -177,11 +183,14 @@ pub struct RequestArgs {
     /// Constrain the nodes with an RFC 35 query, such as 'ssd and not host:node[1-4]'
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
     pub requires: Vec<String>,
-    /// Use the nodes of one of the site's queues
+    /// Keep the job off these nodes, and its storage off these rabbits
+    #[arg(long, value_name = "HOSTLIST")]
+    pub exclude: Vec<String>,
+    /// Use the nodes, defaults and limits of one of the site's queues
     #[arg(short, long)]
     pub queue: Option<String>,
-    /// The job's duration, such as 90m; a bare number is seconds
-    #[arg(short = 't', long, value_name = "DURATION", value_parser = seconds)]
+    /// The job's duration, with its unit, such as 90m
+    #[arg(short = 't', long, value_name = "DURATION", value_parser = with_unit)]
     pub duration: Option<f64>,
     /// Give `across` the most parents, not the fewest
     #[arg(long)]
@@ -378,8 +387,12 @@ impl SolvingArgs {
         Duration::try_from_secs_f64(self.time_limit.unwrap_or(default)).ok()
     }
 
-    pub fn flux_chunks(&self) -> Option<u64> {
-        self.as_flux.then_some(self.chunks)
+    pub fn chunks(&self, cluster: &Cluster) -> u64 {
+        self.chunks.unwrap_or_else(|| cluster.chunks())
+    }
+
+    pub fn flux_chunks(&self, cluster: &Cluster) -> Option<u64> {
+        self.as_flux.then(|| self.chunks(cluster))
     }
 }
 
@@ -389,6 +402,17 @@ fn parsed<T: FromStr<Err = InputError>>(text: &str) -> Result<T, InputError> {
 
 fn seconds(text: &str) -> Result<f64, InputError> {
     parse_duration(text)
+}
+
+/// `flux run -t` reads a bare number as minutes, and a jobspec as seconds.
+fn with_unit(text: &str) -> Result<f64, InputError> {
+    let (text, seconds) = (text.trim(), parse_duration(text)?);
+    if seconds.is_normal() && text.parse::<f64>().is_ok() {
+        let remedy =
+            format!("write {text}m for minutes, as `flux run` reads it, or {text}s for seconds");
+        return Err(InputError::new("the duration has no unit", remedy));
+    }
+    Ok(seconds)
 }
 
 fn instant(text: &str) -> Result<f64, String> {

@@ -55,9 +55,12 @@ pub struct Build {
 pub struct RabbitState {
     pub name: Arc<str>,
     pub up: bool,
+    /// `up`, what Kubernetes reports, or `down`.
+    pub state: String,
     pub capacity: Bytes,
     pub free: Bytes,
-    pub labels: Arc<BTreeSet<String>>,
+    /// Without those that Kubernetes and its operators keep for themselves.
+    pub labels: BTreeSet<String>,
     pub keys: Vec<Arc<str>>,
     pub nodes: Nodes,
     pub allocations: Vec<Resident>,
@@ -80,6 +83,17 @@ pub struct Hit {
     /// The down rabbits or nodes that it lies on.
     pub on: String,
     pub loses: String,
+}
+
+fn is_bookkeeping(label: &str) -> bool {
+    let key = label.split('=').next().unwrap_or(label);
+    key.split_once('/')
+        .is_some_and(|(domain, name)| match domain {
+            "dataworkflowservices.github.io" => {
+                name.starts_with("owner.") || name.starts_with("workflow.")
+            }
+            _ => ["app.kubernetes.io", "helm.sh", "argocd.argoproj.io"].contains(&domain),
+        })
 }
 
 fn hosts(cluster: &Cluster, nodes: impl Iterator<Item = NodeId> + Clone) -> Hosts {
@@ -167,9 +181,19 @@ impl Overview {
             Some(RabbitState {
                 name: rabbit.name.clone(),
                 up: !state.rabbit_down,
+                state: match cluster.site.states.get(&rabbit.name) {
+                    _ if !state.rabbit_down => "up".into(),
+                    Some(reported) => reported.clone(),
+                    None => "down".into(),
+                },
                 capacity: rabbit.capacity,
                 free: cluster.free_bytes(id),
-                labels: rabbit.labels.clone(),
+                labels: rabbit
+                    .labels
+                    .iter()
+                    .filter(|label| !is_bookkeeping(label))
+                    .cloned()
+                    .collect(),
                 keys: state.keys.iter().sorted().dedup().cloned().collect(),
                 nodes: Nodes::of(cluster, &machine.chassis[id].nodes),
                 allocations: std::mem::take(&mut residents[id]),

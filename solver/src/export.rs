@@ -23,6 +23,7 @@ pub fn export_model(
     plan: &Plan,
     path: &Path,
 ) -> Result<Weights, Error> {
+    let cluster = &*request.without_own_storage(cluster);
     let placed = plan.status.is_placed();
     let demand = if placed {
         request.demand(cluster, &plan.choices)?

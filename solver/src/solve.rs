@@ -35,6 +35,7 @@ impl Default for Options {
 pub fn solve(cluster: &Cluster, request: &Request, options: &Options) -> Result<Plan, Error> {
     let clock = options.limit.start();
     let deadline = clock.deadline();
+    let cluster = &*request.without_own_storage(cluster);
     let mut plan = match Search::new(cluster, request, deadline)
         .pooling(options.pooling)
         .best()
@@ -50,6 +51,7 @@ pub fn solve(cluster: &Cluster, request: &Request, options: &Options) -> Result<
         Err(Miss::GaveUp(stop)) => unknown(request, stop),
     };
     plan.prediction = request.as_flux.is_some();
+    plan.notes.splice(..0, request.notes.iter().cloned());
     Ok(plan)
 }
 

@@ -31,7 +31,7 @@ pub fn run(args: &Check) -> Result<Exit> {
         .in_file("--plan")
         .into());
     }
-    let builder = args.request.builder(args.solving.flux_chunks())?;
+    let builder = args.request.builder(args.solving.flux_chunks(&cluster))?;
     let requests = if builder
         .documents
         .first()

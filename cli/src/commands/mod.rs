@@ -12,11 +12,12 @@ use crate::files::{self, Changes};
 use crate::report::{self, Page};
 use crate::{Exit, Result, scenario, stop, tell, text};
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use warren_model::document::Document;
 use warren_model::overview::{self, Overview};
-use warren_model::{Cluster, InputError, RequestBuilder, Sources};
+use warren_model::{Cluster, InputError, Request, RequestBuilder, Sources};
 use warren_solver::Error;
 
 /// Seconds, unless `--time-limit` says otherwise.
@@ -59,6 +60,8 @@ impl MachineArgs {
             cluster: self.cluster.clone(),
             busy: self.busy.clone(),
             down: self.down.clone(),
+            overrides: self.overrides.clone(),
+            idle: self.idle,
             max_allocations: self.max_allocations,
         }
         .load()?;
@@ -87,13 +90,34 @@ impl RequestArgs {
             .in_file("--on")
             .into());
         }
+        let documents = Document::read(&self.files)?;
+        // Only a file that gave nothing is read again, to tell it from one that was named twice.
+        let is_named = |path: &&PathBuf| {
+            *path == "-"
+                && documents
+                    .iter()
+                    .any(|document| &*document.file == "standard input")
+                || documents
+                    .iter()
+                    .any(|document| Path::new(&*document.file).starts_with(path))
+        };
+        for path in self.files.iter().filter(|path| !is_named(path)) {
+            if path == "-" || Document::read(&[path])?.is_empty() {
+                let error = InputError::new(
+                    "it holds no request",
+                    "give a jobspec or its DirectiveBreakdowns",
+                );
+                return Err(error.in_file(path.display()).into());
+            }
+        }
         Ok(RequestBuilder {
-            documents: Document::read(&self.files)?,
+            documents,
             nodes: self.nodes.clone(),
             shape: self.shape.clone(),
             dw: self.dw.clone(),
             chassis: self.chassis,
             requires: self.requires.clone(),
+            exclude: self.exclude.clone(),
             queue: self.queue.clone(),
             duration: self.duration,
             start: None,
@@ -102,6 +126,21 @@ impl RequestArgs {
             spread: self.spread,
             as_flux,
         })
+    }
+}
+
+/// For the commands whose result has no notes of its own. Each note is told once, and only the first few.
+fn tell_notes<'a>(requests: impl IntoIterator<Item = &'a Request>) {
+    let mut notes = requests
+        .into_iter()
+        .flat_map(|request| &request.notes)
+        .unique();
+    notes.by_ref().take(10).for_each(|note| tell("note", note));
+    if let more @ 1.. = notes.count() {
+        tell(
+            "note",
+            &format!("and {more} more, which `solve` gives for each job"),
+        );
     }
 }
 

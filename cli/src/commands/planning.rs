@@ -1,6 +1,6 @@
 //! `warren fit`, `pack` and `size`.
 
-use super::{TIME_LIMIT, progress};
+use super::{TIME_LIMIT, progress, tell_notes};
 use crate::args::{self, Find};
 use crate::files::Changes;
 use crate::stop::Timer;
@@ -24,8 +24,9 @@ pub fn fit(args: &args::Fit) -> Result<Exit> {
     let cluster = args.machine.load()?;
     let request = args
         .request
-        .builder(args.solving.flux_chunks())?
+        .builder(args.solving.flux_chunks(&cluster))?
         .build(&cluster)?;
+    tell_notes([&request]);
     let fit = watched(timer, args.lose, |run| {
         planning::fit(&cluster, &request, run)
     })?;
@@ -44,8 +45,9 @@ fn read(args: &args::Pack) -> Result<(Timer, Cluster, Vec<Job>)> {
     let jobs = workload::read(
         &Document::read(&args.workload)?,
         &cluster,
-        args.solving.flux_chunks(),
+        args.solving.flux_chunks(&cluster),
     )?;
+    tell_notes(jobs.iter().map(|job| &job.request));
     if jobs.is_empty() {
         return Err(
             InputError::new("the workload has no jobs", "list them under `jobs`")

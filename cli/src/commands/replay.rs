@@ -129,7 +129,7 @@ pub fn run(args: &Replay) -> Result<Exit> {
         profile: args.profile.clone(),
         seed: args.seed,
         outages: args.outage.clone(),
-        as_flux: args.solving.flux_chunks(),
+        as_flux: args.solving.flux_chunks(&cluster),
         limit: TimeLimit::NONE,
     };
     if !args.vary.is_empty() || args.shard.is_some() {

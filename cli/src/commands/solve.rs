@@ -31,7 +31,7 @@ pub fn run(args: &Solve) -> Result<Exit> {
     let cluster = args.machine.load()?;
     let request = RequestBuilder {
         start: args.start,
-        ..args.request.builder(args.solving.flux_chunks())?
+        ..args.request.builder(args.solving.flux_chunks(&cluster))?
     }
     .build(&cluster)?;
 

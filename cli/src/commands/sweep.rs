@@ -116,7 +116,7 @@ fn vary(
             _ => {
                 scenario.as_flux = warren_model::syntax::parse_bool(value)
                     .ok_or_else(|| wrong("write true or false"))?
-                    .then_some(args.solving.chunks)
+                    .then(|| args.solving.chunks(&cluster))
             }
         }
     }

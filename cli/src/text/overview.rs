@@ -113,7 +113,7 @@ fn groups(rabbits: &[RabbitState]) -> Table {
                 rabbit.nodes.free.count,
             ));
             (
-                !rabbit.up,
+                (!rabbit.up, rabbit.state.clone()),
                 (coarseness < 3).then(|| labels(rabbit)),
                 fullness,
                 (coarseness < 2).then(|| rabbit.keys.clone()),
@@ -170,7 +170,7 @@ fn group_row(group: Vec<&RabbitState>) -> [String; 8] {
             hostlist::compress(group.iter().map(|rabbit| &*rabbit.name)),
             26,
         ),
-        if group[0].up { "up" } else { "down" }.into(),
+        group[0].state.clone(),
         range(group.iter().map(|rabbit| rabbit.free), |bytes| {
             bytes.to_string()
         }),

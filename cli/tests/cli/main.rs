@@ -5,5 +5,6 @@ mod layers;
 mod output;
 mod safety;
 mod scenarios;
+mod site;
 #[path = "../support/mod.rs"]
 mod support;

@@ -4,7 +4,7 @@ use crate::support::{Folder, blocks, root};
 use serde_json::Value;
 
 /// Runs a script in an instance of four nodes, each with four cores and two GPUs.
-fn in_flux(folder: &Folder, script: &str) -> String {
+pub fn in_flux(folder: &Folder, script: &str) -> String {
     let config = "[resource]\nnoverify = true\nnorestrict = true\n[[resource.config]]\nhosts = 'fake[0-3]'\ncores = '0-3'\ngpus = '0-1'\n";
     folder.write("instance.toml", config);
     folder.write("script.sh", script);

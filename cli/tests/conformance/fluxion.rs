@@ -22,16 +22,19 @@ fn placed(folder: &Folder, graph: &str, jobspecs: &[String]) -> Vec<bool> {
         .collect()
 }
 
-/// Four chassis of six nodes, whose rabbits have chunks of these many GiB.
+/// Four chassis of six nodes, whose rabbits have so many chunks of so many GiB.
 fn graph() -> Value {
     let mut vertices = vec![("/c".to_owned(), json!({ "type": "cluster" }))];
-    for (index, chunk) in [453, 453, 320, 90].into_iter().enumerate() {
+    for (index, (chunks, chunk)) in [(36, 453), (18, 906), (36, 320), (5, 648)]
+        .into_iter()
+        .enumerate()
+    {
         let chassis = format!("/c/chassis{index}");
         vertices.push((
             chassis.clone(),
             json!({ "type": "chassis", "id": index, "properties": { "rabbit": format!("rabbit{index}") } }),
         ));
-        vertices.extend((0..36).map(|ssd| {
+        vertices.extend((0..chunks).map(|ssd| {
             (
                 format!("{chassis}/ssd{ssd}"),
                 json!({ "type": "ssd", "id": ssd, "unit": "GiB", "size": chunk }),

@@ -6,6 +6,7 @@ mod data;
 mod flux;
 mod fluxion;
 mod parsers;
+mod policy;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -14,9 +15,11 @@ use libtest_mimic::{Arguments, Trial};
 const DATA: &[&str] = &["WARREN_DATA"];
 const FLUX: &[&str] = &["WARREN_FLUX"];
 
+const FLUXION: &[&str] = &["WARREN_FLUX", "WARREN_FLUXION"];
+
 fn main() -> std::process::ExitCode {
     type Test = (&'static str, &'static [&'static str], fn());
-    let tests: [Test; 13] = [
+    let tests: &[Test] = &[
         ("published_machines_load_as_they_are", DATA, data::machines),
         (
             "published_breakdowns_solve_and_match_the_crds",
@@ -55,6 +58,16 @@ fn main() -> std::process::ExitCode {
             FLUX,
             flux::runs_the_docs,
         ),
+        (
+            "warren_admits_what_flux_admits",
+            FLUX,
+            policy::admits_what_flux_admits,
+        ),
+        (
+            "copies_match_a_node_exclusive_fluxion",
+            FLUXION,
+            policy::counts_copies_under_a_node_exclusive_policy,
+        ),
         ("our_parsers_agree_with_flux", FLUX, parsers::agree),
         (
             "predictions_match_fluxion",
@@ -80,7 +93,7 @@ fn main() -> std::process::ExitCode {
     };
     libtest_mimic::run(
         &Arguments::from_args(),
-        tests.into_iter().map(trial).collect(),
+        tests.iter().copied().map(trial).collect(),
     )
     .exit_code()
 }

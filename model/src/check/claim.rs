@@ -3,7 +3,7 @@
 use super::written::{self, Written};
 use super::{Case, Rule, Verdict};
 use crate::demand::Demand;
-use crate::request::{CHUNKS, Choice, Preference, Request, Vertex};
+use crate::request::{Choice, Preference, Request, Vertex};
 use crate::{Result, limits};
 use std::borrow::Cow;
 
@@ -22,7 +22,7 @@ impl<'a> Claim<'a> {
         let (cluster, plan) = (case.cluster, case.plan);
         let mut adjusted = Cow::Borrowed(request);
         if plan.prediction != request.as_flux.is_some() {
-            adjusted.to_mut().as_flux = plan.prediction.then_some(CHUNKS);
+            adjusted.to_mut().as_flux = plan.prediction.then(|| cluster.chunks());
         }
         let claim = |demand: Demand, resolved| Self {
             demand,

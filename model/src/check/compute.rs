@@ -25,6 +25,18 @@ pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
             failing.map(|node| &*node.name),
             &format!("it does not meet {}", filter.title),
         );
+        let used = case.holding.allocations.iter().flat_map(|set| &set.counts);
+        for &(chassis, _) in used
+            .filter(|(chassis, _)| filter.barred.contains(chassis))
+            .unique_by(|used| used.0)
+        {
+            let fault = format!(
+                "{}: it holds storage, against {}",
+                machine.chassis_name(chassis),
+                filter.title
+            );
+            verdict.violate(Rule::Constraints, fault);
+        }
     }
     check_computes(case, verdict);
     check_nslots(case, claim, verdict);

@@ -27,6 +27,7 @@ use crate::request::Request;
 use claim::Claim;
 use itertools::Itertools;
 use servers::Match;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 /// One plan under examination.
@@ -83,6 +84,9 @@ pub fn check(
     request: Option<&Request>,
     plan: &Plan,
 ) -> Result<(Verdict, Holding)> {
+    let cluster = &*request.map_or(Cow::Borrowed(cluster), |request| {
+        request.without_own_storage(cluster)
+    });
     let mut verdict = Verdict::default();
     let members = plan.members(&cluster.machine)?;
     let mut holding = plan.holding_of(&members, &cluster.machine)?;

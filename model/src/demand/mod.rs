@@ -18,7 +18,7 @@ use crate::machine::{ChassisId, GroupId, Machine, NodeId, Share, describe_amount
 
 use crate::syntax::{Bytes, Constraint, counted};
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Default)]
@@ -133,6 +133,8 @@ pub struct Slot {
 pub struct Filter {
     pub title: String,
     pub constraint: Constraint,
+    /// Rabbits that hold none of the job's storage.
+    pub barred: BTreeSet<ChassisId>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -155,6 +157,8 @@ pub struct Chunking {
     pub chunks: u64,
     /// Each node's charge is rounded up to chunks; otherwise each chassis's is.
     pub per_node: bool,
+    /// The job gets no node whose link is dead.
+    pub needs_links: bool,
 }
 
 impl Demand {
@@ -264,6 +268,12 @@ impl Demand {
         })
     }
 
+    pub fn admits_rabbit(&self, chassis: ChassisId) -> bool {
+        self.filters
+            .iter()
+            .all(|filter| !filter.barred.contains(&chassis))
+    }
+
     /// The file system of each of `sets`, with the set's place in it.
     pub fn owners(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
         self.file_systems
@@ -287,6 +297,16 @@ impl Demand {
             None
         } else {
             self.flux
+        }
+    }
+}
+
+impl Filter {
+    pub fn new(title: String, constraint: Constraint) -> Self {
+        Self {
+            title,
+            constraint,
+            barred: BTreeSet::new(),
         }
     }
 }
@@ -326,6 +346,18 @@ impl Inside {
             }],
             domains: Vec::new(),
         }
+    }
+
+    /// So many of it within one node.
+    pub fn times(&self, times: u64) -> Self {
+        let mut all = self.clone();
+        all.takes
+            .iter_mut()
+            .for_each(|take| take.amount = take.amount.saturating_mul(times));
+        all.domains
+            .iter_mut()
+            .for_each(|need| need.count = need.count.saturating_mul(times));
+        all
     }
 
     /// The least that it takes of each resource, at any depth.

@@ -55,6 +55,17 @@ pub struct Document {
     pub(crate) graph: Option<Graph>,
 }
 
+const CONFIG_TABLES: [&str; 8] = [
+    "bootstrap",
+    "resource",
+    "queues",
+    "policy",
+    "rabbit",
+    "ingest",
+    "job-manager",
+    "sched-fluxion-resource",
+];
+
 fn recognise(value: &Value) -> Kind {
     let has = |key: &str| value.get(key).is_some();
     match value["kind"].as_str().map(str::to_lowercase).as_deref() {
@@ -80,12 +91,7 @@ fn recognise(value: &Value) -> Kind {
         }
         _ if value["spec"].get("allocationSets").is_some() => Kind::Servers,
         _ if has("jobs") => Kind::Workload,
-        _ if ["resource", "queues", "rabbit", "policy"]
-            .into_iter()
-            .any(has) =>
-        {
-            Kind::Config
-        }
+        _ if CONFIG_TABLES.into_iter().any(has) => Kind::Config,
         _ => Kind::Unknown,
     }
 }

@@ -46,6 +46,8 @@ pub struct RabbitFacts {
     pub capacity: Option<Bytes>,
     pub labels: Option<Arc<BTreeSet<String>>>,
     pub group: Option<GroupId>,
+    /// Its `ssd` vertices in a graph: how many, and the bytes of the smallest.
+    pub chunks: Option<(u64, Bytes)>,
 }
 
 impl Facts {

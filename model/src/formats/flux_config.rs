@@ -1,24 +1,62 @@
-//! Flux's configuration: the `resource`, `queues`, `policy` and `rabbit` tables.
+//! Flux's configuration, as far as it bears on placement.
 
 use super::facts::{Facts, Host, Origin};
+use super::policy::{PolicyTable, QueueTable};
 use super::resource_set::Children;
 use crate::error::refuse;
 use crate::machine::Hardware;
+use crate::syntax::FILE_SYSTEMS;
 use crate::syntax::{IdSet, hostlist, listed, text_of, texts};
 use crate::{Result, limits};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub const REMEDY: &str = "see flux-config(5) for this key";
+
+/// The keys that [`FluxConfig`] reads, as JSON pointers.
+pub const KEYS: [&str; 9] = [
+    "/bootstrap/hosts",
+    "/resource/config",
+    "/resource/exclude",
+    "/queues",
+    "/policy",
+    "/rabbit/presets",
+    "/rabbit/policy",
+    "/rabbit/drain_compute_nodes",
+    "/sched-fluxion-resource/match-policy",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct FluxConfig {
+    bootstrap: Bootstrap,
     resource: Resource,
-    pub queues: BTreeMap<String, Queue>,
-    policy: Value,
+    pub queues: BTreeMap<String, QueueTable>,
+    pub policy: PolicyTable,
     rabbit: Rabbit,
+    #[serde(rename = "sched-fluxion-resource")]
+    fluxion: Fluxion,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Bootstrap {
+    hosts: Vec<Broker>,
+}
+
+#[derive(Deserialize)]
+struct Broker {
+    host: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Fluxion {
+    match_policy: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,20 +77,12 @@ struct Entry {
     properties: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Queue {
-    #[serde(deserialize_with = "texts")]
-    pub requires: Vec<String>,
-    pub hosts: Option<String>,
-    pub parent: Option<String>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Rabbit {
     presets: BTreeMap<String, Value>,
     policy: RabbitPolicy,
+    drain_compute_nodes: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +92,7 @@ struct RabbitPolicy {
 }
 
 impl FluxConfig {
-    /// The hosts of `resource.config`. Entries accumulate, and ranks follow first appearance.
+    /// The hosts of `resource.config`. Entries accumulate, and are ranked by first appearance.
     pub fn survey(&self) -> Result<Facts> {
         let mut survey = Facts::new(Origin::Config);
         let mut ranks: FxHashMap<Arc<str>, usize> = FxHashMap::default();
@@ -121,10 +151,42 @@ impl FluxConfig {
         text_of(&self.resource.exclude)
     }
 
-    pub fn default_queue(&self) -> Option<String> {
-        self.policy["jobspec"]["defaults"]["system"]["queue"]
-            .as_str()
-            .map(String::from)
+    /// The hosts in order of rank; empty if the configuration does not say.
+    pub fn brokers(&self) -> Result<Vec<Arc<str>>> {
+        let lists = self.bootstrap.hosts.iter().map(|entry| entry.host.clone());
+        // A host may be listed again, to give it a parent or an address.
+        Ok(hostlist::expand_all(&lists.collect_vec())?
+            .into_iter()
+            .unique()
+            .collect())
+    }
+
+    pub fn is_node_exclusive(&self) -> bool {
+        let mut words = self.fluxion.match_policy.split_whitespace();
+        words.any(|word| {
+            matches!(
+                word,
+                "lonodex" | "hinodex" | "firstnodex" | "node_exclusive=true"
+            )
+        })
+    }
+
+    pub fn keeps_unlinked(&self) -> bool {
+        self.rabbit.drain_compute_nodes == Some(false)
+    }
+
+    /// The keys within its tables that warren does not apply.
+    pub fn unread(&self) -> impl Iterator<Item = String> {
+        let queues = self.queues.iter().flat_map(|(name, queue)| {
+            queue
+                .unread()
+                .map(move |key| format!("queues.{name}.{key}"))
+        });
+        let maximums = self
+            .maximums()
+            .filter(|(kind, _)| !FILE_SYSTEMS.contains(&kind.as_str()));
+        let maximums = maximums.map(|(kind, _)| format!("rabbit.policy.maximums.{kind}"));
+        self.policy.unread().chain(queues).chain(maximums)
     }
 
     pub fn presets(&self) -> impl Iterator<Item = (String, Vec<String>)> {

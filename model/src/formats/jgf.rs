@@ -262,7 +262,10 @@ impl Builder {
                 } else {
                     Bytes::GIB * vertex.size
                 };
-                *survey.rabbits[rabbit].capacity.get_or_insert_default() += size;
+                let rabbit = &mut survey.rabbits[rabbit];
+                *rabbit.capacity.get_or_insert_default() += size;
+                let (count, smallest) = rabbit.chunks.unwrap_or((0, size));
+                rabbit.chunks = Some((count + 1, smallest.min(size)));
             }
             (_, Some(group), _) if !is_container => pool(0).join(&mut survey.groups[group].pools),
             _ => return Some(self.add_group(vertex, group, down, rabbit)),

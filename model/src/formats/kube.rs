@@ -70,6 +70,11 @@ pub fn object_name(text: &str) -> String {
     }
 }
 
+/// Whether an object belongs to one of Flux's jobs.
+pub fn is_flux_job(name: &str) -> bool {
+    name.starts_with("fluxjob-")
+}
+
 impl Metadata {
     pub fn named(namespace: &Arc<str>, name: &Arc<str>) -> Self {
         let (namespace, name) = key(namespace, name);
@@ -180,7 +185,7 @@ impl Storage {
                 reported
             },
             labels: Some(Arc::new(labels.collect())),
-            group: None,
+            ..RabbitFacts::default()
         }
     }
 
@@ -199,12 +204,20 @@ impl Storage {
     }
 
     pub fn is_up(&self) -> bool {
-        is_ready(&self.status.status)
-            && self
-                .spec
-                .state
-                .as_ref()
-                .is_none_or(|state| state.eq_ignore_ascii_case("Enabled"))
+        self.fault().is_none()
+    }
+
+    /// The state that keeps it from taking allocations, if it is in one.
+    pub fn fault(&self) -> Option<&str> {
+        let disabled = self
+            .spec
+            .state
+            .as_deref()
+            .filter(|state| !state.eq_ignore_ascii_case("Enabled"));
+        disabled.or(match self.status.status.as_str() {
+            "" => Some("Unknown"),
+            status => Some(status).filter(|status| !is_ready(status)),
+        })
     }
 
     pub fn dead_links(&self) -> impl Iterator<Item = &str> {
@@ -267,6 +280,8 @@ pub(crate) struct Persistent {
     spec: PersistentSpec,
     #[serde(default, deserialize_with = "or_default")]
     status: PersistentStatus,
+    #[serde(skip)]
+    pub is_deleted: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -295,17 +310,17 @@ impl Persistent {
         )
     }
 
-    pub fn is_lustre(&self) -> bool {
-        self.spec.fs_type.eq_ignore_ascii_case("lustre")
+    pub fn kind(&self) -> String {
+        self.spec.fs_type.to_lowercase()
     }
 
-    /// Its state, if jobs cannot mount it in that state.
+    /// Why nnf-sos would not let a job mount it.
     pub fn unusable(&self) -> Option<String> {
         let state = &self.status.state;
-        let usable = state.is_empty()
-            || ["Active", "Degraded"]
-                .iter()
-                .any(|usable| state.eq_ignore_ascii_case(usable));
-        (!usable).then(|| format!("it is {state}"))
+        if self.is_deleted {
+            return Some("it is being deleted".into());
+        }
+        (!state.is_empty() && !state.eq_ignore_ascii_case("Active"))
+            .then(|| format!("it is {state}"))
     }
 }

@@ -356,6 +356,7 @@ fn add_block(
             capacity: block.capacity,
             labels: Some(labels.clone()),
             group,
+            chunks: None,
         });
     }
     Ok(())

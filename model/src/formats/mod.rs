@@ -7,6 +7,8 @@ pub(crate) mod jgf;
 pub mod kube;
 pub mod machine_file;
 pub(crate) mod mapping;
+pub(crate) mod policy;
+mod services;
 
 pub(crate) mod facts;
 pub mod resource_set;

@@ -152,6 +152,7 @@ impl Assembler {
             name: facts.name.clone(),
             capacity: facts.capacity.unwrap_or_default(),
             labels,
+            in_graph: facts.chunks.map(|(count, each)| (count, each * count)),
         });
         let chassis = self.chassis.push(Chassis {
             group: Some(group),

@@ -1,19 +1,19 @@
 //! The documents under `--cluster` and `--busy`, sorted by what they tell.
 
 use super::objects::Objects;
+use super::settings::Settings;
 use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::formats::breakdown::Breakdown;
 use crate::formats::facts::{Facts, Origin};
-use crate::formats::flux_config::{FluxConfig, Queue};
 use crate::formats::kube::{Key, Metadata, Persistent, Storage, SystemConfiguration};
 use crate::formats::machine_file::{self, MachineFile};
 use crate::formats::mapping::Mapping;
 use crate::formats::resource_set::{FLUX_R, ResourceSet};
 use crate::formats::servers::Servers;
 use crate::formats::topology;
-use crate::machine::{Profile, Site};
-use crate::syntax::{Constraint, typed};
+use crate::machine::{Profile, Services, Site};
+use crate::syntax::typed;
 use crate::{Plan, Result};
 use serde_json::Value;
 use std::sync::Arc;
@@ -30,13 +30,11 @@ pub(super) struct Dump {
     pub persistent: Objects<Key, Persistent>,
     pub running: Vec<(Document, ResourceSet)>,
     pub plans: Vec<(Arc<str>, Plan)>,
-    /// Each `resource.exclude`, with its file.
-    pub excludes: Vec<(Arc<str>, String)>,
-    pub queues: Objects<String, Queue>,
-    default_queue: Objects<(), String>,
-    presets: Objects<String, Vec<String>>,
-    maximums: Objects<String, u64>,
+    pub settings: Settings,
+    services: Services,
     profiles: Objects<String, Profile>,
+    /// Profiles that outrank those.
+    candidates: Vec<(String, Profile)>,
     max_allocations: Option<u64>,
     pub notes: Vec<String>,
 }
@@ -73,13 +71,16 @@ impl Dump {
                 let system: SystemConfiguration = document.typed(KUBECTL)?;
                 self.surveys.push((file.clone(), system.survey()));
             }
-            Kind::Config => {
-                self.add_config(file, document.typed("see flux-config(5) for this key")?)?
-            }
+            Kind::Config => self.settings.add(document, false)?,
             Kind::Storage => self.add_storage(file, document.typed(KUBECTL)?)?,
             // A pinned profile is one workflow's copy of another.
             Kind::Profile if value["data"]["pinned"] == true => {}
-            Kind::Profile => self.add_profile(file, value)?,
+            Kind::Profile => {
+                let (name, profile) = profile(value)?;
+                let what = format!("the profile {name}");
+                self.profiles.add(file, name, profile, &what)?
+            }
+            Kind::OtherObject => self.services.add(value, KUBECTL)?,
             Kind::Plan | Kind::Pack => return Err(document.misplaced("a machine")),
             _ => self.add_object(document, false)?,
         }
@@ -95,12 +96,18 @@ impl Dump {
         self.storages.add(file, name, storage, &what)
     }
 
-    fn add_profile(&mut self, file: &Arc<str>, value: &Value) -> Result<()> {
-        let Metadata { name, .. } =
-            typed(&value["metadata"], KUBECTL).map_err(|e| e.at("metadata"))?;
-        let profile = Profile::read(&value["data"]).map_err(|e| e.at("data"))?;
-        let what = format!("the profile {name}");
-        self.profiles.add(file, name.to_string(), profile, &what)
+    /// Adds a document given with `--override`, after those that it outranks.
+    pub fn outrank(&mut self, document: &Document) -> Result<()> {
+        match document.kind {
+            Kind::Config => self.settings.add(document, true),
+            Kind::Profile if document.value["data"]["pinned"] == true => Ok(()),
+            Kind::Profile => {
+                self.candidates.push(profile(&document.value)?);
+                Ok(())
+            }
+            _ if is_other_config(document) => Ok(()),
+            _ => Err(document.misplaced("Flux's configuration or an NnfStorageProfile")),
+        }
     }
 
     /// Adds a document given with `--busy`.
@@ -136,17 +143,15 @@ impl Dump {
                 self.breakdowns.add(file, key, breakdown, &what)
             }
             Kind::Persistent => {
-                let instance: Persistent = document.typed(KUBECTL)?;
+                let mut instance: Persistent = document.typed(KUBECTL)?;
+                instance.is_deleted = !document.value["metadata"]["deletionTimestamp"].is_null();
                 let what = format!("the PersistentStorageInstance {}", instance.metadata.name);
                 self.persistent
                     .add(file, instance.metadata.key(), instance, &what)
             }
             Kind::OtherObject | Kind::Computes => Ok(()),
             Kind::Jobspec | Kind::Workload if document.in_directory => Ok(()),
-            // Flux's configuration directory has many files that do not concern placement.
-            Kind::Unknown if document.in_directory && file.to_lowercase().ends_with(".toml") => {
-                Ok(())
-            }
+            _ if is_other_config(document) => Ok(()),
             Kind::Unknown if document.in_directory && !busy => {
                 self.notes.push(format!(
                     "{file} is not a document that warren reads, and was passed over"
@@ -179,32 +184,6 @@ impl Dump {
         )
     }
 
-    fn add_config(&mut self, file: &Arc<str>, config: FluxConfig) -> Result<()> {
-        self.surveys.push((file.clone(), config.survey()?));
-        self.excludes.push((file.clone(), config.exclude()));
-        if let Some(queue) = config.default_queue() {
-            self.default_queue
-                .add(file, (), queue, "the default queue")?;
-        }
-        for (name, directives) in config.presets() {
-            self.presets.add(
-                file,
-                name.clone(),
-                directives,
-                &format!("the preset {name}"),
-            )?;
-        }
-        for (kind, gib) in config.maximums() {
-            self.maximums
-                .add(file, kind.clone(), gib, &format!("the maximum for {kind}"))?;
-        }
-        for (name, queue) in config.queues {
-            self.queues
-                .add(file, name.clone(), queue, &format!("the queue {name}"))?;
-        }
-        Ok(())
-    }
-
     /// Takes out every survey, the Storage objects among them.
     pub fn take_surveys(&mut self) -> Vec<(Arc<str>, Facts)> {
         let storages = self.storages.iter().map(|(_, file, storage)| {
@@ -216,46 +195,38 @@ impl Dump {
         self.surveys.drain(..).chain(storages).collect()
     }
 
-    /// The nodes of a queue: its own, or else its parent's.
-    fn queue(&self, name: &str) -> Result<Constraint> {
-        let mut name = name.to_owned();
-        for _ in 0..crate::limits::DEPTH {
-            let Some(queue) = self.queues.get(&name) else {
-                break;
-            };
-            match (&queue.hosts, &queue.parent) {
-                (Some(_), _) => {
-                    return Ok(Constraint::Properties(
-                        [format!("+{name}")]
-                            .into_iter()
-                            .chain(queue.requires.clone())
-                            .collect(),
-                    ));
-                }
-                (None, Some(parent)) if queue.requires.is_empty() => name = parent.clone(),
-                _ => return Ok(Constraint::Properties(queue.requires.clone())),
+    /// Adds what Kubernetes says to the part of a site that Flux's configuration gave.
+    pub fn take_site(&mut self, configured: Site) -> Site {
+        let mut profiles = std::mem::take(&mut self.profiles).into_map();
+        for (name, candidate) in self.candidates.drain(..) {
+            if candidate.is_default {
+                profiles
+                    .values_mut()
+                    .for_each(|other| other.is_default = false);
             }
+            profiles.insert(name, candidate);
         }
-        refuse!("its parent {name} is no queue, or the parents form a circle"; "name another queue as its parent")
-    }
-
-    /// Takes out the site's policy.
-    pub fn take_site(&mut self) -> Result<Site> {
-        let queue = |(name, file, _): (&String, &Arc<str>, _)| {
-            Ok((
-                name.clone(),
-                self.queue(name)
-                    .map_err(|e| e.at(format!("queues.{name}")).in_file(file))?,
-            ))
-        };
-        Ok(Site {
-            queues: self.queues.iter().map(queue).collect::<Result<_>>()?,
-            default_queue: self.default_queue.get(&()).cloned(),
-            presets: std::mem::take(&mut self.presets).into_map(),
-            maximums: std::mem::take(&mut self.maximums).into_map(),
-            profiles: std::mem::take(&mut self.profiles).into_map(),
+        let state =
+            |storage: &Storage| Some((storage.metadata.name.clone(), storage.fault()?.into()));
+        Site {
+            profiles,
+            services: std::mem::take(&mut self.services),
+            states: self.storages.values().filter_map(state).collect(),
             max_allocations: self.max_allocations,
-            ..Site::default()
-        })
+            ..configured
+        }
     }
+}
+
+/// Flux's configuration directory has many files that do not concern placement.
+fn is_other_config(document: &Document) -> bool {
+    document.kind == Kind::Unknown
+        && document.in_directory
+        && document.file.to_lowercase().ends_with(".toml")
+}
+
+fn profile(value: &Value) -> Result<(String, Profile)> {
+    let Metadata { name, .. } = typed(&value["metadata"], KUBECTL).map_err(|e| e.at("metadata"))?;
+    let profile = Profile::read(&value["data"]).map_err(|e| e.at("data"))?;
+    Ok((name.to_string(), profile))
 }

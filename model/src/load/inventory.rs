@@ -173,6 +173,12 @@ impl Inventory {
                 ..RabbitFacts::default()
             });
         rabbit.group = rabbit.group.or(facts.group);
+        rabbit.chunks = rabbit.chunks.or(facts.chunks);
+        if let Some((count, smallest)) = facts.chunks
+            && facts.capacity != Some(smallest * count)
+        {
+            self.notes.push(format!("{file}: the ssd vertices of {name} differ in size, and --as-flux takes each as the smallest"));
+        }
         rabbit.labels = facts.labels.or(rabbit.labels.take());
         if facts.capacity.is_some() {
             let before = self.capacities.insert(name.clone(), source.clone());
@@ -216,34 +222,16 @@ impl Inventory {
             .collect();
     }
 
-    /// Applies a `resource.exclude`, which is an idset of ranks or else a hostlist.
-    pub fn exclude(&mut self, list: &str) -> Result<()> {
-        let ranks = list.parse::<IdSet>();
-        let names: FxHashSet<_> = if ranks.is_ok() {
-            Vec::new()
-        } else {
-            hostlist::expand(list)?
-        }
-        .into_iter()
-        .collect();
-        let ranks = ranks.unwrap_or_default();
-        let gone = self.hosts.extract_if(.., |rank, host| {
-            ranks.contains(*rank) || names.contains(&host.name)
-        });
-        self.excluded
-            .extend(gone.map(|(_, host)| host.name).chain(names.iter().cloned()));
-        Ok(())
+    /// Every rank that a document gave, whether or not jobs may use it.
+    pub fn ranks(&self) -> IdSet {
+        let mut all = IdSet::default();
+        self.sources.iter().for_each(|(_, ranks)| all.add(ranks));
+        all
     }
 
-    /// Gives a property to the hosts of a hostlist, or to `all`.
-    pub fn add_property(&mut self, list: &str, property: Arc<str>) -> Result<()> {
-        let names: FxHashSet<_> = hostlist::expand(list)?.into_iter().collect();
-        let having = self
-            .hosts
-            .values_mut()
-            .filter(|host| list == "all" || names.contains(&host.name));
-        having.for_each(|host| host.properties.push(property.clone()));
-        Ok(())
+    pub fn exclude(&mut self, test: impl Fn(&Host) -> bool) {
+        let gone = self.hosts.extract_if(.., |_, host| test(host));
+        self.excluded.extend(gone.map(|(_, host)| host.name));
     }
 }
 

@@ -1,21 +1,21 @@
 //! Reads a site's files into a [`Cluster`].
 
 mod assemble;
-
+mod charges;
+mod down;
 mod dump;
-
 mod inventory;
 mod objects;
 mod occupancy;
+mod ranks;
+mod settings;
 
-use crate::document::{Document, display, with_text};
-use crate::formats::resource_set::{FLUX_R, ResourceSet};
-
+use crate::document::Document;
 use crate::error::refuse;
 use crate::formats::machine_file::MachineFile;
 use crate::{Cluster, InputError, Result};
 use dump::Dump;
-use inventory::Inventory;
+
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,7 +25,7 @@ const BUILT_IN: [(&str, &str); 2] = [
     ("elcapitan", include_str!("../../builtin/elcapitan.yaml")),
 ];
 
-/// Where a machine and its state come from: the flags `--cluster`, `--busy` and `--down`.
+/// Where a machine and its state come from: the command line's machine flags.
 #[derive(Debug, Clone, Default)]
 pub struct Sources {
     /// Files, directories, built-in names and inline descriptions.
@@ -34,6 +34,10 @@ pub struct Sources {
     pub busy: Vec<PathBuf>,
     /// Hostlists, or files that hold a hostlist or an R.
     pub down: Vec<String>,
+    /// Flux's configuration and profiles that outrank those of `cluster`.
+    pub overrides: Vec<PathBuf>,
+    /// Forget all that jobs hold.
+    pub idle: bool,
     /// The most allocations that one rabbit takes.
     pub max_allocations: Option<u64>,
 }
@@ -83,17 +87,14 @@ impl Sources {
             }
         }
         documents.extend(Document::read(&paths)?);
-        let mut loaded = build(dump, documents, Document::read(&self.busy)?)?;
-        for down in &self.down {
-            let hosts = if Path::new(down).is_file() {
-                down_in_file(Path::new(down))?
-            } else {
-                down.clone()
-            };
-            loaded
-                .cluster
-                .set_down(&hosts)
-                .map_err(|e| e.in_file("--down"))?;
+        let overrides = Document::read(&self.overrides)?;
+        let mut loaded = build(dump, documents, &overrides, Document::read(&self.busy)?)?;
+        for source in &self.down {
+            let note = down::apply(source, &mut loaded.cluster).map_err(|e| e.in_file("--down"))?;
+            loaded.notes.extend(note);
+        }
+        if self.idle {
+            loaded.cluster.end_jobs();
         }
         if self.max_allocations.is_some() {
             Arc::make_mut(&mut loaded.cluster.site).max_allocations = self.max_allocations;
@@ -105,55 +106,41 @@ impl Sources {
 impl Loaded {
     /// Builds a cluster from documents that are already in memory.
     pub fn from_documents(cluster: Vec<Document>, busy: Vec<Document>) -> Result<Self> {
-        build(Dump::default(), cluster, busy)
+        build(Dump::default(), cluster, &[], busy)
     }
 }
 
-fn down_in_file(path: &Path) -> Result<String> {
-    with_text(path, |text| {
-        if !text.trim_start().starts_with('{') {
-            return Ok(text.to_owned());
-        }
-        let lists = Document::parse(&display(path), text)?
-            .into_iter()
-            .map(|document| document.typed::<ResourceSet>(FLUX_R));
-        lists
-            .map_ok(|r| r.execution.nodelist)
-            .flatten_ok()
-            .process_results(|mut lists| lists.join(","))
-    })
-}
-
-fn build(mut dump: Dump, cluster: Vec<Document>, busy: Vec<Document>) -> Result<Loaded> {
+fn build(
+    mut dump: Dump,
+    cluster: Vec<Document>,
+    overrides: &[Document],
+    busy: Vec<Document>,
+) -> Result<Loaded> {
     for document in cluster {
         dump.describe(&document).map_err(|e| document.blame(e))?;
     }
+    for document in overrides {
+        dump.outrank(document).map_err(|e| document.blame(e))?;
+    }
     busy.into_iter()
         .try_for_each(|document| dump.occupy(document))?;
-    let mut inventory = Inventory::new(dump.take_surveys())?;
+    let config = dump.settings.config()?;
+    let mut inventory = ranks::inventory(dump.take_surveys(), &dump.settings, &config)?;
     if inventory.hosts.is_empty() && inventory.rabbits.is_empty() && inventory.groups.is_empty() {
         refuse!("no source describes a node or a rabbit"; "give --cluster a directory of dumps, a machine file, or a built-in such as tuolumne");
     }
-    for (file, list) in &dump.excludes {
-        inventory
-            .exclude(list)
-            .map_err(|e| e.at("resource.exclude").in_file(file))?;
-    }
-    for (name, file, queue) in dump.queues.iter() {
-        if let Some(hosts) = &queue.hosts {
-            inventory
-                .add_property(hosts, format!("+{name}").into())
-                .map_err(|e| e.at(format!("queues.{name}.hosts")).in_file(file))?;
-        }
-    }
+    let unapplied = dump
+        .settings
+        .unapplied(&config, !inventory.rabbits.is_empty());
     let (machine, down) = assemble::assemble(&mut inventory);
-    let mut cluster = Cluster::new(Arc::new(machine), Arc::new(dump.take_site()?));
+    let site = dump.take_site(dump.settings.site(&config)?);
+    let mut cluster = Cluster::new(Arc::new(machine), Arc::new(site));
     down.into_iter()
         .for_each(|node| cluster.set_node_down(node));
     occupancy::apply_health(&mut cluster, &dump);
     occupancy::occupy(&mut cluster, &mut dump, &inventory)?;
     Ok(Loaded {
         cluster,
-        notes: [inventory.notes, dump.notes].concat(),
+        notes: [inventory.notes, unapplied, dump.notes].concat(),
     })
 }

@@ -1,13 +1,14 @@
 //! Counts what exists already, each allocation exactly once.
 
+use super::charges::{self, Charge};
 use super::dump::Dump;
 use super::inventory::Inventory;
 use crate::formats::breakdown::Breakdown;
 use crate::formats::facts::Origin;
-use crate::formats::kube::{self, Key};
+use crate::formats::kube::{self, Key, Storage, is_flux_job};
 use crate::formats::servers::Servers;
 use crate::machine::{Allocation, Cluster, Holding, Instance, Lifetime, Machine};
-use crate::syntax::{Bytes, hostlist};
+use crate::syntax::{Bytes, FILE_SYSTEMS, hostlist};
 use crate::{InputError, Plan, Result};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,10 +22,9 @@ pub(super) fn apply_health(cluster: &mut Cluster, dump: &Dump) {
         machine
             .rabbit_named(&storage.metadata.name)
             .inspect(|&chassis| cluster.set_rabbit_down(chassis, !storage.is_up()));
-        storage
-            .dead_links()
-            .filter_map(|host| machine.host(host))
-            .for_each(|node| cluster.set_link_dead(node));
+    }
+    for node in machine.hosts_named(dump.storages.values().flat_map(Storage::dead_links)) {
+        cluster.set_link_dead(node);
     }
     // flux-coral2 gives this property to nodes that it does not drain for a dead link.
     let marked = machine
@@ -43,23 +43,18 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
         .iter()
         .unique_by(|(_, plan)| serde_json::to_string(plan).ok())
         .collect();
-    let planned_nodes: FxHashSet<_> = plans
-        .iter()
-        .filter_map(|(_, plan)| serde_json::to_string(plan.r.as_ref()?).ok())
-        .collect();
-    let mut strangers = BTreeSet::new();
-    let mut on_top = take_servers(cluster, dump, inventory, &plans, &mut strangers)?;
-    hold_unaccounted(cluster, dump);
-    for (document, running) in dump
-        .running
-        .iter()
-        .filter(|(_, r)| serde_json::to_string(r).is_ok_and(|r| !planned_nodes.contains(&r)))
-    {
-        on_top.push(
-            Holding::of_resource_set(&document.file, running, &machine)
-                .map_err(|e| document.blame(e))?,
-        );
+    let (mut strangers, mut notes) = (BTreeSet::new(), Vec::new());
+    let (mut dumped, mut on_top) = servers(&machine, dump, inventory, &plans, &mut strangers)?;
+    let (running, charges) = running(&machine, dump, &plans, &mut notes)?;
+    let mut all = dumped.iter_mut().chain(&mut on_top).collect_vec();
+    let charged = charges::settle(&charges, &mut all, &machine);
+    dump.notes.extend(notes);
+    // These explain bytes that a Storage has in use, so they come before the unexplained rest.
+    for holding in dumped.into_iter().chain(charged) {
+        cluster.take(holding);
     }
+    hold_unaccounted(cluster, dump);
+    on_top.extend(running);
     on_top.extend(plan_holdings(&machine, dump, &plans)?);
     for holding in on_top {
         cluster.take(holding);
@@ -75,27 +70,60 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
     Ok(())
 }
 
-/// Takes the Servers under `--cluster`, and returns those under `--busy` that no plan has.
-fn take_servers(
-    cluster: &mut Cluster,
+/// What the R's under `--busy` hold of nodes, and what Fluxion charged them, by file.
+fn running<'a>(
+    machine: &Machine,
+    dump: &'a Dump,
+    plans: &[&(Arc<str>, Plan)],
+    notes: &mut Vec<String>,
+) -> Result<(Vec<Holding>, Charges<'a>)> {
+    let text = |r| serde_json::to_string(r).ok();
+    let planned: FxHashSet<_> = plans
+        .iter()
+        .filter_map(|(_, plan)| text(plan.r.as_ref()?))
+        .collect();
+    let (mut holdings, mut charges, mut charged) = (Vec::new(), Vec::new(), FxHashSet::default());
+    for (document, r) in &dump.running {
+        let text = text(r).unwrap_or_default();
+        if planned.contains(&text) {
+            continue;
+        }
+        let holding =
+            Holding::of_resource_set(&document.file, r, machine).map_err(|e| document.blame(e))?;
+        let charge =
+            Charge::read(document, &holding, machine, notes).map_err(|e| document.blame(e))?;
+        charges.extend(
+            charge
+                .filter(|_| charged.insert(text))
+                .map(|charge| (&*document.file, charge)),
+        );
+        holdings.push(holding);
+    }
+    Ok((holdings, charges))
+}
+
+type Charges<'a> = Vec<(&'a str, Charge)>;
+
+/// The Servers under `--cluster`, and those under `--busy` that no plan has.
+fn servers(
+    machine: &Machine,
     dump: &Dump,
     inventory: &Inventory,
     plans: &[&(Arc<str>, Plan)],
     strangers: &mut BTreeSet<Arc<str>>,
-) -> Result<Vec<Holding>> {
-    let machine = cluster.machine.clone();
+) -> Result<(Vec<Holding>, Vec<Holding>)> {
     let planned: FxHashSet<_> = plans
         .iter()
         .flat_map(|(_, plan)| &plan.servers)
         .map(|servers| (servers.metadata.key(), &servers.spec))
         .collect();
     let owners = Owners::new(dump);
-    let mut on_top = Vec::new();
+    let (mut dumped, mut on_top) = (Vec::new(), Vec::new());
     for (key, file, (servers, busy)) in dump.servers.iter() {
         if *busy && planned.contains(&(key.clone(), &servers.spec)) {
             continue;
         }
-        let mut holding = owners.holding(servers, *busy, &machine, |rabbit| {
+        let mut holding = owners.holding(servers, *busy, machine, |rabbit| {
             if *busy {
                 return Err(InputError::new(
                     format!("the machine has no rabbit named {rabbit}"),
@@ -109,11 +137,11 @@ fn take_servers(
         if *busy {
             on_top.push(holding);
         } else {
-            mark_netted(&mut holding, &machine, inventory);
-            cluster.take(holding);
+            mark_netted(&mut holding, machine, inventory);
+            dumped.push(holding);
         }
     }
-    Ok(on_top)
+    Ok((dumped, on_top))
 }
 
 fn plan_holdings(
@@ -221,10 +249,6 @@ impl<'a> Owners<'a> {
     }
 }
 
-fn is_flux_job(name: &str) -> bool {
-    name.starts_with("fluxjob-")
-}
-
 /// A rabbitmapping, and so a graph, is already net of the Servers that are not Flux's.
 fn mark_netted(holding: &mut Holding, machine: &Machine, inventory: &Inventory) {
     if is_flux_job(&holding.name) {
@@ -291,9 +315,9 @@ fn instances(cluster: &Cluster, dump: &Dump) -> BTreeMap<String, Instance> {
         .flat_map(|holding| &holding.allocations)
         .filter(|set| set.lifetime != Lifetime::Job);
     for set in lasting {
-        let is_lustre = !["xfs", "gfs2", "raw"].contains(&&*set.label);
+        let kind = FILE_SYSTEMS.into_iter().find(|kind| *kind == &*set.label);
         let instance = instances.entry(set.owner.to_string()).or_insert(Instance {
-            is_lustre,
+            kind: kind.unwrap_or("lustre").into(),
             unusable: None,
             counts: BTreeMap::new(),
         });
@@ -303,10 +327,10 @@ fn instances(cluster: &Cluster, dump: &Dump) -> BTreeMap<String, Instance> {
     }
     for persistent in dump.persistent.values() {
         let placed = instances.get(&*persistent.servers().1).cloned();
-        let unlisted = (placed.is_none() && !persistent.is_lustre())
+        let unlisted = (placed.is_none() && persistent.kind() != "lustre")
             .then(|| "its Servers object is not among the files".to_owned());
         let placed = placed.unwrap_or(Instance {
-            is_lustre: persistent.is_lustre(),
+            kind: persistent.kind(),
             unusable: None,
             counts: BTreeMap::new(),
         });

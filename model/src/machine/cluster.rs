@@ -2,8 +2,8 @@
 
 use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site};
 use crate::Result;
-use crate::error::refuse;
-use crate::syntax::{Bytes, hostlist};
+
+use crate::syntax::Bytes;
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -190,13 +190,13 @@ impl Cluster {
 
     /// Marks the nodes and rabbits of a hostlist as down.
     pub fn set_down(&mut self, hosts: &str) -> Result<()> {
-        for host in hostlist::expand(hosts)? {
-            let (node, rabbit) = (self.machine.host(&host), self.machine.rabbit_named(&host));
-            if node.is_none() && rabbit.is_none() && !self.machine.excluded.contains(&host) {
-                refuse!("the machine has no node or rabbit named {host}"; "`warren show` lists their names");
-            }
-            node.inspect(|&node| self.set_node_down(node));
-            rabbit.inspect(|&rabbit| self.set_rabbit_down(rabbit, true));
+        let machine = self.machine.clone();
+        let names = machine.known(hosts)?;
+        for node in machine.hosts_named(names.iter().map(|name| &**name)) {
+            self.set_node_down(node);
+        }
+        for rabbit in names.iter().filter_map(|name| machine.rabbit_named(name)) {
+            self.set_rabbit_down(rabbit, true);
         }
         Ok(())
     }
@@ -219,13 +219,22 @@ impl Cluster {
     /// Releases the Servers object of this name, if it was given by itself.
     pub(crate) fn release_object(&mut self, name: &str) {
         let is_it = |holding: &Holding| *holding.name == *name && holding.nodes().next().is_none();
-        if let Some(id) = self
-            .holdings
-            .iter()
-            .find(|(_, holding)| is_it(holding))
-            .map(|(id, _)| *id)
-        {
+        if let Some(&id) = self.held_where(is_it).first() {
             self.release(id);
+        }
+    }
+
+    pub(crate) fn held_where(&self, test: impl Fn(&Holding) -> bool) -> Vec<HoldingId> {
+        let passing = self.holdings.iter().filter(|(_, holding)| test(holding));
+        passing.map(|(id, _)| *id).collect()
+    }
+
+    /// Releases all that jobs hold. What outlives them stays, and so does what is down.
+    pub fn end_jobs(&mut self) {
+        for id in self.held_where(|_| true) {
+            if let Some(lasting) = self.release(id).and_then(|holding| holding.lasting()) {
+                self.take(lasting);
+            }
         }
     }
 

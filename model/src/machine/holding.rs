@@ -71,14 +71,15 @@ impl Holding {
     }
 
     pub fn bytes(&self) -> Bytes {
-        self.allocations
-            .iter()
-            .map(|set| set.size * set.counts.iter().map(|(_, count)| count).sum())
-            .sum()
+        self.allocations.iter().map(Allocation::bytes).sum()
     }
 }
 
 impl Allocation {
+    pub fn bytes(&self) -> Bytes {
+        self.size * self.counts.iter().map(|(_, count)| count).sum()
+    }
+
     /// Bytes on one rabbit that belong to nothing known, or that are set aside.
     pub fn unnamed(owner: &str, rabbit: ChassisId, size: Bytes, lifetime: Lifetime) -> Self {
         Self {

@@ -4,19 +4,23 @@ mod chunks;
 mod cluster;
 mod hardware;
 mod holding;
+mod policy;
 pub(crate) mod profile;
 mod site;
 
 pub use cluster::{ChassisState, Cluster, HoldingId};
 pub use hardware::{Domain, Hardware, Pool, Share, describe_amount};
 pub use holding::{Allocation, Holding, Lifetime};
+pub use policy::{MEASURES, Policy};
 pub use profile::Profile;
-pub use site::{Instance, Site};
+pub use site::{Instance, Queue, Services, Site};
 
+use crate::Result;
+use crate::error::refuse;
 use crate::syntax::{Bytes, hostlist};
 use index_vec::{IndexVec, define_index_type, index_vec};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -88,6 +92,8 @@ pub struct Rabbit {
     pub capacity: Bytes,
     /// As `key=value`.
     pub labels: Arc<BTreeSet<String>>,
+    /// Its `ssd` vertices in Fluxion's graph, if that was given: how many, and their bytes in all.
+    pub in_graph: Option<(u64, Bytes)>,
 }
 
 /// Where a resource type occurs in a machine.
@@ -246,6 +252,35 @@ impl Machine {
         self.hosts.get(name).copied()
     }
 
+    /// The nodes with any of these names. Several ranks may run on one host.
+    pub fn hosts_named<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Vec<NodeId> {
+        if self.hosts.len() == self.nodes.len() {
+            return names
+                .into_iter()
+                .filter_map(|name| self.host(name))
+                .collect();
+        }
+        let names: FxHashSet<&str> = names.into_iter().collect();
+        let is_named = |node: &NodeId| names.contains(&*self.nodes[*node].name);
+        self.nodes.indices().filter(is_named).collect()
+    }
+
+    /// Whether any of the site's files names this host or rabbit.
+    pub fn knows(&self, name: &str) -> bool {
+        self.hosts.contains_key(name)
+            || self.rabbits.contains_key(name)
+            || self.excluded.contains(name)
+    }
+
+    /// The names in a hostlist, which must all be known.
+    pub fn known(&self, hosts: &str) -> Result<Vec<Arc<str>>> {
+        let names = hostlist::expand(hosts)?;
+        if let Some(name) = names.iter().find(|name| !self.knows(name)) {
+            refuse!("the machine has no node or rabbit named {name}"; "`warren show` lists their names");
+        }
+        Ok(names)
+    }
+
     #[inline]
     pub fn ranked(&self, rank: u32) -> Option<NodeId> {
         let dense = NodeId::from_raw(rank);
@@ -297,6 +332,16 @@ impl Machine {
         self.computes[group]
     }
 
+    /// The fewest and the most compute nodes in the groups of a type that have any.
+    pub fn group_sizes(&self, kind: &str) -> Option<(u64, u64)> {
+        let alike = self
+            .groups
+            .indices()
+            .filter(|&id| *self.groups[id].kind == *kind);
+        let sizes = alike.map(|id| self.computes[id]).filter(|&nodes| nodes > 0);
+        sizes.minmax().into_option()
+    }
+
     /// A group and all that contain it, innermost first.
     pub fn lineage(&self, group: GroupId) -> impl Iterator<Item = GroupId> + '_ {
         std::iter::successors(Some(group), |&id| self.groups[id].parent)
@@ -336,7 +381,10 @@ impl Machine {
             .chassis
             .iter_mut()
             .filter_map(|chassis| chassis.rabbit.as_mut())
-            .for_each(|rabbit| rabbit.capacity = capacity);
+            .for_each(|rabbit| {
+                rabbit.capacity = capacity;
+                rabbit.in_graph = rabbit.in_graph.map(|(chunks, _)| (chunks, capacity));
+            });
         machine
             .labellings
             .iter_mut()

@@ -5,9 +5,12 @@ use crate::Result;
 use crate::demand::{Chosen, Demand, Inside, NodeNeed, Slot, Strategy};
 use crate::document::{Document, Kind};
 use crate::error::refuse;
+use crate::formats::kube::is_flux_job;
 use crate::formats::resource_set::FLUX_R;
 use crate::formats::resource_set::ResourceSet;
-use crate::machine::{Cluster, Machine, Share};
+use crate::machine::{Cluster, Holding, Machine, Share};
+use itertools::Itertools;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -98,12 +101,47 @@ impl Chosen {
         );
         sets.filter(|set| matches!(set.strategy, Strategy::PerChassis { .. }))
             .for_each(|set| set.strategy = Strategy::PerServer);
-        (demand.groups, demand.pools, demand.filters, demand.per_node) = Default::default();
+        (demand.groups, demand.pools, demand.per_node) = Default::default();
+        demand.filters.retain(|filter| !filter.barred.is_empty());
         demand.on = Some(self.clone());
     }
 }
 
 impl Request {
+    /// The cluster without what the job on these nodes has been given already, since that is being laid out anew.
+    pub fn without_own_storage<'a>(&self, cluster: &'a Cluster) -> Cow<'a, Cluster> {
+        let mut cluster = Cow::Borrowed(cluster);
+        let Some(chosen) = &self.on else {
+            return cluster;
+        };
+        let is_on_them =
+            |holding: &Holding| holding.nodes().sorted().eq(chosen.shares.keys().copied());
+        let files = cluster
+            .holdings()
+            .filter(|holding| is_on_them(holding))
+            .map(|holding| &holding.name)
+            .collect_vec();
+        let is_charge = |holding: &Holding| {
+            files.contains(&&holding.name)
+                && holding.allocations.iter().all(|set| set.label.is_empty())
+        };
+        // Only Flux's names are sure to be one job's. Any two plans may be called `job`.
+        let is_servers = |holding: &Holding| {
+            is_flux_job(&holding.name)
+                && self
+                    .storage
+                    .iter()
+                    .any(|system| system.name == holding.name)
+        };
+        let own = cluster.held_where(|holding| {
+            holding.nodes().next().is_none() && (is_charge(holding) || is_servers(holding))
+        });
+        for id in own {
+            cluster.to_mut().release(id);
+        }
+        cluster
+    }
+
     /// Refuses an R that is plainly another job's.
     pub(super) fn check_chosen(&self, cluster: &Cluster) -> Result<()> {
         let Some(chosen) = &self.on else {

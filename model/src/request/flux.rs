@@ -7,9 +7,6 @@ use crate::demand::{Cause, Requirement};
 use crate::syntax::{Bytes, grouped};
 use itertools::Itertools;
 
-/// The chunks that dws2jgf cuts a rabbit into unless it is told otherwise.
-pub const CHUNKS: u64 = 36;
-
 /// The whole GiB that Flux counts for a set, with `chassis` the job's number of chassis.
 fn gib(set: &AllocationSet, demand: &Demand) -> u64 {
     let copies = match set.strategy {
@@ -61,18 +58,14 @@ pub(super) fn apply_maximums<'a>(
 }
 
 /// Replaces the sets with one charge per node. With `nodes` unknown, shared sets cost nothing.
-pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: Option<u64>) {
+pub(super) fn charge(demand: &mut Demand, chunking: Chunking, nodes: Option<u64>) {
     let per_set = |set: &AllocationSet| match set.strategy {
         Strategy::PerCompute => gib(set, demand),
         _ => nodes.map_or(0, |nodes| gib(set, demand).div_ceil(nodes.max(1))),
     };
     let per_node = demand.sets.iter().map(per_set).fold(0, u64::saturating_add);
     let has_storage = !demand.sets.is_empty();
-    let by_chassis = tree.first().is_some_and(|top| &*top.kind == "chassis");
-    demand.flux = Some(Chunking {
-        chunks,
-        per_node: !by_chassis,
-    });
+    demand.flux = Some(chunking);
     demand.mounts.clear();
     demand.sets.clear();
     if !has_storage {
@@ -83,19 +76,26 @@ pub(super) fn charge(demand: &mut Demand, tree: &[Vertex], chunks: u64, nodes: O
         ..AllocationSet::new("ssd", Strategy::PerCompute, Bytes::GIB * per_node)
     });
     // The rewrite puts each node in a slot, where Fluxion gives it to the job whole.
-    if !by_chassis && demand.on.is_none() {
+    if chunking.per_node && demand.on.is_none() {
         for need in demand.nodes.iter_mut().filter(|need| !need.floating) {
             need.exclusive = true;
         }
     }
+}
+
+/// flux-coral2 takes a job with any directive only in a form that it can add storage to.
+pub(super) fn check_top(demand: &mut Demand, tree: &[Vertex]) {
     let tops: Vec<_> = tree
         .iter()
         .filter(|top| !top.is_storage())
         .unique_by(|top| top.index)
         .collect();
-    let is_rewritten = |top: &Vertex| top.with.iter().any(|child| &*child.kind == "ssd");
-    if !matches!(tops[..], [top] if matches!(&*top.kind, "node" | "chassis") || is_rewritten(top)) {
-        let message = "Flux adds storage only to a job with one node or chassis vertex at the top";
+    let has = |top: &Vertex, kind: &str| top.with.iter().any(|child| *child.kind == *kind);
+    let is_rewritten = |top| has(top, "ssd") && demand.nodes.iter().any(|need| !need.on_rabbit);
+    let takes_storage =
+        |top: &Vertex| &*top.kind == "node" || (&*top.kind == "chassis" && has(top, "node"));
+    if !matches!(tops[..], [top] if takes_storage(top) || is_rewritten(top)) {
+        let message = "Flux takes storage only in a job with one vertex at the top: node, or chassis over node";
         demand
             .refusals
             .push(Cause::new(Requirement::Policy, message.into(), 1, 0));

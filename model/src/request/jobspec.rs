@@ -4,6 +4,7 @@ use super::Vertex;
 use crate::error::{excerpt, refuse};
 use crate::syntax::{Constraint, typed};
 use crate::{InputError, Result};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::num::NonZeroU64;
@@ -19,6 +20,8 @@ pub(super) struct Jobspec {
     pub duration: Option<f64>,
     pub queue: Option<String>,
     pub name: Option<String>,
+    /// The rabbits' own nodes pass its constraints.
+    pub allow_rabbits: bool,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +62,8 @@ struct System {
     constraints: Option<Value>,
     #[serde(default)]
     job: Value,
+    #[serde(default)]
+    allow_rabbits: Value,
     #[serde(rename = "dependencies")]
     _dependencies: Option<Vec<Dependency>>,
     #[serde(rename = "cwd")]
@@ -154,11 +159,48 @@ impl Jobspec {
             task_slots: tasks.into_iter().map(|task| task.slot).collect(),
             duration: system.duration,
             queue: system.queue,
+            allow_rabbits: system.allow_rabbits == true || system.allow_rabbits == 1,
             name: system.job["name"].as_str().map(String::from),
             resources,
             constraint,
         })
     }
+}
+
+/// Points a task that names no slot at the job's only one, as Flux does. Returns a note for each.
+pub(super) fn name_only_slot(value: &mut Value) -> Vec<String> {
+    let resources = Vertex::read_list(&value["resources"]).unwrap_or_default();
+    let slots = || {
+        resources
+            .iter()
+            .flat_map(Vertex::walk)
+            .filter(|vertex| vertex.is_slot())
+    };
+    // flux-coral2 wraps a job in a slot of its own.
+    let own =
+        slots().filter(|slot| slot.label.as_deref() != Some("rabbit") || slots().count() == 1);
+    let Ok(Some(label)) = own.map(|slot| slot.label.as_deref()).exactly_one() else {
+        return Vec::new();
+    };
+    let tasks = value.get_mut("tasks").and_then(Value::as_array_mut);
+    let rename = |slot: &mut Value| {
+        let named = slot
+            .as_str()
+            .filter(|named| slots().all(|slot| slot.label.as_deref() != Some(named)))?;
+        let note = format!(
+            "no slot has the label {:?}, so its task runs on the only one, {:?}",
+            excerpt(named),
+            excerpt(label)
+        );
+        *slot = label.into();
+        Some(note)
+    };
+    tasks
+        .into_iter()
+        .flatten()
+        .filter_map(|task| task.get_mut("slot"))
+        .filter_map(rename)
+        .collect()
 }
 
 fn check_keys(value: &Value) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::demand::{Demand, DomainNeed, GroupNeed, Inside, NodeNeed, PoolNeed, S
 use crate::error::refuse;
 use crate::machine::Machine;
 use crate::syntax::{Bytes, Count, unit_size};
-use itertools::Itertools;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -219,15 +219,7 @@ impl<'a> Lowering<'a> {
 
     /// A group with nothing named in it stands for all its compute nodes.
     fn whole_group(&mut self, group: &Vertex, within: Above) -> Result<()> {
-        let machine = self.machine;
-        let alike = machine
-            .groups
-            .indices()
-            .filter(|&id| machine.groups[id].kind == group.kind);
-        let sizes = alike
-            .map(|id| machine.computes_in(id))
-            .filter(|&nodes| nodes > 0);
-        let Some((fewest, most)) = sizes.minmax().into_option() else {
+        let Some((fewest, most)) = self.machine.group_sizes(&group.kind) else {
             return Ok(());
         };
         let nodes = Vertex {

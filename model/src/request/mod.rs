@@ -1,10 +1,12 @@
 //! What a job asks for, from any of its input forms.
 
 pub(crate) mod across;
+mod admission;
 mod builder;
 mod choices;
 mod chosen;
 mod edit;
+mod exclusive;
 mod flux;
 mod jobspec;
 mod lower;
@@ -16,7 +18,6 @@ pub use builder::RequestBuilder;
 pub use choices::{Choice, Preference, Span};
 pub use edit::Edit;
 
-pub use flux::CHUNKS;
 pub use vertex::Vertex;
 
 use crate::Result;
@@ -43,6 +44,7 @@ pub struct Request {
     pub(crate) edits: Vec<Edit>,
     on: Option<Arc<Chosen>>,
     pub(crate) queue: Option<String>,
+    admission: Option<Arc<admission::Admission>>,
     renamed_from: Option<String>,
     /// Seconds, if limited.
     pub duration: Option<f64>,
@@ -52,6 +54,8 @@ pub struct Request {
     pub spread: bool,
     /// Predict what Flux does, with this many chunks to a rabbit.
     pub as_flux: Option<u64>,
+    /// What the user should know about how it was read.
+    pub notes: Vec<String>,
 }
 
 impl Request {

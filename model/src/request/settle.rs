@@ -3,8 +3,8 @@
 use super::across::{self, Shares};
 use super::choices::spans_of;
 use super::lower::Lowering;
-use super::{Edit, Preference, Request, Span, Vertex, flux};
-use crate::demand::{Cause, Demand, FileSystem, Requirement, Strategy, Target};
+use super::{Edit, Preference, Request, Span, Vertex, exclusive, flux};
+use crate::demand::{Cause, Chunking, Demand, FileSystem, Requirement, Strategy, Target};
 use crate::error::refuse;
 use crate::formats::kube::object_name;
 use crate::machine::{Cluster, Lifetime, Machine};
@@ -50,6 +50,10 @@ impl Request {
         let vertices = || tree.iter().flat_map(Vertex::walk);
         let is_open = !spans.is_empty() && vertices().any(|vertex| vertex.count.fixed().is_none());
         let sets_are_open = is_open && vertices().any(Vertex::is_storage);
+        let rejected = self
+            .admission
+            .as_ref()
+            .map(|admission| admission.refusals(&tree, machine));
         let Some(tree) = across::expand(tree, machine, shares) else {
             return Ok(None);
         };
@@ -82,11 +86,18 @@ impl Request {
         if !sets_are_open {
             keep_targets_apart(&mut demand, machine);
         }
-        self.apply_flux(&mut demand, &tree, is_open, cluster);
+        self.apply_flux(&mut demand, &tree, is_open, cluster)?;
+        demand.refusals.extend(rejected.into_iter().flatten());
         Ok(Some(demand))
     }
 
-    fn apply_flux(&self, demand: &mut Demand, tree: &[Vertex], is_open: bool, cluster: &Cluster) {
+    fn apply_flux(
+        &self,
+        demand: &mut Demand,
+        tree: &[Vertex],
+        is_open: bool,
+        cluster: &Cluster,
+    ) -> Result<()> {
         let has_node_count = !is_open && demand.nodes.iter().all(|need| !need.floating);
         let nodes = has_node_count.then(|| demand.least_nodes());
         let lifts_xfs = self
@@ -99,8 +110,23 @@ impl Request {
             .iter()
             .filter(|(kind, _)| !(lifts_xfs && *kind == "xfs"));
         flux::apply_maximums(demand, maximums, nodes);
-        let Some(chunks) = self.as_flux else { return };
-        flux::charge(demand, tree, chunks, nodes);
+        let Some(chunks) = self.as_flux else {
+            return Ok(());
+        };
+        let has_workflow =
+            !demand.sets.is_empty() || !self.mounts.is_empty() || !self.directives.is_empty();
+        let chunking = Chunking {
+            chunks,
+            per_node: tree.first().is_none_or(|top| &*top.kind != "chassis"),
+            needs_links: has_workflow || !cluster.site.keeps_unlinked,
+        };
+        flux::charge(demand, chunking, nodes);
+        if has_workflow {
+            flux::check_top(demand, tree);
+        }
+        if cluster.site.node_exclusive && demand.on.is_none() {
+            exclusive::take_whole_nodes(demand, &cluster.machine)?;
+        }
         let is_even = tree
             .iter()
             .flat_map(Vertex::walk)
@@ -116,6 +142,7 @@ impl Request {
                 .refusals
                 .insert(0, Cause::new(Requirement::Policy, message.into(), 1, 0));
         }
+        Ok(())
     }
 
     fn name_servers(&self, original: &str, demand: &mut Demand) {

@@ -155,6 +155,9 @@ impl Vertex {
     fn set(&mut self, key: &str, value: &Value) -> Result<()> {
         match key {
             "type" => self.kind = text(value)?.to_lowercase().into(),
+            "count" if value.is_array() => {
+                refuse!("a count is not a list"; "write the allowed values as one string, such as \"3,5\", or a range such as \"3-5\"")
+            }
             "count" => self.count = typed(value, KEYS)?,
             "unit" => self.unit = Some(text(value)?).filter(|unit| !unit.is_empty()),
             "label" => self.label = Some(text(value)?),

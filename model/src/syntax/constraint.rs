@@ -104,6 +104,17 @@ impl Constraint {
         }
     }
 
+    /// The hostlists in it.
+    pub fn hostlists(&self) -> Vec<&FxHashSet<Arc<str>>> {
+        match self {
+            Self::Hosts(_, hosts) => vec![hosts],
+            Self::Properties(_) | Self::Ranks(_) => Vec::new(),
+            Self::And(terms) | Self::Or(terms) | Self::Not(terms) => {
+                terms.iter().flat_map(Self::hostlists).collect()
+            }
+        }
+    }
+
     /// Whether it picks nodes by name or rank.
     pub fn names_hosts(&self) -> bool {
         match self {

@@ -25,6 +25,11 @@ const COMMANDS: [(&str, &[&str], &[&str]); 7] = [
     ("container", &["name", "profile"], &[]),
 ];
 
+/// The values of `type`.
+pub const FILE_SYSTEMS: [&str; 4] = ["xfs", "gfs2", "raw", "lustre"];
+
+const SERVICES: [&str; 2] = ["copy-offload", "user-container-auth"];
+
 /// One valid directive.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Directive {
@@ -33,17 +38,20 @@ pub struct Directive {
 }
 
 impl Directive {
-    /// The directives in a string that may hold several.
+    /// The directives in a string that may hold several. flux-coral2 splits it only where a space follows `#DW`.
     pub fn parse_all(text: &str) -> Result<Vec<Self>> {
+        let parse = |part: &str| {
+            if part.starts_with("#DW") {
+                refuse!("no space follows #DW"; "write, for example, #DW jobdw type=xfs capacity=1TiB name=scratch");
+            }
+            part.parse()
+        };
         let parts = text
-            .split("#DW")
+            .split("#DW ")
             .map(str::trim)
             .filter(|part| !part.is_empty());
         parts
-            .map(|part| {
-                part.parse()
-                    .map_err(|e: crate::InputError| e.at(format!("#DW {}", excerpt(part))))
-            })
+            .map(|part| parse(part).map_err(|e| e.at(format!("#DW {}", excerpt(part)))))
             .collect()
     }
 
@@ -52,6 +60,12 @@ impl Directive {
             .iter()
             .find(|(name, _)| name == key)
             .map(|(_, value)| value.as_str())
+    }
+
+    /// The arguments that give a container its storage, such as `DW_JOB_scratch=name`.
+    pub fn storages(&self) -> impl Iterator<Item = (&str, &str)> {
+        let arguments = self.arguments.iter().map(|(key, value)| (&**key, &**value));
+        arguments.filter(|(key, _)| key.starts_with("DW_"))
     }
 
     pub fn name(&self) -> &str {
@@ -81,7 +95,7 @@ impl Directive {
 
 fn check_value(key: &str, value: &str) -> Result<()> {
     match key {
-        "type" if !["raw", "xfs", "gfs2", "lustre"].contains(&value) => {
+        "type" if !FILE_SYSTEMS.contains(&value) => {
             refuse!("{:?} is not a file system type", excerpt(value); "use xfs, gfs2, raw or lustre")
         }
         "capacity" => {
@@ -94,17 +108,25 @@ fn check_value(key: &str, value: &str) -> Result<()> {
                 refuse!("the capacity is zero"; "ask for at least 1GiB");
             }
         }
-        "name" | "profile" => {
-            let plain = value
-                .bytes()
-                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
-            if !plain || value.len() < 2 || !value.starts_with(|c: char| c.is_ascii_lowercase()) {
-                refuse!("NNF does not take {:?} as a {key}", excerpt(value); "use two or more lower-case letters, digits or hyphens, starting with a letter");
-            }
+        "name" | "profile" if !is_word(value, b'-') => {
+            refuse!("NNF does not take {:?} as a {key}", excerpt(value); "use two or more lower-case letters, digits or hyphens, starting with a letter");
+        }
+        "requires"
+            if !value.split(',').all(|word| SERVICES.contains(&word))
+                || !value.split(',').all_unique() =>
+        {
+            refuse!("NNF does not take requires={}", excerpt(value); "list {} or both, once each", SERVICES.join(", "));
         }
         _ => {}
     }
     Ok(())
+}
+
+fn is_word(text: &str, joiner: u8) -> bool {
+    let is_plain = |c: u8| c.is_ascii_lowercase() || c.is_ascii_digit() || c == joiner;
+    text.len() > 1
+        && text.bytes().all(is_plain)
+        && text.starts_with(|c: char| c.is_ascii_lowercase())
 }
 
 impl FromStr for Directive {
@@ -127,11 +149,15 @@ impl FromStr for Directive {
             else {
                 refuse!("{:?} has no value", excerpt(word); "write key=value, without spaces");
             };
-            let mounts = command == "container"
-                && ["DW_JOB_", "DW_PERSISTENT_", "DW_GLOBAL_"]
-                    .iter()
-                    .any(|start| key.starts_with(start));
-            if !(required.contains(&key) || optional.contains(&key) || mounts) {
+            let starts = ["DW_JOB_", "DW_PERSISTENT_", "DW_GLOBAL_"];
+            let storage = starts
+                .iter()
+                .find_map(|start| key.strip_prefix(start))
+                .filter(|_| command == "container");
+            if storage.is_some_and(|name| !is_word(name, b'_')) {
+                refuse!("NNF does not take the key {:?}", excerpt(key); "end it in two or more lower-case letters, digits or underscores, starting with a letter");
+            }
+            if !(required.contains(&key) || optional.contains(&key) || storage.is_some()) {
                 refuse!("{command} takes no key {:?}", excerpt(key); "its keys are {}", required.iter().chain(optional).join(", "));
             }
             if directive.get(key).is_some() {

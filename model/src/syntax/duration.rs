@@ -3,15 +3,23 @@
 use crate::Result;
 use crate::error::{excerpt, refuse};
 
+const UNITS: [(&str, f64); 5] = [
+    ("ms", 0.001),
+    ("s", 1.0),
+    ("m", 60.0),
+    ("h", 3600.0),
+    ("d", 86400.0),
+];
+
+/// Seconds in the largest unit that takes no fraction.
+pub fn exact_duration(seconds: f64) -> String {
+    let whole = UNITS[1..].iter().rfind(|(_, unit)| seconds % unit == 0.0);
+    let (name, unit) = whole.unwrap_or(&UNITS[1]);
+    format!("{}{name}", seconds / unit)
+}
+
 /// Seconds; infinite for `inf`.
 pub fn parse_duration(text: &str) -> Result<f64> {
-    const UNITS: [(&str, f64); 5] = [
-        ("ms", 0.001),
-        ("s", 1.0),
-        ("m", 60.0),
-        ("h", 3600.0),
-        ("d", 86400.0),
-    ];
     let lower = text.trim().to_ascii_lowercase();
     let (number, unit) = UNITS
         .iter()

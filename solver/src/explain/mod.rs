@@ -56,7 +56,7 @@ fn blame(cluster: &Cluster, request: &Request, deadline: Deadline<'_>) -> (Why, 
     let mut causes: Vec<Cause> = causes::describe(&trial, &blamed);
     causes.extend(causes.is_empty().then(indivisible));
     causes.sort_by_key(|cause| cause.constraint);
-    blamed.retain(|atom| *atom != Atom::Refusal);
+    blamed.retain(|atom| !matches!(atom, Atom::Refusal | Atom::SizeLimits));
     (
         Why {
             causes,

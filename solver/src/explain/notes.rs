@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use warren_model::demand::{Access, FileSystem, Strategy};
 use warren_model::machine::ChassisId;
 use warren_model::plan::Sizing;
-use warren_model::request::{CHUNKS, Preference};
+use warren_model::request::Preference;
 use warren_model::syntax::{counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
 
@@ -177,7 +177,7 @@ fn under_flux(
     deadline: Deadline<'_>,
 ) -> Option<String> {
     let mut request = request.clone();
-    request.as_flux = Some(CHUNKS);
+    request.as_flux = Some(cluster.chunks());
     let attempt = |cluster: &Cluster| Search::new(cluster, &request, deadline).fits();
     // Flux has no way to ask for storage alone, so there is nothing to compare.
     if found.demand.nodes.is_empty() || refuted(&attempt(cluster)).is_none() {

@@ -28,6 +28,8 @@ pub(super) enum Atom {
     Nodes,
     /// The site's policy or a missing type, which bars some values of its choices.
     Refusal,
+    /// The limits on a job's size, where they bar only the larger values of its choices.
+    SizeLimits,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -108,7 +110,10 @@ impl<'a> Trial<'a> {
             (!demand.groups.is_empty() || self.balanced.is_some()).then_some(Atom::Uniformity),
         );
         atoms.extend([Atom::Shape, Atom::Nodes]);
-        atoms.extend(demand.refusals.first().map(|_| Atom::Refusal));
+        atoms.extend(match demand.refusals.first() {
+            Some(_) => Some(Atom::Refusal),
+            None => self.request.size_limits().map(|_| Atom::SizeLimits),
+        });
         atoms
     }
 
@@ -136,6 +141,12 @@ impl<'a> Trial<'a> {
             Some(balanced) if !kept.contains(&Atom::Uniformity) => balanced,
             _ => self.request,
         };
+        let is_lifted = self.demand.refusals.is_empty() && !kept.contains(&Atom::SizeLimits);
+        let lifted = request
+            .size_limits()
+            .filter(|_| is_lifted)
+            .map(|_| request.without_size_limits());
+        let request = lifted.as_ref().unwrap_or(request);
         let relax = |demand: &mut Demand| {
             // Only a refusal that the causes can name may be dropped.
             if !kept.contains(&Atom::Refusal) && !self.demand.refusals.is_empty() {
@@ -144,7 +155,6 @@ impl<'a> Trial<'a> {
             keep_only(demand, kept);
         };
         // A requirement is kept if these do not settle whether it is needed.
-
         Search::new(self.state(kept), request, self.deadline)
             .budgeted(10)
             .relaxed(&relax)

@@ -140,6 +140,11 @@ impl<'a> Kinship<'a> {
             .flat_map(|form| &form.mounts)
             .map(|mount| mount.counts.get(&id))
             .collect_vec();
+        let admitted = self
+            .filtered
+            .iter()
+            .map(|form| form.admits_rabbit(id))
+            .collect_vec();
         let labels = chassis.rabbit.as_ref().map(|rabbit| &rabbit.labels);
         let keys = state.keys.iter().sorted().dedup().collect_vec();
         let chunks = self.chunks.as_ref().map(|chunks| chunks[id]);
@@ -148,6 +153,7 @@ impl<'a> Kinship<'a> {
             nodes,
             group,
             mounted,
+            admitted,
             labels,
             keys,
             cluster.allocations_left(id),

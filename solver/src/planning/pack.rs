@@ -12,7 +12,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 use warren_model::plan::{Stop, Why};
-use warren_model::request::CHUNKS;
+
 use warren_model::workload::{Job, Worth};
 use warren_model::{Cluster, InputError, Status};
 
@@ -178,7 +178,7 @@ fn as_flux(empty: &Packing<'_>, jobs: &[Job]) -> Option<Worth> {
     let (cluster, deadline) = (&empty.cluster, empty.deadline);
     let lower = |member: &Member| {
         let (index, mut request) = (member.candidate.job, member.candidate.request.clone());
-        request.as_flux.get_or_insert(CHUNKS);
+        request.as_flux.get_or_insert(cluster.chunks());
         let alone = Candidate::of(index, &jobs[index], request, cluster)
             .ok()?
             .alone(cluster, deadline)

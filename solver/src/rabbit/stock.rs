@@ -77,8 +77,7 @@ pub(super) fn sets_where(demand: &Demand, test: impl Fn(&AllocationSet) -> bool)
 
 /// Whether the job's nodes need working links to their rabbits.
 pub fn needs_links(demand: &Demand) -> bool {
-    // Flux drains a node whose link is dead.
-    demand.flux.is_some()
+    demand.flux.is_some_and(|flux| flux.needs_links)
         || !demand.mounts.is_empty()
         || demand.sets.iter().any(|set| set.is_local())
 }
@@ -126,7 +125,8 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
         ..Stock::default()
     };
     let stock = |(id, chassis): (ChassisId, &Chassis)| {
-        let (mut stock, state, serves) = (empty, cluster.state(id), cluster.rabbit_serves(id));
+        let (mut stock, state) = (empty, cluster.state(id));
+        let serves = cluster.rabbit_serves(id) && demand.admits_rabbit(id);
         if let Some(rabbit) = &chassis.rabbit
             && serves
             && !demand.sets.is_empty()

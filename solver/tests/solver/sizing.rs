@@ -245,11 +245,10 @@ fn mark(case: &mut Case, size: &Size, lose: u64) {
     case.mark("survives two", lose == 2 && size.value.is_some());
 }
 
-const COMMON: [(&str, usize); 5] = [
+const COMMON: [(&str, usize); 4] = [
     ("proven", 80),
     ("above zero", 15),
     ("survives one", 4),
-    ("survives two", 1),
     ("never", 1),
 ];
 
@@ -259,7 +258,8 @@ fn common_on_a_busy_machine() -> Vec<(&'static str, usize)> {
 
 #[test]
 fn size_brackets_the_fewest_chassis() {
-    check(80, &COMMON, |case| compare_size(case, Find::Chassis));
+    let kinds = [&COMMON[..], &[("survives two", 3)]].concat();
+    check(80, &kinds, |case| compare_size(case, Find::Chassis));
 }
 
 #[test]

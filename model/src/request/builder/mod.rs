@@ -1,14 +1,16 @@
 //! Builds a request from files and flags.
 
+mod filters;
 mod storage;
+mod workflow;
 
-use super::jobspec::Jobspec;
+use super::jobspec::{Jobspec, name_only_slot};
 use super::{Request, Vertex, tiers};
-use crate::demand::{Chosen, Filter};
+use crate::demand::{Chosen, Demand};
 use crate::document::{Document, Kind};
 use crate::error::refuse;
 use crate::machine::{Cluster, Site};
-use crate::syntax::{Constraint, Count, parse_query, parse_shape};
+use crate::syntax::{Count, parse_shape};
 use crate::{InputError, Result};
 use itertools::Itertools;
 use serde_json::Value;
@@ -29,6 +31,8 @@ pub struct RequestBuilder {
     pub chassis: Option<u64>,
     /// RFC 35 queries.
     pub requires: Vec<String>,
+    /// Hostlists of nodes and rabbits that the job stays off.
+    pub exclude: Vec<String>,
     pub queue: Option<String>,
     /// In seconds.
     pub duration: Option<f64>,
@@ -69,8 +73,6 @@ impl RequestBuilder {
 
     /// Checks the parts against each other and against the site's queues, presets and profiles.
     pub fn build(&self, cluster: &Cluster) -> Result<Request> {
-        let jobspec = self.jobspec()?;
-        let blame = |error| blamed(jobspec, error);
         let mut request = Request {
             name: "job".into(),
             spread: self.spread,
@@ -78,18 +80,19 @@ impl RequestBuilder {
             start: self.start,
             ..Request::default()
         };
-        if let Some(document) = jobspec {
-            read_jobspec(&document.value, &mut request).map_err(blame)?;
-        }
+        let jobspec = self.jobspec(&mut request.notes)?;
+        let blame = |error| blamed(jobspec, error);
+        let allows_rabbits = match jobspec {
+            Some(document) => read_jobspec(document.value.clone(), &mut request).map_err(blame)?,
+            None => false,
+        };
         request.name = self.name.clone().unwrap_or(request.name);
-        request.duration = self
-            .duration
-            .or(request.duration)
-            .filter(|seconds| *seconds > 0.0 && seconds.is_finite());
         request = self.add_resources(request, cluster).map_err(blame)?;
-        self.add_filters(&mut request, &cluster.site)
-            .map_err(blame)?;
         self.add_storage(&mut request, &cluster.site, jobspec)?;
+        let is_whole = jobspec.is_some_and(|document| document.value.get("version").is_some());
+        self.add_filters(&mut request, cluster, allows_rabbits, is_whole)
+            .map_err(blame)?;
+        request.admit(&cluster.site, self.duration.or(request.duration), is_whole);
         if request.resources.is_empty()
             && request.storage.is_empty()
             && request.directives.is_empty()
@@ -102,22 +105,37 @@ impl RequestBuilder {
             .unwrap_or_else(|| vec![request.spans()])
         {
             let least = spans.iter().map(|(least, _)| *least).collect_vec();
-            request.rounded_demand(cluster, &least).map_err(blame)?;
+            let demand = request.rounded_demand(cluster, &least).map_err(blame)?;
+            let note = demand.and_then(|demand| departure(&request, &demand, &cluster.site));
+            request
+                .notes
+                .extend(note.filter(|note| !request.notes.contains(note)));
         }
         request.check_chosen(cluster)?;
         Ok(request)
     }
 
     /// The one jobspec among the documents, if there is one.
-    fn jobspec(&self) -> Result<Option<&Document>> {
-        let is_usable = |document: &&Document| {
-            matches!(
-                document.kind,
-                Kind::Jobspec | Kind::Breakdown | Kind::OtherObject | Kind::Computes
-            )
-        };
-        if let Some(stray) = self.documents.iter().find(|document| !is_usable(document)) {
-            return Err(stray.misplaced("a jobspec or a DirectiveBreakdown"));
+    fn jobspec(&self, notes: &mut Vec<String>) -> Result<Option<&Document>> {
+        let (usable, others): (Vec<_>, Vec<_>) = self
+            .documents
+            .iter()
+            .partition(|document| matches!(document.kind, Kind::Jobspec | Kind::Breakdown));
+        for other in others
+            .into_iter()
+            .unique_by(|other| (&other.file, other.kind))
+        {
+            // kubectl lists a workflow's other objects beside its breakdowns.
+            let is_beside = usable.iter().any(|document| {
+                document.file == other.file || (other.in_directory && document.in_directory)
+            });
+            if !is_beside || !matches!(other.kind, Kind::OtherObject | Kind::Computes) {
+                return Err(other.misplaced("a jobspec or a DirectiveBreakdown"));
+            }
+            notes.push(format!(
+                "{}: objects that are neither a jobspec nor a DirectiveBreakdown were passed over",
+                other.file
+            ));
         }
         let jobspecs: Vec<_> = self
             .documents
@@ -167,52 +185,6 @@ impl RequestBuilder {
             }
         }
     }
-
-    fn add_filters(&self, request: &mut Request, site: &Site) -> Result<()> {
-        for query in &self.requires {
-            let constraint = parse_query(query)
-                .and_then(|value| Constraint::from_value(&value))
-                .map_err(|e| {
-                    InputError {
-                        place: String::new(),
-                        ..e
-                    }
-                    .in_file("--requires")
-                })?;
-            request.filters.extend(filters(constraint));
-        }
-        let queue = match (&self.queue, &request.queue) {
-            (Some(name), _) => Some(name),
-            // A submitted jobspec carries its queue's constraint, so it needs no configuration.
-            (None, Some(name)) if !site.queues.is_empty() => Some(name),
-            _ if request.on.is_none() && !request.resources.is_empty() => {
-                site.default_queue.as_ref()
-            }
-            _ => None,
-        };
-        if let Some(name) = queue.cloned() {
-            let Some(constraint) = site.queues.get(&name).cloned() else {
-                let known = if site.queues.is_empty() {
-                    "add Flux's queue configuration with --cluster".into()
-                } else {
-                    format!("use one of {}", site.queues.keys().join(", "))
-                };
-                refuse!("there is no queue named {name}"; "{known}");
-            };
-            if constraint != Constraint::Properties(Vec::new()) {
-                let repeated = constraint.clone().conjuncts();
-                request
-                    .filters
-                    .retain(|filter| !repeated.contains(&filter.constraint));
-                request.filters.push(Arc::new(Filter {
-                    title: format!("the queue {name}"),
-                    constraint,
-                }));
-            }
-            request.queue = Some(name);
-        }
-        Ok(())
-    }
 }
 
 fn blamed(jobspec: Option<&Document>, error: InputError) -> InputError {
@@ -222,35 +194,37 @@ fn blamed(jobspec: Option<&Document>, error: InputError) -> InputError {
     }
 }
 
-fn filters(constraint: Constraint) -> impl Iterator<Item = Arc<Filter>> {
-    constraint.conjuncts().into_iter().map(|constraint| {
-        Arc::new(Filter {
-            title: format!("the constraint {constraint}"),
-            constraint,
-        })
-    })
+/// Where warren and Flux would treat the job differently, and the verdict does not show it.
+fn departure(request: &Request, demand: &Demand, site: &Site) -> Option<String> {
+    let shares_nodes = demand
+        .nodes
+        .iter()
+        .any(|need| !need.exclusive && !need.on_rabbit);
+    match request.as_flux {
+        _ if request.on.is_some() => None,
+        None if site.node_exclusive && shares_nodes => Some(
+            "the site's match policy gives every job whole nodes, which only --as-flux follows"
+                .into(),
+        ),
+        Some(_) if !request.mounts.is_empty() => Some(
+            "Flux does not keep a job to the rabbits of the persistent file systems that it mounts"
+                .into(),
+        ),
+        _ => None,
+    }
 }
 
-fn read_jobspec(value: &Value, request: &mut Request) -> Result<()> {
-    let Jobspec {
-        resources,
-        task_slots,
-        constraint,
-        duration,
-        queue,
-        name,
-    } = Jobspec::read(value)?;
-    request.tiers = tiers::read_configs(&value["attributes"], &resources)?;
+/// Returns whether the jobspec has `allow_rabbits`.
+fn read_jobspec(mut value: Value, request: &mut Request) -> Result<bool> {
+    request.notes.extend(name_only_slot(&mut value));
+    let jobspec = Jobspec::read(&value)?;
+    request.tiers = tiers::read_configs(&value["attributes"], &jobspec.resources)?;
     request
         .filters
-        .extend(constraint.into_iter().flat_map(filters));
-    request.name = name.unwrap_or(request.name.clone());
-    request.document = Some(Arc::new(value.clone()));
-    (
-        request.resources,
-        request.task_slots,
-        request.duration,
-        request.queue,
-    ) = (resources, task_slots, duration, queue);
-    Ok(())
+        .extend(jobspec.constraint.into_iter().flat_map(filters::of));
+    request.name = jobspec.name.unwrap_or(request.name.clone());
+    request.document = Some(Arc::new(value));
+    (request.resources, request.task_slots) = (jobspec.resources, jobspec.task_slots);
+    (request.duration, request.queue) = (jobspec.duration, jobspec.queue);
+    Ok(jobspec.allow_rabbits)
 }

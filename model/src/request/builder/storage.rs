@@ -1,5 +1,6 @@
 //! A request's storage, from its `#DW` directives or its DirectiveBreakdowns.
 
+use super::workflow::{self, unknown_instance};
 use super::{RequestBuilder, blamed};
 use crate::demand::{Mount, break_down};
 use crate::document::{Document, Kind};
@@ -32,6 +33,8 @@ impl RequestBuilder {
             .chain(self.dw.iter().map(|item| directives(item, site)))
             .flatten_ok()
             .try_collect()?;
+        let unchecked = workflow::check_references(request, site)?;
+        request.notes.extend(unchecked);
         let mut mounted: Vec<String> = request
             .directives
             .iter()
@@ -79,7 +82,7 @@ fn add_breakdown(request: &mut Request, breakdown: &Breakdown, index: usize) -> 
 }
 
 fn break_down_directives(request: &mut Request, site: &Site) -> Result<()> {
-    check_together(&request.directives, site)?;
+    workflow::check_lifetimes(&request.directives, site)?;
     let prefix = object_name(&request.name);
     let numbered = request.directives.iter().enumerate();
     for (index, directive) in numbered.filter(|(_, directive)| directive.takes_storage()) {
@@ -109,48 +112,6 @@ fn directives(item: &str, site: &Site) -> Result<Vec<Directive>> {
     }
 }
 
-/// The rules that nnf-sos holds a workflow's directives to as a whole.
-fn check_together(directives: &[Directive], site: &Site) -> Result<()> {
-    if let Some(name) = directives
-        .iter()
-        .filter(|directive| directive.takes_storage())
-        .map(Directive::name)
-        .duplicates()
-        .next()
-    {
-        refuse!("two directives are named {name}"; "give each its own name");
-    }
-    for directive in directives {
-        let (command, name) = (directive.command, directive.name());
-        if matches!(command, "create_persistent" | "destroy_persistent") && directives.len() > 1 {
-            refuse!("{command} must be a job's only directive"; "plan it by itself, and give that plan to later jobs with --busy");
-        }
-        match (command, site.instances.contains_key(name)) {
-            ("create_persistent", true) => {
-                refuse!("a persistent file system named {name} exists already"; "choose another name")
-            }
-            ("destroy_persistent", false) => return Err(unknown_instance(name, site)),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn unknown_instance(name: &str, site: &Site) -> InputError {
-    let known = if site.instances.is_empty() {
-        String::new()
-    } else {
-        format!(
-            "use one of {}, or ",
-            site.instances.keys().take(10).join(", ")
-        )
-    };
-    InputError::new(
-        format!("there is no persistent file system named {name}"),
-        format!("{known}add its PersistentStorageInstance and Servers with --cluster"),
-    )
-}
-
 /// Persistent Lustre is reached over the network, and so confines nothing.
 fn mount(name: String, site: &Site) -> Result<Option<Arc<Mount>>> {
     let instance = site
@@ -160,7 +121,7 @@ fn mount(name: String, site: &Site) -> Result<Option<Arc<Mount>>> {
     if let Some(reason) = &instance.unusable {
         refuse!("the persistent file system {name} cannot be mounted: {reason}"; "dump it and its Servers again once it is Active");
     }
-    Ok((!instance.is_lustre).then(|| {
+    Ok((instance.kind != "lustre").then(|| {
         Arc::new(Mount {
             name,
             counts: instance.counts.clone(),

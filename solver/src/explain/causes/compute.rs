@@ -344,8 +344,16 @@ impl Scene<'_> {
         } else {
             String::new()
         };
+        let rabbits = match filter.barred.len() as u64 {
+            0 => String::new(),
+            barred => format!(
+                ", and {} of {}",
+                grouped(machine.rabbit_count() - barred),
+                counted(machine.rabbit_count(), "rabbit")
+            ),
+        };
         let message = format!(
-            "{} leaves {} of {}{of_them}",
+            "{} leaves {} of {}{of_them}{rabbits}",
             filter.title,
             grouped(passing.len() as u64),
             counted(machine.nodes.len() as u64, "node")

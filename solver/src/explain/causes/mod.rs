@@ -31,19 +31,22 @@ pub(super) fn describe(trial: &Trial<'_>, blamed: &[Atom]) -> Vec<Cause> {
         cluster: trial.state(blamed),
         demand,
     };
-    let cause = |atom: &Atom| match *atom {
-        Atom::Health => scene.health(),
-        Atom::Cap => scene.cap(),
-        Atom::OneTarget => scene.one_target(),
-        Atom::Set(set, facet) => scene.set(set, facet),
-        Atom::Mount(mount) => scene.mount(mount),
-        Atom::Filter(filter) => scene.filter(filter),
-        Atom::Uniformity => scene.uniformity(),
-        Atom::Shape => scene.shape(),
-        Atom::Nodes => scene.nodes(),
-        Atom::Refusal => trial.demand.refusals[0].clone(),
+    let cause = |atom: &Atom| {
+        Some(match *atom {
+            Atom::Health => scene.health(),
+            Atom::Cap => scene.cap(),
+            Atom::OneTarget => scene.one_target(),
+            Atom::Set(set, facet) => scene.set(set, facet),
+            Atom::Mount(mount) => scene.mount(mount),
+            Atom::Filter(filter) => scene.filter(filter),
+            Atom::Uniformity => scene.uniformity(),
+            Atom::Shape => scene.shape(),
+            Atom::Nodes => scene.nodes(),
+            Atom::Refusal => trial.demand.refusals.first()?.clone(),
+            Atom::SizeLimits => trial.request.size_limits()?,
+        })
     };
-    blamed.iter().rev().map(cause).collect()
+    blamed.iter().rev().filter_map(cause).collect()
 }
 
 /// `scratch (ost)`: a set by the name that the user gave its file system.

@@ -164,6 +164,10 @@ impl Site {
         if let Some((kind, gib)) = self.maximum {
             config["rabbit"]["policy"]["maximums"][kind] = gib.into();
         }
+        if let Some((least, most)) = self.node_limits {
+            config["policy"]["limits"]["job-size"] =
+                json!({ "min": { "nnodes": least }, "max": { "nnodes": most } });
+        }
         if self.has_queues() {
             for queue in QUEUES {
                 config["queues"][queue]["requires"] = json!([queue]);
@@ -188,7 +192,7 @@ impl Site {
             .instance_counts()
             .map(|(chassis, count)| (id(chassis).unwrap(), count));
         let instance = Instance {
-            is_lustre: false,
+            kind: "xfs".into(),
             unusable: None,
             counts: counts.collect(),
         };

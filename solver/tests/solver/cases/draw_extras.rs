@@ -21,13 +21,14 @@ fn breadth(site: &Site) -> u64 {
 impl Draw {
     /// The same machine, at times with drives, queues, a persistent xfs and so on.
     pub fn equipped(&mut self, mut site: Site) -> Site {
-        let extras: [(u64, Extra); 6] = [
+        let extras: [(u64, Extra); 7] = [
             (3, Self::add_drives),
             (5, Self::add_queues),
             (3, Self::add_instance),
             (5, Self::add_rabbit_cores),
             (5, Self::add_licenses),
             (10, Self::add_maximum),
+            (10, Self::add_node_limits),
         ];
         for (odds, add) in extras {
             if self.one_in(odds) {
@@ -98,6 +99,11 @@ impl Draw {
     fn add_maximum(&mut self, site: &mut Site) {
         let kind = self.pick(&["xfs", "raw", "lustre"]);
         site.maximum = Some((kind, self.from(4, gib_per_node(site))));
+    }
+
+    fn add_node_limits(&mut self, site: &mut Site) {
+        let least = self.pick(&[0, 0, 0, 2]);
+        site.node_limits = Some((least, self.from(2, 2 + site.nodes.len() as u64 / 2)));
     }
 
     /// The same job, at times with tier options, a directive, or a use for what the site has.

@@ -254,6 +254,11 @@ impl Job {
         self.creates.is_some() || self.has_space(|space| space.is_per("per-workflow"))
     }
 
+    pub fn has_vertices(&self) -> bool {
+        let is_written = |tree: &Tree| !matches!(tree, Tree::Space(space) if !space.has_vertex());
+        self.trees.iter().any(is_written)
+    }
+
     pub fn has_nodes(&self) -> bool {
         self.has(|tree| match tree {
             Tree::Group { with, .. } => with.is_empty(),

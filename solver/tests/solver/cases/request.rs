@@ -274,8 +274,12 @@ impl Job {
     }
 
     pub fn request(&self, cluster: &Cluster) -> Request {
+        self.builder().build(cluster).unwrap()
+    }
+
+    pub fn builder(&self) -> RequestBuilder {
         let documents = [self.jobspec()].into_iter().chain(self.breakdowns());
-        let builder = RequestBuilder {
+        RequestBuilder {
             documents: documents
                 .map(|value| Document::from_value("job", value))
                 .collect(),
@@ -286,8 +290,7 @@ impl Job {
             queue: self.queue.map(String::from),
             on: self.on.as_deref().map(resource_set),
             ..RequestBuilder::default()
-        };
-        builder.build(cluster).unwrap()
+        }
     }
 }
 

@@ -65,6 +65,8 @@ pub struct Site {
     pub cap: Option<u64>,
     /// The most GiB per node of `xfs`, `raw` or `lustre`.
     pub maximum: Option<(&'static str, u64)>,
+    /// The fewest and the most nodes that a job may name.
+    pub node_limits: Option<(u64, u64)>,
     pub default_queue: Option<&'static str>,
     pub licenses: Option<Licenses>,
 }

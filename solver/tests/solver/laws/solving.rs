@@ -5,6 +5,7 @@ use crate::answers::{self, is_placed, solve};
 use crate::cases::kinds::{REFEREED, UNREFEREED};
 use crate::options;
 use crate::property::check;
+use itertools::Itertools;
 use std::time::Duration;
 use warren_model::{Plan, Status};
 use warren_solver::Options;
@@ -121,6 +122,35 @@ fn sibling_slots_are_proven() {
         );
         case.mark("optimal", status == Status::Optimal);
         case.mark("many cores", site.nodes[0].per_socket >= 8);
+        Some(())
+    });
+}
+
+#[test]
+fn a_job_fits_around_what_it_excludes_as_if_that_were_down() {
+    check(400, &[("placed", 20), ("refused", 20)], |case| {
+        let site = site(case, 60);
+        let job = draw_job(case, &site, 2);
+        let (job, cluster) = (case.job(job), site.cluster());
+        let machine = &cluster.machine;
+        let rabbits = machine.rabbits().map(|(_, rabbit)| &*rabbit.name);
+        let names = rabbits.chain(machine.nodes.iter().map(|node| &*node.name));
+        let list = names.filter(|_| case.draw.one_in(6)).join(",");
+        let list = case.input(list);
+        let mut builder = job.builder();
+        builder.exclude.push(list.clone());
+        let request = builder.build(&cluster).unwrap();
+        let around =
+            warren_solver::solve(&cluster, &request, &options(answers::limit(&cluster))).unwrap();
+        let mut lesser = cluster.clone();
+        lesser.set_down(&list).unwrap();
+        let placed = is_placed(&around)?;
+        assert_eq!(
+            placed,
+            is_placed(&solve(&lesser, &job))?,
+            "excluding is on the left"
+        );
+        case.mark(if placed { "placed" } else { "refused" }, true);
         Some(())
     });
 }

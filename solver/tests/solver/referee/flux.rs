@@ -71,6 +71,13 @@ pub fn exceeds_maximum(site: &Site, sets: &[Set], nodes: Option<u64>) -> bool {
     }
 }
 
+/// Whether the site's limits on a job's nodes let it in. A job that runs already has passed them.
+pub fn is_admitted(site: &Site, job: &Job, summary: &Summary) -> bool {
+    let is_judged = job.on.is_none() && job.has_vertices();
+    let within = |(least, most)| (least..=most).contains(&summary.named_nodes);
+    !is_judged || site.node_limits.is_none_or(within)
+}
+
 /// Flux spreads a total only evenly, and over a stated number of parents.
 fn cannot_spread(tree: &Tree) -> bool {
     match *tree {
@@ -89,12 +96,17 @@ fn is_by_chassis(top: &Tree) -> bool {
 }
 
 /// Whether Flux adds storage to a job with this vertex at the top, or has done so.
-fn takes_storage(top: &Tree, alternative: usize) -> bool {
+fn takes_storage(top: &Tree, job: &Job, alternative: usize) -> bool {
     let is_rewritten =
         |tree: &Tree| matches!(tree, Tree::SlotsOfNodes { space, .. } if !space.tier);
     match top {
         Tree::Nodes { .. } => true,
         Tree::Either(both) => is_rewritten(&both[alternative]),
+        Tree::Group { rack, with, .. } => with.iter().any(|child| match child {
+            Tree::Nodes { .. } => !rack,
+            Tree::Space(space) => !space.tier && job.has_nodes(),
+            _ => false,
+        }),
         _ => is_by_chassis(top) || is_rewritten(top),
     }
 }
@@ -114,14 +126,17 @@ pub fn rewrite<'a>(
     // It does not look where a persistent file system lies.
     needs.mounts = false;
     let sets = std::mem::take(&mut needs.sets);
-    if sets.is_empty() {
+    if sets.is_empty() && !job.mounts {
         return Some(needs);
     }
     let trees = job.trees.iter();
     let tops = trees.filter(|tree| !matches!(tree, Tree::Space(_)));
     let top = tops.exactly_one().ok()?;
-    if !takes_storage(top, summary.alternative) {
+    if !takes_storage(top, job, summary.alternative) {
         return None;
+    }
+    if sets.is_empty() {
+        return Some(needs);
     }
     let per_node = |set: &Set| match (set.strategy, summary.nodes()) {
         (Strategy::PerCompute, _) => gib(set),

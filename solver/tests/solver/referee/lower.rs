@@ -35,7 +35,9 @@ impl<'a> Needs<'a> {
         if added > 0 && job.has_nodes() {
             sets.push(Set::new("xfs", Strategy::PerCompute, added));
         }
-        if flux::exceeds_maximum(site, &sets, summary.nodes()) {
+        if flux::exceeds_maximum(site, &sets, summary.nodes())
+            || !flux::is_admitted(site, job, &summary)
+        {
             return None;
         }
         let is_local = |set: &Set| set.follows_nodes() || set.physical == Some("mandatory");

@@ -52,6 +52,8 @@ pub struct Summary {
     whole_nodes: u64,
     /// Of the vertex that has the most.
     shared_nodes: u64,
+    /// Of all vertices, whether or not they share them.
+    pub named_nodes: u64,
     has_floating_slots: bool,
     pub alternative: usize,
     /// The GiB that every node of the job gives of its drive.
@@ -65,6 +67,7 @@ impl Summary {
     }
 
     fn add_nodes(&mut self, exclusive: bool, nodes: u64) {
+        self.named_nodes += nodes;
         if exclusive {
             self.whole_nodes += nodes;
         } else {
