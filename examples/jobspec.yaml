@@ -8,4 +8,4 @@ resources:
 tasks:
   - {command: [app], slot: task, count: {per_slot: 1}}
 attributes:
-  system: {duration: 3600}
+  system: {duration: 3600, queue: batch}

@@ -91,7 +91,7 @@ pub fn admits_what_flux_admits() {
     for (index, (line, (site, case))) in printed.lines().zip_eq(&cases).enumerate() {
         let theirs: Value = serde_json::from_str(line).unwrap();
         let ours = folder.json(&format!(
-            "solve -c R.json -c dumped{site}.json job{index}.json --start 0"
+            "solve -c R.json -c dumped{site}.json job{index}.json --start 0 --as-flux"
         ));
         if theirs.is_null() {
             assert_eq!(ours["why"]["causes"][0]["constraint"], "policy", "{case}");

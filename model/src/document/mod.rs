@@ -243,7 +243,11 @@ impl Document {
                 "give it as an argument of solve, check or fit",
             ),
             Kind::Workload => ("a workload", "give it to pack, size or replay"),
-            Kind::Unknown | Kind::OtherObject | Kind::Computes => (
+            Kind::OtherObject | Kind::Computes => (
+                "another kind of Kubernetes object",
+                "check its `kind`; for a Workflow, give its DirectiveBreakdowns, or its directives with --dw",
+            ),
+            Kind::Unknown => (
                 "not a document that warren reads",
                 "check the file's `kind` and its top-level keys",
             ),

@@ -3,7 +3,7 @@
 use super::objects::conflict;
 use crate::formats::facts::{Facts, Host, Origin, RabbitFacts};
 use crate::machine::{Group, GroupId, Hardware};
-use crate::syntax::{IdSet, counted, hostlist};
+use crate::syntax::{IdSet, hostlist};
 use crate::{InputError, Result};
 use index_vec::IndexVec;
 use itertools::Itertools;
@@ -211,10 +211,10 @@ impl Inventory {
         if !self.hosts.is_empty() || unranked.is_empty() {
             return self.excluded.extend(unranked);
         }
-        let nodes = counted(unranked.len() as u64, "node");
-        self.notes.push(format!(
-            "no R gives ranks and cores, so the {nodes} are ranked by name and have one core each"
-        ));
+
+        self.notes.push(
+            "no R gives ranks and cores, so each node gets one core, and its rank by name".into(),
+        );
         let hardware = Arc::new(Hardware::flat(IdSet::span(0, 1), IdSet::default()));
         self.hosts = (0..)
             .zip(unranked)

@@ -48,10 +48,10 @@ impl Request {
         }
         if queue.is_none() && !site.queues.is_empty() {
             let remark = format!(
-                "the site has no default queue, so a job must name one of {}",
+                "the site has no default queue, so Flux takes a job only with one of {}",
                 site.queues.keys().join(", ")
             );
-            if is_whole {
+            if is_whole && self.as_flux.is_some() {
                 rejection = Some(Cause::new(Requirement::Policy, remark, 1, 0));
             } else {
                 self.notes

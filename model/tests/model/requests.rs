@@ -166,7 +166,11 @@ fn a_fault_is_named_with_its_place() {
         ),
         ("resources: []".into(), "resources", "empty"),
         (
-            task("slot: b, count: {per_slot: 1}"),
+            task("slot: b, count: {per_slot: 1}").replacen(
+                "resources: [",
+                "resources: [{type: slot, count: 1, label: c, with: [{type: core, count: 1}]}, ",
+                1,
+            ),
             "tasks[0].slot",
             "no slot",
         ),

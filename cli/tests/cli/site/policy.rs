@@ -89,7 +89,7 @@ fn a_submission_needs_a_queue_and_a_duration_and_a_sketch_gets_a_note() {
     let folder = limited_site();
     let solve = |system| {
         folder.write("job.json", jobspec(nodes(1), system));
-        folder.json("solve -c s job.json --start 100")
+        folder.json("solve -c s job.json --start 100 --as-flux")
     };
     let plan = solve(json!({"duration": 0, "queue": "rush"}));
     assert_eq!(plan["R"]["execution"]["expiration"], 700.0);
