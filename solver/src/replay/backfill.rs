@@ -21,6 +21,10 @@ pub(super) struct Reservation {
     future: Cluster,
     /// One placement of it there, once one has been needed.
     held: Option<Arc<Holding>>,
+    /// The first job that has been found to be in its way.
+    in_the_way: Option<usize>,
+    /// That job, once another has started, which may have moved its best place.
+    retry: Option<usize>,
 }
 
 enum Backfill {
@@ -38,7 +42,9 @@ impl Simulation<'_> {
             return Ok(());
         };
         let (reserved, waiting) = self.queue.get(head).clone();
-        let (mut next, mut too_large) = (first.max(head + 1), Vec::new());
+        let retry = self.reservation.as_mut().and_then(|it| it.retry.take());
+        let mut next = first.min(retry.unwrap_or(first)).max(head + 1);
+        let mut too_large = Vec::new();
         loop {
             let mut spare = Spare::of(&self.cluster, &self.catalogue, self.scenario.as_flux);
             let Some(earliest) = self.queue.next(next, |needs| spare.screen(needs).is_ok()) else {
@@ -76,9 +82,15 @@ impl Simulation<'_> {
                     Backfill::Placed(found, is_best) => break Some((job, found, is_best)),
                     Backfill::DoesNotFit(proof) => too_large.push((self.queue.get(job).0, proof)),
                     Backfill::Waits if self.deadline.has_passed() => break None,
-                    Backfill::Waits => {}
+                    Backfill::Waits => {
+                        reservation.in_the_way =
+                            Some(reservation.in_the_way.map_or(job, |first| first.min(job)))
+                    }
                 }
             };
+            if started.is_some() {
+                reservation.retry = reservation.in_the_way;
+            }
             self.reservation = Some(reservation);
             let Some((job, found, is_best)) = started else {
                 return Ok(());
@@ -114,6 +126,8 @@ impl Simulation<'_> {
                     time,
                     future,
                     held: None,
+                    in_the_way: None,
+                    retry: None,
                 };
             }
         }
@@ -121,6 +135,8 @@ impl Simulation<'_> {
             time: f64::INFINITY,
             future,
             held: None,
+            in_the_way: None,
+            retry: None,
         }
     }
 

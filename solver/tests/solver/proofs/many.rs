@@ -368,3 +368,19 @@ fn a_replay_counts_jobs_without_a_verdict_apart() {
         (Stop::Patterns, "listed")
     );
 }
+
+#[test]
+fn a_job_that_was_in_the_way_is_tried_again_after_another_starts() {
+    // The pair needs the GPU node, and prefers rank 3 beside it until the short job takes that.
+    let cluster =
+        built("{nodes: 2, cores: 4}, {nodes: 1, cores: 4, gpus: 1}, {nodes: 2, cores: 4}");
+    let (starts, _) = replayed(
+        &cluster,
+        "{name: long, nodes: 2, requires: 'rank:0-1', runtime: 20},
+         {name: first, submit: 1, nodes: 3, requires: 'rank:0-3', runtime: 5},
+         {name: pair, submit: 2, shape: 'slot/[node/gpu;node]', runtime: 50},
+         {name: short, submit: 3, nodes: 1, requires: 'rank:3', runtime: 5},
+         {name: last, submit: 4, nodes: 5, runtime: 1}",
+    );
+    assert_eq!((starts["pair"], starts["first"]), (4.0, 20.0));
+}
