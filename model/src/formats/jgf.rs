@@ -79,7 +79,10 @@ impl Vertices {
         let Some((parent, last)) = path.rsplit_once('/') else {
             return;
         };
-        if let Some(which) = ["core", "gpu"].iter().position(|kind| *kind == vertex.kind) {
+        if let Some(which) = ["core", "gpu"]
+            .iter()
+            .position(|kind| kind.eq_ignore_ascii_case(&vertex.kind))
+        {
             if self
                 .processors
                 .last()
@@ -101,7 +104,7 @@ impl Vertices {
         self.vertices.push((
             path.to_string(),
             Vertex {
-                kind: vertex.kind.into(),
+                kind: vertex.kind.to_lowercase().into(),
                 name: if vertex.name.is_empty() {
                     last.into()
                 } else {

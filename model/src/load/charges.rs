@@ -65,21 +65,17 @@ impl Charge {
         Ok((!bytes.is_empty()).then_some(Self { bytes, nodes }))
     }
 
-    /// Where the machine's graph is not known, chunks are worked out from bytes later.
-    fn chunks(&self, machine: &Machine) -> Vec<(ChassisId, u64)> {
-        let chunks = |(&chassis, bytes): (&ChassisId, &Bytes)| {
-            let (count, all) = machine.chassis[chassis].rabbit.as_ref()?.in_graph?;
-            Some((chassis, bytes.pieces(all.share(count))))
-        };
-        self.bytes
-            .iter()
-            .map(chunks)
-            .collect::<Option<_>>()
-            .unwrap_or_default()
+    fn holding(&self, file: &str) -> Holding {
+        let held = |(&at, &bytes)| Allocation::unnamed(file, at, bytes, Lifetime::Job);
+        Holding {
+            name: file.into(),
+            allocations: self.bytes.iter().map(held).collect(),
+            ..Holding::default()
+        }
     }
 
     /// Whether flux-coral2 could have written these sets for this charge.
-    fn covers<'a>(&self, sets: impl Iterator<Item = &'a Allocation> + Clone) -> bool {
+    fn covers(&self, sets: &[Allocation]) -> bool {
         let lies_within = |set: &Allocation| match &*set.label {
             "xfs" | "gfs2" | "raw" => set
                 .counts
@@ -88,8 +84,7 @@ impl Charge {
                 .eq(self.nodes.iter().map(|(&at, &nodes)| (at, nodes))),
             _ => set.counts.iter().all(|(at, _)| self.bytes.contains_key(at)),
         };
-        sets.clone().all(lies_within)
-            && sets.map(Allocation::bytes).sum::<Bytes>() <= self.bytes.values().copied().sum()
+        sets.iter().all(lies_within) && total(sets) <= self.bytes.values().copied().sum()
     }
 }
 
@@ -133,88 +128,74 @@ fn on_rabbits(survey: &Facts, machine: &Machine) -> (BTreeMap<ChassisId, Bytes>,
     (bytes, strays)
 }
 
-/// Pairs each charge with the Servers of one workflow, which then say what the job really uses.
+/// The Servers of one job.
+struct Workflow {
+    id: Option<u64>,
+    /// Their places in the list of all.
+    parts: Vec<usize>,
+    sets: Vec<Allocation>,
+}
+
+/// The jobs among some Servers, each under one of its rabbits.
+fn workflows(servers: &[&mut Holding]) -> BTreeMap<ChassisId, Vec<Workflow>> {
+    let name = |&at: &usize| match servers[at].name.rsplit_once('-') {
+        Some((workflow, index)) if index.parse::<u8>().is_ok() => workflow,
+        _ => &*servers[at].name,
+    };
+    let of_jobs = (0..servers.len()).filter(|&at| servers[at].lasting().is_none());
+    let mut by_rabbit: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (name, parts) in of_jobs.into_group_map_by(name).into_iter().sorted() {
+        let sets = parts
+            .iter()
+            .flat_map(|&at| &servers[at].allocations)
+            .cloned()
+            .collect_vec();
+        if let Some(&(rabbit, _)) = sets.iter().find_map(|set| set.counts.first()) {
+            let id = hostlist::split_number(name).1;
+            by_rabbit
+                .entry(rabbit)
+                .or_default()
+                .push(Workflow { id, parts, sets });
+        }
+    }
+    by_rabbit
+}
+
+/// Pairs each charge with the Servers of one job, which then say what it really uses.
 /// A charge without any holds all its bytes, and is returned as a holding.
 ///
 /// R has no job id. So the two go together if the layout fits the charge, and preferably if the file is named after the job.
-pub(super) fn settle(
-    charges: &[(&str, Charge)],
-    servers: &mut [&mut Holding],
-    machine: &Machine,
-) -> Vec<Holding> {
-    let is_job = |holding: &Holding| {
-        !holding.allocations.is_empty()
-            && holding
-                .allocations
-                .iter()
-                .all(|set| set.lifetime == Lifetime::Job)
-    };
-    let workflow = |at: &usize| {
-        let name = &*servers[*at].name;
-        name.rsplit_once('-')
-            .filter(|(_, index)| index.len() < 4 && index.parse::<u8>().is_ok())
-            .map_or(name, |(workflow, _)| workflow)
-            .to_owned()
-    };
-    let workflows = (0..servers.len())
-        .filter(|&at| !charges.is_empty() && is_job(servers[at]))
-        .into_group_map_by(workflow);
-    let mut by_rabbit: BTreeMap<ChassisId, BTreeMap<String, Vec<usize>>> = BTreeMap::new();
-    for (name, parts) in workflows {
-        let mut counts = parts
-            .iter()
-            .flat_map(|&at| &servers[at].allocations)
-            .flat_map(|set| &set.counts);
-        if let Some(&(first, _)) = counts.next() {
-            by_rabbit.entry(first).or_default().insert(name, parts);
-        }
+pub(super) fn settle(charges: &[(&str, Charge)], servers: &mut [&mut Holding]) -> Vec<Holding> {
+    if charges.is_empty() {
+        return Vec::new();
     }
-    let mut unmatched = Vec::new();
+    let (mut by_rabbit, mut unmatched) = (workflows(servers), Vec::new());
     for (file, charge) in charges {
-        let sets = |parts: &[usize]| {
-            parts
-                .iter()
-                .flat_map(|&at| &servers[at].allocations)
-                .collect_vec()
-        };
-        let near = charge
-            .bytes
-            .keys()
-            .filter_map(|at| Some((*at, by_rabbit.get(at)?)));
+        let near = charge.bytes.keys().flat_map(|rabbit| {
+            let there = by_rabbit.get(rabbit).into_iter().flatten().enumerate();
+            there.map(move |(index, job)| (*rabbit, index, job))
+        });
+        let is_named = |job: &Workflow| job.id.is_some_and(|id| file.contains(&id.to_string()));
         let best = near
-            .flat_map(|(at, workflows)| {
-                workflows.iter().map(move |(name, parts)| (at, name, parts))
-            })
-            .filter(|(.., parts)| charge.covers(sets(parts).into_iter()))
-            .max_by_key(|(_, name, parts)| {
-                let is_named = hostlist::split_number(name)
-                    .1
-                    .is_some_and(|id| file.contains(&id.to_string()));
-                (
-                    is_named,
-                    sets(parts)
-                        .into_iter()
-                        .map(Allocation::bytes)
-                        .sum::<Bytes>(),
-                )
-            })
-            .map(|(at, name, _)| (at, name.clone()));
-        let mut chunks = charge.chunks(machine);
-        let Some(parts) = best.and_then(|(at, name)| by_rabbit.get_mut(&at)?.remove(&name)) else {
-            let held = |(&at, &bytes)| Allocation::unnamed(file, at, bytes, Lifetime::Job);
-            unmatched.push(Holding {
-                name: (*file).into(),
-                allocations: charge.bytes.iter().map(held).collect(),
-                chunks,
-                ..Holding::default()
-            });
+            .filter(|(.., job)| charge.covers(&job.sets))
+            .max_by_key(|(.., job)| (is_named(job), total(&job.sets)))
+            .map(|(rabbit, index, _)| (rabbit, index));
+        let Some(job) =
+            best.and_then(|(rabbit, index)| Some(by_rabbit.get_mut(&rabbit)?.remove(index)))
+        else {
+            unmatched.push(charge.holding(file));
             continue;
         };
-        for at in parts {
-            servers[at].chunks.clone_from(&chunks);
+        let mut ssds = charge.bytes.clone().into_iter().collect_vec();
+        for at in job.parts {
+            servers[at].ssds.clone_from(&ssds);
             // The first of the job's Servers has paid for them all.
-            chunks.iter_mut().for_each(|(_, count)| *count = 0);
+            ssds.iter_mut().for_each(|(_, bytes)| *bytes = Bytes::ZERO);
         }
     }
     unmatched
+}
+
+fn total(sets: &[Allocation]) -> Bytes {
+    sets.iter().map(Allocation::bytes).sum()
 }

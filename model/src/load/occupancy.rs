@@ -47,7 +47,7 @@ pub(super) fn occupy(cluster: &mut Cluster, dump: &mut Dump, inventory: &Invento
     let (mut dumped, mut on_top) = servers(&machine, dump, inventory, &plans, &mut strangers)?;
     let (running, charges) = running(&machine, dump, &plans, &mut notes)?;
     let mut all = dumped.iter_mut().chain(&mut on_top).collect_vec();
-    let charged = charges::settle(&charges, &mut all, &machine);
+    let charged = charges::settle(&charges, &mut all);
     dump.notes.extend(notes);
     // These explain bytes that a Storage has in use, so they come before the unexplained rest.
     for holding in dumped.into_iter().chain(charged) {

@@ -50,11 +50,12 @@ impl Cluster {
     pub fn free_chunks(&self, chunks: u64) -> IndexVec<ChassisId, (Bytes, u64)> {
         let mut free = self.cut(chunks);
         for holding in self.holdings() {
-            let mut bytes: BTreeMap<ChassisId, Bytes> = BTreeMap::new();
+            let mut bytes: BTreeMap<ChassisId, Bytes> = holding.ssds.iter().copied().collect();
+            let is_charged = !holding.chunks.is_empty() || !holding.ssds.is_empty();
             for set in holding
                 .allocations
                 .iter()
-                .filter(|set| set.lifetime == Lifetime::Job && holding.chunks.is_empty())
+                .filter(|set| set.lifetime == Lifetime::Job && !is_charged)
             {
                 set.counts.iter().for_each(|&(chassis, count)| {
                     *bytes.entry(chassis).or_default() += set.size * count

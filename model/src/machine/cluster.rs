@@ -110,17 +110,9 @@ impl Cluster {
             .values_mut()
             .filter(|holding| holding.nodes().next().is_some() || !holding.groups.is_empty())
         {
-            let (name, allocations, chunks) = (
-                holding.name.clone(),
-                holding.allocations.clone(),
-                holding.chunks.clone(),
-            );
-            *holding = Arc::new(Holding {
-                name,
-                allocations,
-                chunks,
-                ..Holding::default()
-            });
+            let holding = Arc::make_mut(holding);
+            (holding.whole_nodes, holding.shared_nodes) = Default::default();
+            (holding.groups, holding.pools) = Default::default();
         }
         vacated
     }

@@ -31,6 +31,8 @@ pub struct Holding {
     pub allocations: Vec<Allocation>,
     /// The chunks that Fluxion charged, where they are known.
     pub chunks: Vec<(ChassisId, u64)>,
+    /// The bytes of the `ssd` vertices in its job's R, which Fluxion charged in place of its allocations.
+    pub ssds: Vec<(ChassisId, Bytes)>,
 }
 
 /// One allocation set of a Servers object.
