@@ -195,9 +195,18 @@ pub struct RequestArgs {
     /// Give `across` the most parents, not the fewest
     #[arg(long)]
     pub spread: bool,
-    /// The nodes are those of this R; lay out only the storage
+    /// The nodes are those of this R; lay out only the storage, within what Fluxion charged
     #[arg(long, value_name = "R")]
     pub on: Option<PathBuf>,
+    /// With --on: use any rabbit's free space, for a site that runs without Fluxion's charge
+    #[arg(long, requires = "on")]
+    pub anywhere: bool,
+    /// Give each Lustre file system this many OSTs
+    #[arg(long, value_name = "N")]
+    pub osts: Option<u64>,
+    /// Give each Lustre file system's OSTs this scale, from 1 (fewest) to 10
+    #[arg(long, value_name = "S", conflicts_with = "osts")]
+    pub scale: Option<u64>,
     /// The job's name, which its Servers and Computes take
     #[arg(long)]
     pub name: Option<String>,

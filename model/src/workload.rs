@@ -49,6 +49,10 @@ pub struct JobEntry {
     #[serde(default)]
     requires: Value,
     queue: Option<String>,
+    /// So many OSTs in each Lustre file system.
+    osts: Option<u64>,
+    /// The scale of each Lustre file system's OSTs, from 1 to 10.
+    scale: Option<u64>,
     #[serde(default)]
     spread: bool,
     /// 1 by default.
@@ -256,6 +260,8 @@ impl JobEntry {
             chassis: self.chassis,
             requires: texts(&self.requires),
             queue: self.queue,
+            osts: self.osts,
+            scale: self.scale,
             duration: seconds(self.duration.as_ref(), "duration")?,
             name: Some(name),
             spread: self.spread,

@@ -5,6 +5,7 @@ use crate::formulation::nodes_vary;
 use crate::program::write_model;
 use crate::{Error, TimeLimit};
 use std::path::Path;
+use warren_model::demand::Depths;
 use warren_model::{Cluster, InputError, Plan, Request};
 
 /// The weights of nodes, chassis and remote allocations in an exported model's one objective.
@@ -36,7 +37,15 @@ pub fn export_model(
             "leave out --write-model",
         )
     };
-    let demand = demand.ok_or_else(|| no_program("a total does not divide"))?;
+    let mut demand = demand.ok_or_else(|| no_program("a total does not divide"))?;
+    if let Some(deepest) = demand.deepest {
+        let holding = plan.holding(&cluster.machine)?;
+        demand = demand.stacking(if placed {
+            Depths::of_holding(&holding)
+        } else {
+            deepest
+        });
+    }
     if let Some(cause) = demand.refusals.first() {
         return Err(no_program(&cause.message).into());
     }

@@ -126,11 +126,12 @@ pub(crate) fn verify(
     plan: &Plan,
 ) -> Result<Holding, Error> {
     let (verdict, holding) = check(cluster, request, plan).map_err(Error::unsound)?;
-    // Stacking is only poor in another's plan, but warren's own must never have it.
-    let stacked = verdict
-        .warnings
-        .iter()
-        .filter(|warning| warning.rule == Rule::Stacking && request.is_some() && !plan.prediction);
+    // Stacking is only poor in another's plan, but warren's own have it only to stay within a budget.
+    let stacked = verdict.warnings.iter().filter(|warning| {
+        warning.rule == Rule::Stacking
+            && request.is_some_and(|request| !request.has_budget())
+            && !plan.prediction
+    });
     match verdict.violations.iter().chain(stacked).next() {
         Some(finding) => Err(Error::Unsound(format!(
             "{}: {}",

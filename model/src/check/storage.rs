@@ -3,7 +3,7 @@
 use super::claim::Claim;
 use super::servers::Match;
 use super::{Case, Rule, Verdict, stacking};
-use crate::demand::{Access, AllocationSet, Demand, Mount, Strategy, Target};
+use crate::demand::{Access, AllocationSet, Budget, Demand, Mount, Strategy, Target};
 use crate::machine::{Allocation, ChassisId};
 use crate::syntax::{counted, hostlist};
 use itertools::Itertools;
@@ -32,6 +32,9 @@ pub(super) fn check(
             check_per_chassis(case, demand, family, allocation, verdict);
         }
     }
+    if let Some(budget) = demand.and_then(|demand| demand.budget.as_deref()) {
+        check_budget(case, budget, verdict);
+    }
     for mount in mounts {
         check_mount(case, mount, &hosts, verdict);
     }
@@ -54,6 +57,25 @@ pub(super) fn check(
             matches,
             verdict,
         );
+    }
+}
+
+fn check_budget(case: &Case<'_>, budget: &Budget, verdict: &mut Verdict) {
+    let mut taken = Budget::new();
+    for set in &case.holding.allocations {
+        for &(chassis, count) in &set.counts {
+            *taken.entry(chassis).or_default() += set.size * count;
+        }
+    }
+    for (chassis, bytes) in taken {
+        let charged = budget.get(&chassis).copied().unwrap_or_default();
+        if bytes > charged {
+            let rabbit = case.cluster.machine.chassis_name(chassis);
+            verdict.violate(
+                Rule::Charge,
+                format!("{rabbit}: the job takes {bytes}, but Fluxion charged it {charged} there"),
+            );
+        }
     }
 }
 

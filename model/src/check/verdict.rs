@@ -35,6 +35,8 @@ pub enum Rule {
     /// `holds` understates what the job takes.
     Holds,
     Capacity,
+    /// It takes more of a rabbit than Fluxion charged it.
+    Charge,
     Size,
     Count,
     Labels,

@@ -3,11 +3,13 @@
 //! Slots have been multiplied out, and all that lies under a node is one need.
 
 mod break_down;
+mod budget;
 mod cause;
 mod storage;
 mod tier;
 
 pub use break_down::break_down;
+pub use budget::{Budget, Depths};
 pub use cause::{Cause, Requirement};
 pub use storage::{
     API_VERSION, Access, AllocationSet, FileSystem, MIN_ALLOCATION, Strategy, Target,
@@ -40,6 +42,12 @@ pub struct Demand {
     pub sets: Vec<AllocationSet>,
     /// The kinds of target of which a rabbit holds one at most, over all of `sets`.
     pub apart: Vec<Target>,
+    /// How deep the targets of each kind may be stacked, if no layout keeps them apart.
+    pub deepest: Option<Depths>,
+    /// How deep they are allowed to be in this demand, where that is more than the rule allows.
+    pub stacked: Depths,
+    /// The most that the job may take of each rabbit. It takes nothing of the others.
+    pub budget: Option<Arc<Budget>>,
     /// Persistent file systems that allow only so many nodes on each rabbit.
     pub mounts: Vec<Arc<Mount>>,
     pub tiers: Vec<Tier>,
@@ -149,6 +157,8 @@ pub struct Chosen {
     pub shares: BTreeMap<NodeId, Arc<Share>>,
     pub(crate) compute_nodes: u64,
     pub(crate) nslots: Option<u64>,
+    /// The `ssd` vertices in its R.
+    pub(crate) ssds: Budget,
 }
 
 /// How Fluxion cuts up a rabbit.

@@ -2,7 +2,7 @@
 
 use crate::syntax::Directive;
 
-use crate::machine::Lifetime;
+use crate::machine::{Lifetime, is_metadata};
 use crate::syntax::Bytes;
 use std::sync::Arc;
 
@@ -85,6 +85,8 @@ pub enum Target {
 }
 
 impl Target {
+    pub const ALL: [Self; 2] = [Self::Ost, Self::Mdt];
+
     pub fn of(label: &str) -> Option<Self> {
         match label {
             "ost" => Some(Self::Ost),
@@ -122,7 +124,7 @@ impl AllocationSet {
             Strategy::PerCompute => None,
             _ => Target::of(label),
         };
-        let is_metadata = matches!(label, "mdt" | "mgtmdt" | "mgt");
+
         Self {
             label: label.into(),
             strategy,
@@ -132,7 +134,11 @@ impl AllocationSet {
             access: Access::Network,
             target,
             stack: 1,
-            most_wanted: if is_metadata { MOST_METADATA } else { u64::MAX },
+            most_wanted: if is_metadata(label) {
+                MOST_METADATA
+            } else {
+                u64::MAX
+            },
             floor: MIN_ALLOCATION,
         }
     }

@@ -9,6 +9,7 @@ pub mod machine_file;
 pub(crate) mod mapping;
 pub(crate) mod policy;
 mod services;
+pub(crate) mod ssds;
 
 pub(crate) mod facts;
 pub mod resource_set;

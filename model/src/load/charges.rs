@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::document::Document;
-use crate::formats::facts::Facts;
+use crate::formats::ssds::{job_graph, on_rabbits};
 use crate::machine::{Allocation, ChassisId, Holding, Lifetime, Machine};
 use crate::syntax::{Bytes, hostlist};
 use itertools::Itertools;
@@ -23,20 +23,10 @@ impl Charge {
         machine: &Machine,
         notes: &mut Vec<String>,
     ) -> Result<Option<Self>> {
-        let Some(graph) = &document.graph else {
+        let Some(survey) = job_graph(document.graph.as_ref(), holding.nodes().count(), machine)?
+        else {
             return Ok(None);
         };
-        let survey = graph.survey().map_err(|e| e.at("scheduling.graph"))?;
-        // With more nodes than R, it is the whole instance's graph, and not what the job holds.
-        if survey
-            .hosts
-            .iter()
-            .filter(|host| machine.host(&host.name).is_some())
-            .count()
-            > holding.nodes().count()
-        {
-            return Ok(None);
-        }
         let (bytes, strays) = on_rabbits(&survey, machine);
         let mut unheld: BTreeSet<&str> = strays.then_some("ssd").into_iter().collect();
         let inside = survey.hosts.iter().flat_map(|host| &host.hardware.pools);
@@ -86,46 +76,6 @@ impl Charge {
         };
         sets.iter().all(lies_within) && total(sets) <= self.bytes.values().copied().sum()
     }
-}
-
-/// The bytes on each rabbit, and whether there are others that lie on none of the machine's.
-fn on_rabbits(survey: &Facts, machine: &Machine) -> (BTreeMap<ChassisId, Bytes>, bool) {
-    let named = survey
-        .rabbits
-        .iter()
-        .filter_map(|rabbit| Some((machine.rabbit_named(&rabbit.name), rabbit.capacity?)));
-    // Fluxion may leave out a chassis's properties. Then its nodes tell which it is.
-    let beside: BTreeMap<_, _> = survey
-        .hosts
-        .iter()
-        .filter_map(|host| {
-            Some((
-                host.group?,
-                machine.nodes[machine.host(&host.name)?].chassis,
-            ))
-        })
-        .collect();
-    let unnamed = survey.groups.iter_enumerated().flat_map(|(id, group)| {
-        let chassis = beside
-            .get(&id)
-            .copied()
-            .filter(|&at| machine.chassis[at].rabbit.is_some());
-        let ssds = group.pools.iter().filter(|pool| &*pool.kind == "ssd");
-        ssds.map(move |pool| {
-            (
-                chassis,
-                Bytes(pool.size) * pool.unit.map_or(Bytes::GIB.0, |_| 1),
-            )
-        })
-    });
-    let (mut bytes, mut strays) = (BTreeMap::new(), false);
-    for (chassis, size) in named.chain(unnamed) {
-        match chassis {
-            Some(chassis) => *bytes.entry(chassis).or_default() += size,
-            None => strays = true,
-        }
-    }
-    (bytes, strays)
 }
 
 /// The Servers of one job.

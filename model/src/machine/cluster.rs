@@ -1,6 +1,6 @@
 //! A machine as it stands: what is held and what is down.
 
-use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site};
+use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, is_metadata};
 use crate::Result;
 
 use crate::syntax::Bytes;
@@ -33,6 +33,8 @@ pub struct ChassisState {
     /// Wide enough that releasing always undoes taking.
     used: u128,
     pub allocations: u64,
+    /// The metadata targets that it has, and all that it has had.
+    pub metadata: (u64, u64),
     /// The exclusive colocation keys held here, once per holder.
     pub keys: Vec<Arc<str>>,
 }
@@ -269,13 +271,16 @@ impl Cluster {
                     u128::from(set.size.0) * u128::from(count)
                 };
                 let count = if set.label.is_empty() { 0 } else { count };
+                let metadata = if is_metadata(&set.label) { count } else { 0 };
                 if take {
+                    state.metadata = (state.metadata.0 + metadata, state.metadata.1 + metadata);
                     (state.used, state.allocations) =
                         (state.used + bytes, state.allocations + count);
                     state.keys.extend(set.keys.iter().cloned());
                     continue;
                 }
                 (state.used, state.allocations) = (state.used - bytes, state.allocations - count);
+                state.metadata.0 -= metadata;
                 for key in &set.keys {
                     state
                         .keys

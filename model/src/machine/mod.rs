@@ -47,6 +47,11 @@ pub const RABBIT_LABEL: &str = "dataworkflowservices.github.io/storage=Rabbit";
 /// The colocation key that nnf-sos gives every MGT.
 pub const MGT_KEY: &str = "lustre-mgt";
 
+/// Whether a set with this label is of Lustre's metadata or management targets.
+pub fn is_metadata(label: &str) -> bool {
+    matches!(label, "mdt" | "mgtmdt" | "mgt")
+}
+
 /// A label under DWS's present prefix.
 pub fn canonical_label(label: &str) -> String {
     label

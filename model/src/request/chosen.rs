@@ -8,6 +8,7 @@ use crate::error::refuse;
 use crate::formats::kube::is_flux_job;
 use crate::formats::resource_set::FLUX_R;
 use crate::formats::resource_set::ResourceSet;
+use crate::formats::ssds::{job_graph, on_rabbits};
 use crate::machine::{Cluster, Holding, Machine, Share};
 use itertools::Itertools;
 use std::borrow::Cow;
@@ -44,7 +45,11 @@ impl Chosen {
             .keys()
             .filter(|&&node| !machine.nodes[node].is_rabbit)
             .count() as u64;
+        let graph = job_graph(document.graph.as_ref(), shares.len(), machine)?;
         Ok(Self {
+            ssds: graph
+                .map(|graph| on_rabbits(&graph, machine).0)
+                .unwrap_or_default(),
             shares,
             compute_nodes,
             nslots: given.execution.nslots.filter(|&nslots| nslots > 0),

@@ -57,13 +57,27 @@ pub(super) fn apply_maximums<'a>(
     }
 }
 
-/// Replaces the sets with one charge per node. With `nodes` unknown, shared sets cost nothing.
-pub(super) fn charge(demand: &mut Demand, chunking: Chunking, nodes: Option<u64>) {
+pub(super) fn chunking(chunks: u64, tree: &[Vertex], needs_links: bool) -> Chunking {
+    let per_node = tree.first().is_none_or(|top| &*top.kind != "chassis");
+    Chunking {
+        chunks,
+        per_node,
+        needs_links,
+    }
+}
+
+/// The one charge that each node pays for all the sets. With `nodes` unknown, shared sets cost nothing.
+pub(super) fn per_node(demand: &Demand, nodes: Option<u64>) -> Bytes {
     let per_set = |set: &AllocationSet| match set.strategy {
         Strategy::PerCompute => gib(set, demand),
         _ => nodes.map_or(0, |nodes| gib(set, demand).div_ceil(nodes.max(1))),
     };
-    let per_node = demand.sets.iter().map(per_set).fold(0, u64::saturating_add);
+    Bytes::GIB * demand.sets.iter().map(per_set).fold(0, u64::saturating_add)
+}
+
+/// Replaces the sets with that charge.
+pub(super) fn charge(demand: &mut Demand, chunking: Chunking, nodes: Option<u64>) {
+    let per_node = per_node(demand, nodes);
     let has_storage = !demand.sets.is_empty();
     demand.flux = Some(chunking);
     demand.mounts.clear();
@@ -73,7 +87,7 @@ pub(super) fn charge(demand: &mut Demand, chunking: Chunking, nodes: Option<u64>
     }
     demand.sets.push(AllocationSet {
         floor: Bytes::ZERO,
-        ..AllocationSet::new("ssd", Strategy::PerCompute, Bytes::GIB * per_node)
+        ..AllocationSet::new("ssd", Strategy::PerCompute, per_node)
     });
     // The rewrite puts each node in a slot, where Fluxion gives it to the job whole.
     if chunking.per_node && demand.on.is_none() {

@@ -2,6 +2,7 @@
 
 pub(crate) mod across;
 mod admission;
+mod budget;
 mod builder;
 mod choices;
 mod chosen;
@@ -9,6 +10,7 @@ mod edit;
 mod exclusive;
 mod flux;
 mod jobspec;
+mod layout;
 mod lower;
 mod settle;
 mod tiers;
@@ -17,6 +19,7 @@ mod vertex;
 pub use builder::RequestBuilder;
 pub use choices::{Choice, Preference, Span};
 pub use edit::Edit;
+pub use layout::OstLayout;
 
 pub use vertex::Vertex;
 
@@ -43,6 +46,9 @@ pub struct Request {
     pub filters: Vec<Arc<Filter>>,
     pub(crate) edits: Vec<Edit>,
     on: Option<Arc<Chosen>>,
+    /// On chosen nodes, its storage is not held to Fluxion's charge.
+    pub anywhere: bool,
+    pub layout: Option<OstLayout>,
     pub(crate) queue: Option<String>,
     admission: Option<Arc<admission::Admission>>,
     renamed_from: Option<String>,

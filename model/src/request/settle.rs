@@ -4,7 +4,7 @@ use super::across::{self, Shares};
 use super::choices::spans_of;
 use super::lower::Lowering;
 use super::{Edit, Preference, Request, Span, Vertex, exclusive, flux};
-use crate::demand::{Cause, Chunking, Demand, FileSystem, Requirement, Strategy, Target};
+use crate::demand::{Cause, Demand, FileSystem, Requirement, Strategy, Target};
 use crate::error::refuse;
 use crate::formats::kube::object_name;
 use crate::machine::{Cluster, Lifetime, Machine};
@@ -64,6 +64,7 @@ impl Request {
         } = Lowering::of(self, machine, &tree)?;
         demand.file_systems.clone_from(&self.storage);
         self.lower_storage(storage, sets_are_open, cluster, &mut demand)?;
+        self.layout.inspect(|layout| layout.apply(&mut demand));
         for edit in &self.edits {
             edit.apply(&mut demand, cluster)?;
         }
@@ -86,6 +87,7 @@ impl Request {
         if !sets_are_open {
             keep_targets_apart(&mut demand, machine);
         }
+        self.apply_budget(&mut demand, &tree, cluster);
         self.apply_flux(&mut demand, &tree, is_open, cluster)?;
         demand.refusals.extend(rejected.into_iter().flatten());
         Ok(Some(demand))
@@ -115,11 +117,7 @@ impl Request {
         };
         let has_workflow =
             !demand.sets.is_empty() || !self.mounts.is_empty() || !self.directives.is_empty();
-        let chunking = Chunking {
-            chunks,
-            per_node: tree.first().is_none_or(|top| &*top.kind != "chassis"),
-            needs_links: has_workflow || !cluster.site.keeps_unlinked,
-        };
+        let chunking = flux::chunking(chunks, tree, has_workflow || !cluster.site.keeps_unlinked);
         flux::charge(demand, chunking, nodes);
         if has_workflow {
             flux::check_top(demand, tree);
@@ -177,7 +175,7 @@ fn limit_stacking(demand: &mut Demand, machine: &Machine) {
 ///
 /// Nothing here depends on what is busy or down, so losing hardware never lifts the rule.
 fn keep_targets_apart(demand: &mut Demand, machine: &Machine) {
-    for target in [Target::Ost, Target::Mdt] {
+    for target in Target::ALL {
         let sets = || demand.sets.iter().filter(|set| set.target == Some(target));
         if sets().count() < 2 {
             continue;

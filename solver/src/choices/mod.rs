@@ -4,6 +4,7 @@ mod bisect;
 mod counts;
 mod place;
 mod sizing;
+mod stacking;
 mod values;
 mod verdict;
 

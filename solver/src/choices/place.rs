@@ -7,7 +7,7 @@ use crate::bounds::{Infeasible, Outlook, Screen};
 use crate::classes::loose::Cut;
 use crate::classes::{Survey, View};
 use crate::deadline::Deadline;
-use crate::decode::{Decoded, deferrable, place_deferred};
+use crate::decode::{Decoded, deferrable, place_deferred, spread_metadata};
 use crate::formulation::{Formulation, Goals, Settings, Task};
 use crate::program::{Outcome, Program, optimise, relax};
 use crate::rabbit::Allot;
@@ -205,17 +205,19 @@ impl<'a> Placer<'a> {
             }
             _ => {}
         }
-        let deferred = self.small_sets(allots);
+        let mut deferred = self.small_sets(allots);
         let mut pass = self.hope(&self.without(allots, &deferred), true)?;
         if let Pass::Placed(placement, _) = &mut pass
             && !deferred.is_empty()
             && !place_deferred(self.survey, &whole, &deferred, placement)
         {
-            return if self.search.tries == 0 {
-                Err(Stop::Tries.into())
-            } else {
-                self.hope(&whole, true)
-            };
+            if self.search.tries == 0 {
+                return Err(Stop::Tries.into());
+            }
+            (pass, deferred) = (self.hope(&whole, true)?, Vec::new());
+        }
+        if let Pass::Placed(placement, _) = &mut pass {
+            spread_metadata(self.survey, &whole, &deferred, placement);
         }
         Ok(pass)
     }

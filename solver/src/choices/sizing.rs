@@ -22,6 +22,15 @@ pub enum Counts<'a> {
 
 /// The sizing of each open set. `span` is the fewest chassis that the job's nodes need, if it has any.
 pub fn sizings(demand: &Demand, span: Option<u64>, machine: &Machine) -> Vec<Option<Sizing>> {
+    let has_nodes = span.is_some();
+    let shares_span = |set: &AllocationSet| {
+        has_nodes
+            && set.is_open()
+            && set.access == Access::PreferLocal
+            && set.target == Some(Target::Ost)
+    };
+    let sharing = demand.sets.iter().filter(|set| shares_span(set));
+    let shared: u128 = sharing.map(|set| u128::from(set.capacity.0)).sum();
     let sizing = |set: &AllocationSet| {
         let Strategy::Across {
             count: None,
@@ -32,7 +41,16 @@ pub fn sizings(demand: &Demand, span: Option<u64>, machine: &Machine) -> Vec<Opt
             return None;
         };
         let lo = demand.least_count(set, machine);
-        let span = span.unwrap_or(set.capacity.pieces(Bytes::TIB));
+        let mut span = span.unwrap_or(set.capacity.pieces(Bytes::TIB));
+        if shares_span(set) {
+            span = (u128::from(span) * u128::from(set.capacity.0) / shared.max(1)) as u64;
+        }
+        // NNF's default scale is 5, which should put one on each of the job's rabbits.
+        let steps = if set.access == Access::PreferLocal {
+            4
+        } else {
+            9
+        };
         let hi = span
             .min(set.capacity.holds(MIN_ALLOCATION))
             .min(set.most_wanted)
@@ -40,7 +58,8 @@ pub fn sizings(demand: &Demand, span: Option<u64>, machine: &Machine) -> Vec<Opt
         Some(Sizing {
             lo,
             hi,
-            wanted: (lo + ((hi - lo) * (scale - 1) * 2 + 9) / 18).max(least),
+            wanted: (lo + ((hi - lo) * (scale - 1).min(steps) * 2 + steps) / (2 * steps))
+                .max(least),
         })
     };
     demand.sets.iter().map(sizing).collect()

@@ -1,7 +1,7 @@
 //! Settles a request's alternatives, ranges and `across` parents, in order of priority.
 
 use super::verdict::{Effort, Pass};
-use super::{Attempt, Bisection, Counts, Found, Miss, Order, Search, place, refuted};
+use super::{Attempt, Bisection, Counts, Found, Miss, Order, Search, place, refuted, stacking};
 use crate::bounds::{Values, admissible};
 use itertools::Itertools;
 use std::sync::Arc;
@@ -94,7 +94,13 @@ impl Search<'_> {
     }
 
     fn place(self, values: Vec<u64>, demand: Arc<Demand>) -> Attempt<Pass<Found>> {
-        let pass = place::place(self, &demand)?;
+        let (demand, pass) = match demand.deepest {
+            Some(deepest) => {
+                let (stacked, pass) = stacking::place(self, &demand, deepest)?;
+                (Arc::new(stacked), pass)
+            }
+            None => (Arc::clone(&demand), place::place(self, &demand)?),
+        };
         Ok(pass.map(|placement| Found {
             values,
             demand,

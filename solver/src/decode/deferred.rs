@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use crate::rabbit::{Allot, further};
 use warren_model::demand::Access;
-use warren_model::machine::ChassisId;
+use warren_model::machine::{ChassisId, is_metadata};
 use warren_model::plan::Placement;
 
 /// A set is small if this many of it would fit on the roomiest rabbit.
@@ -39,6 +39,25 @@ pub fn deferrable(survey: &Survey<'_>, allots: &[Allot]) -> Vec<usize> {
     (0..allots.len()).filter(is_small).collect()
 }
 
+/// Moves the metadata that the program placed to the rabbits with the fewest. No goal gets worse by it.
+pub fn spread_metadata(
+    survey: &Survey<'_>,
+    task: &Task<'_>,
+    deferred: &[usize],
+    placement: &mut Placement,
+) {
+    for (index, set) in task.demand.sets.iter().enumerate() {
+        let may_move =
+            is_metadata(&set.label) && set.is_counted() && set.access != Access::Physical;
+        if may_move && survey.copies == 1 && !deferred.contains(&index) {
+            let before = std::mem::take(&mut placement.sets[index].counts);
+            if !place_deferred(survey, task, &[index], placement) {
+                placement.sets[index].counts = before;
+            }
+        }
+    }
+}
+
 /// Adds those sets to a placement, on the job's own rabbits first. False if they do not fit this way.
 pub fn place_deferred(
     survey: &Survey<'_>,
@@ -60,13 +79,19 @@ pub fn place_deferred(
             .collect_vec()
     };
     for &set in deferred {
+        let spreads = is_metadata(&task.demand.sets[set].label);
+        let crowd = |chassis: &ChassisId| spreads.then(|| survey.cluster.state(*chassis).metadata);
         let others = std::iter::once_with(|| {
             let others = stocks
                 .indices()
                 .filter(|chassis| hosts.binary_search(chassis).is_err());
-            others.sorted_by_cached_key(|&chassis| by_need(survey, 0, chassis))
+            others.sorted_by_cached_key(|&chassis| (crowd(&chassis), by_need(survey, 0, chassis)))
         });
-        let mut rabbits = hosts.iter().copied().chain(others.flatten());
+        let mut rabbits = hosts
+            .iter()
+            .copied()
+            .sorted_by_key(crowd)
+            .chain(others.flatten());
         let (mut left, mut counts) = (task.allots[set].count, Vec::new());
         while left > 0 {
             let Some(chassis) = rabbits.next() else {

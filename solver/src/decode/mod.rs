@@ -4,7 +4,7 @@ mod deferred;
 mod grant;
 mod trim;
 
-pub use deferred::{deferrable, place_deferred};
+pub use deferred::{deferrable, place_deferred, spread_metadata};
 
 use crate::classes::Survey;
 use crate::classes::loose::{Cut, Undealt};

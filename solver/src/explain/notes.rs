@@ -5,7 +5,7 @@ use crate::choices::{Found, Miss, Search, refuted};
 use crate::deadline::Deadline;
 use itertools::Itertools;
 use std::collections::BTreeMap;
-use warren_model::demand::{Access, FileSystem, Strategy};
+use warren_model::demand::{Access, FileSystem, Strategy, Target};
 use warren_model::machine::ChassisId;
 use warren_model::plan::Sizing;
 use warren_model::request::Preference;
@@ -35,6 +35,7 @@ pub fn notes(
                 .or_default() += u64::from(cluster.is_idle(node))
         });
         (0..found.demand.sets.len()).for_each(|set| notes.extend(on_set(found, set, &hosts)));
+        notes.extend(stacked(found));
         notes.extend(stranded(cluster, found, &hosts));
         notes.extend(balanced(cluster, request, found, deadline));
         notes.extend(under_flux(cluster, request, found, deadline));
@@ -115,6 +116,14 @@ fn on_set(found: &Found, index: usize, hosts: &BTreeMap<ChassisId, u64>) -> Vec<
         ));
     }
     notes
+}
+
+fn stacked(found: &Found) -> impl Iterator<Item = String> {
+    let nouns = Target::ALL.into_iter().zip(["OSTs", "MDTs"]);
+    nouns.filter_map(|(target, noun)| {
+        let depth = Some(found.demand.stacked.of(target)).filter(|&depth| depth > 1)?;
+        Some(format!("{noun} are stacked, up to {depth} on a rabbit, since no layout with fewer stays within Fluxion's charge"))
+    })
 }
 
 /// Idle nodes beside the job whose rabbit it leaves too full for another node like its own.

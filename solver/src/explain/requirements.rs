@@ -15,6 +15,8 @@ pub(super) enum Atom {
     Health,
     /// The site's cap on allocations.
     Cap,
+    /// Fluxion's charge, for a job on chosen nodes.
+    Budget,
     /// One OST and one MDT to a rabbit, across the job's file systems.
     OneTarget,
     Set(usize, Facet),
@@ -74,6 +76,7 @@ impl<'a> Trial<'a> {
         let demand = self.demand;
         let mut atoms = Vec::from_iter(self.cluster.has_failures().then_some(Atom::Health));
         atoms.extend(self.cluster.site.max_allocations.map(|_| Atom::Cap));
+        atoms.extend(demand.budget.as_ref().map(|_| Atom::Budget));
         atoms.extend((!demand.apart.is_empty()).then_some(Atom::OneTarget));
         for (index, set) in demand.sets.iter().enumerate().rev() {
             let facets = [
@@ -210,6 +213,9 @@ pub(super) fn keep_only(demand: &mut Demand, kept: &[Atom]) {
     demand.filters.retain(|_| filter());
     demand.mounts.retain(|_| mount());
     keep_sets(demand, kept);
+    if !keeps(Atom::Budget) {
+        demand.budget = None;
+    }
     if !keeps(Atom::OneTarget) {
         demand.apart.clear();
     }

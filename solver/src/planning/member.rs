@@ -33,7 +33,10 @@ pub(super) struct Member {
 
 impl Candidate {
     pub fn new(index: usize, job: &Job, cluster: &Cluster) -> Result<Self, InputError> {
-        Self::of(index, job, job.request.with_least_ranges(), cluster)
+        let mut request = job.request.with_least_ranges();
+        // A charge is one job's, and says nothing of its copies.
+        request.anywhere = true;
+        Self::of(index, job, request, cluster)
     }
 
     /// The job with `request` in place of its own.

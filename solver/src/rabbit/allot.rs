@@ -71,7 +71,7 @@ pub fn exclusions(demand: &Demand, copies: u64) -> Vec<Exclusion> {
         });
     let targets = demand.apart.iter().map(|&target| Exclusion {
         sets: sets().positions(|set| set.target == Some(target)).collect(),
-        most: copies,
+        most: copies.saturating_mul(demand.stacked.of(target)),
         reason: Reason::OneTarget,
     });
     keys.chain(targets).collect()

@@ -131,7 +131,10 @@ pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<Ch
             && serves
             && !demand.sets.is_empty()
         {
-            (stock.free, stock.slots) = (cluster.free_bytes(id), cluster.allocations_left(id));
+            (stock.free, stock.slots) = (
+                demand.within_budget(id, cluster.free_bytes(id)),
+                cluster.allocations_left(id),
+            );
             stock.allowed = rules.allowed(rabbit, &state.keys);
             if let Some((flux, chunks)) = &chunks {
                 let (chunk, free) = chunks[id];

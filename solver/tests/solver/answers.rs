@@ -7,6 +7,7 @@ use crate::{options, run};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::time::Duration;
+use warren_model::check::check;
 use warren_model::demand::Access;
 use warren_model::document::Document;
 use warren_model::{Cluster, Plan, Status, workload};
@@ -63,11 +64,26 @@ pub fn goals(cluster: &Cluster, job: &Job, plan: &Plan) -> Best {
     let hosts = hosts.unique().collect_vec();
     let demand = job.request(cluster).demand(cluster, &plan.choices);
     let sets = demand.unwrap().unwrap().sets;
+    let of_osts = holding
+        .allocations
+        .iter()
+        .filter(|set| &*set.label == "ost");
+    let stacks = of_osts
+        .flat_map(|set| set.counts.clone())
+        .into_grouping_map()
+        .sum();
+    let (verdict, _) = check(cluster, Some(&job.request(cluster)), plan).unwrap();
+    let is_stacked = verdict
+        .warnings
+        .iter()
+        .any(|it| it.message.contains("OSTs are stacked"));
+    let osts = stacks.into_values().max().filter(|_| is_stacked);
     let remote = (sets.iter().zip(&holding.allocations))
         .filter(|(set, _)| set.access == Access::PreferLocal)
         .flat_map(|(_, set)| &set.counts)
         .filter(|(chassis, _)| !hosts.contains(chassis));
     Best {
+        osts: job.request(cluster).has_budget().then(|| osts.unwrap_or(1)),
         choices: active_choices(cluster, job, &plan.choices),
         counts: plan.sizing.iter().map(|sized| sized.count).collect(),
         nodes: plan.node_count(),

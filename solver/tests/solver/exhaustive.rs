@@ -40,6 +40,10 @@ fn agree(case: &mut Case, site: &Site, job: &Job) -> Option<()> {
     }
     case.mark_extras(site, job, best.is_some());
     case.mark("optimal", best.is_some());
+    case.mark(
+        "stacked",
+        best.as_ref().is_some_and(|best| best.osts > Some(1)),
+    );
     case.mark("busy", best.is_none() && fits_idle);
     case.mark("never", !fits_idle);
     Some(())
@@ -110,6 +114,17 @@ fn small_jobs_among_more_like_chassis_than_they_can_touch() {
         let site = case.draw.worsened(&site);
         let site = case.input(site);
         let job = case.small_job(&site, 1);
+        agree(case, &site, &job)
+    });
+}
+
+#[test]
+fn jobs_within_what_fluxion_charged_them() {
+    let kinds = [("optimal", 20), ("busy", 3), ("never", 8), ("stacked", 1)];
+    check(2000, &kinds, |case| {
+        let (site, job) = (case.small_site(3), case.draw.job(false, 2));
+        let job = case.draw.on_chosen_nodes(job, &site);
+        let job = case.job(job);
         agree(case, &site, &job)
     });
 }

@@ -5,7 +5,7 @@ mod storage;
 mod workflow;
 
 use super::jobspec::{Jobspec, name_only_slot};
-use super::{Request, Vertex, tiers};
+use super::{OstLayout, Request, Vertex, tiers};
 use crate::demand::{Chosen, Demand};
 use crate::document::{Document, Kind};
 use crate::error::refuse;
@@ -40,6 +40,12 @@ pub struct RequestBuilder {
     pub start: Option<f64>,
     /// An R whose nodes are chosen already.
     pub on: Option<Document>,
+    /// With `on`: the storage may lie beyond what Fluxion charged the job.
+    pub anywhere: bool,
+    /// So many OSTs in each Lustre file system.
+    pub osts: Option<u64>,
+    /// The `scale` of each Lustre file system's OSTs, from 1 to 10.
+    pub scale: Option<u64>,
     /// Names the job's objects.
     pub name: Option<String>,
     pub spread: bool,
@@ -78,6 +84,8 @@ impl RequestBuilder {
             spread: self.spread,
             as_flux: self.as_flux,
             start: self.start,
+            anywhere: self.anywhere,
+            layout: OstLayout::of(self.osts, self.scale)?,
             ..Request::default()
         };
         let jobspec = self.jobspec(&mut request.notes)?;
@@ -99,18 +107,7 @@ impl RequestBuilder {
         {
             refuse!("the request asks for nothing"; "give a jobspec, -N NODES, --shape or --dw");
         }
-        // Lowering finds the remaining faults, such as an unknown unit, in each alternative.
-        for spans in request
-            .alternatives()
-            .unwrap_or_else(|| vec![request.spans()])
-        {
-            let least = spans.iter().map(|(least, _)| *least).collect_vec();
-            let demand = request.rounded_demand(cluster, &least).map_err(blame)?;
-            let note = demand.and_then(|demand| departure(&request, &demand, &cluster.site));
-            request
-                .notes
-                .extend(note.filter(|note| !request.notes.contains(note)));
-        }
+        request.review(cluster).map_err(blame)?;
         request.check_chosen(cluster)?;
         Ok(request)
     }
@@ -184,6 +181,32 @@ impl RequestBuilder {
                 )
             }
         }
+    }
+}
+
+impl Request {
+    /// Lowers each alternative, which finds the remaining faults, such as an unknown unit, and notes.
+    fn review(&mut self, cluster: &Cluster) -> Result<()> {
+        let mut is_laid_out = false;
+        for spans in self.alternatives().unwrap_or_else(|| vec![self.spans()]) {
+            let least = spans.iter().map(|(least, _)| *least).collect_vec();
+            let Some(demand) = self.rounded_demand(cluster, &least)? else {
+                continue;
+            };
+            is_laid_out |= OstLayout::bears_on(&demand);
+            for note in departure(self, &demand, &cluster.site)
+                .into_iter()
+                .chain(self.budget_note(&demand))
+            {
+                if !self.notes.contains(&note) {
+                    self.notes.push(note);
+                }
+            }
+        }
+        if self.layout.is_some() && !is_laid_out {
+            self.notes.push("the job has no OSTs whose number can be chosen, so the layout that was given is not used".into());
+        }
+        Ok(())
     }
 }
 

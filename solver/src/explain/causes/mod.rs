@@ -35,6 +35,7 @@ pub(super) fn describe(trial: &Trial<'_>, blamed: &[Atom]) -> Vec<Cause> {
         Some(match *atom {
             Atom::Health => scene.health(),
             Atom::Cap => scene.cap(),
+            Atom::Budget => scene.budget()?,
             Atom::OneTarget => scene.one_target(),
             Atom::Set(set, facet) => scene.set(set, facet),
             Atom::Mount(mount) => scene.mount(mount),

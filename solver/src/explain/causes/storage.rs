@@ -62,6 +62,33 @@ impl Scene<'_> {
         Cause::new(Requirement::Policy, message, needed, left)
     }
 
+    pub(super) fn budget(&self) -> Option<Cause> {
+        let (budget, machine) = (self.demand.budget.as_ref()?, &self.cluster.machine);
+        let names = budget
+            .keys()
+            .map(|&chassis| machine.chassis_name(chassis))
+            .collect_vec();
+        let charged: Bytes = budget.values().copied().sum();
+        let message = format!(
+            "the job may take only what Fluxion charged it, which is {charged} on {}; --anywhere lifts that",
+            brief(hostlist::compress(names.iter().map(|name| &**name)))
+        );
+        let sets = self.demand.sets.iter().map(|set| {
+            set.size(1)
+                * if set.is_counted() {
+                    1
+                } else {
+                    self.allocations(set)
+                }
+        });
+        Some(Cause::in_bytes(
+            Requirement::Capacity,
+            message,
+            sets.sum(),
+            charged,
+        ))
+    }
+
     pub(super) fn one_target(&self) -> Cause {
         let sets = self
             .demand

@@ -11,6 +11,7 @@ use crate::cases::site::Site;
 use crate::property::Case;
 use itertools::Itertools;
 use trace::{Replayed, Start, Trace};
+use warren_model::machine::Holding;
 use warren_model::{Cluster, Plan, Status};
 use warren_solver::replay::Policy;
 
@@ -162,7 +163,19 @@ impl Audit<'_> {
             now + self.trace.jobs[job].duration > reserved,
             "job{job} waits at {now}, but fits and would end before job{first} starts at {reserved}"
         );
-        let best = answers::solve(&moment.cluster(), self.job(job));
+        // Metadata goes where there has been the least, so the jobs that have ended count too.
+        let mut cluster = moment.cluster();
+        for ended in self.starts[..starts]
+            .iter()
+            .filter(|start| start.end <= now)
+        {
+            let receipt = cluster.take(Holding {
+                allocations: ended.holding.allocations.clone(),
+                ..Holding::default()
+            });
+            cluster.release(receipt);
+        }
+        let best = answers::solve(&cluster, self.job(job));
         if best.status != Status::Optimal {
             return None;
         }

@@ -1,6 +1,6 @@
 //! Adds to a drawn machine what only some sites have, and to a drawn job what must suit its machine.
 
-use super::job::{Job, Persistent, Shape, Space, TierOptions, Tree};
+use super::job::{Budget, Job, Persistent, Shape, Space, TierOptions, Tree};
 use super::site::{Licenses, QUEUES, Site};
 use super::{Draw, GIB};
 use itertools::Itertools;
@@ -253,7 +253,7 @@ impl Draw {
 
     /// The job's own storage, on nodes that are chosen already.
     pub fn on_chosen_nodes(&mut self, mut job: Job, site: &Site) -> Job {
-        let draws = self.from(1, site.nodes.len() as u64 / 2 + 1);
+        let draws = self.from(1, site.nodes.len() as u64);
         let ranks = (0..draws).map(|_| self.index(site.nodes.len()));
         let ranks = ranks.sorted().dedup().collect_vec();
         let count = ranks.len() as u64;
@@ -264,7 +264,26 @@ impl Draw {
         };
         job.trees.retain(|tree| matches!(tree, Tree::Space(_)));
         job.trees.insert(0, nodes);
+        // Mostly with little to spare, since that is what forces stacking.
+        let asked: u64 = job
+            .sets()
+            .iter()
+            .map(|set| set.bytes.div_ceil(GIB).max(4))
+            .sum();
+        let each = asked.div_ceil(count) + self.pick(&[0, 1, 2, gib_per_node(site)]);
+        let mut gib = vec![0; site.rabbits.len()];
+        for chassis in ranks.iter().map(|&rank| site.nodes[rank].chassis) {
+            if site.rabbits[chassis].is_some() {
+                gib[chassis] += each;
+            }
+        }
+        let budget = match self.from(0, 3) {
+            0 => Budget::Anywhere,
+            1 | 2 if gib.iter().any(|&gib| gib > 0) => Budget::Given(gib),
+            _ => Budget::Predicted,
+        };
         Job {
+            budget,
             on: Some(ranks),
             ..job
         }

@@ -133,6 +133,7 @@ pub struct Job {
     pub creates: Option<Persistent>,
     /// The ranks of `--on`. A workload cannot give them.
     pub on: Option<Vec<usize>>,
+    pub budget: Budget,
 }
 
 impl Space {
@@ -280,4 +281,15 @@ impl Job {
         }
         least
     }
+}
+
+/// What a job on chosen nodes may take.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Budget {
+    #[default]
+    Anywhere,
+    /// What Flux would charge it.
+    Predicted,
+    /// The GiB of each rabbit that its R has.
+    Given(Vec<u64>),
 }

@@ -1,5 +1,6 @@
 //! A job as warren's own input.
 
+use super::job::Budget;
 use super::job::{Job, Persistent, Set, Shape, Space, Span, Strategy, TierOptions, Tree};
 use super::site::INSTANCE;
 use itertools::Itertools;
@@ -222,13 +223,31 @@ fn breakdown(sets: &[Set]) -> Value {
 }
 
 /// An R with the first core of each of these nodes.
-fn resource_set(ranks: &[usize]) -> Document {
+fn resource_set(ranks: &[usize], budget: &Budget) -> Document {
     let ranks = ranks.iter().join(",");
     let execution = json!({
         "R_lite": [{ "rank": ranks, "children": { "core": "0" } }],
         "nodelist": [format!("node[{ranks}]")],
     });
-    Document::from_value("R", json!({ "version": 1, "execution": execution }))
+    let mut r = json!({ "version": 1, "execution": execution });
+    if let Budget::Given(gib) = budget {
+        let vertex = |kind, path: &str| json!({ "type": kind, "paths": { "containment": path } });
+        let mut vertices = vec![vertex("cluster", "/c")];
+        for (index, gib) in gib.iter().enumerate().filter(|(_, gib)| **gib > 0) {
+            let (mut chassis, mut ssd) = (
+                vertex("chassis", &format!("/c/{index}")),
+                vertex("ssd", &format!("/c/{index}/ssd")),
+            );
+            chassis["properties"]["rabbit"] = format!("rabbit{index}").into();
+            ssd["size"] = (*gib).into();
+            vertices.extend([chassis, ssd]);
+        }
+        let vertices = vertices
+            .into_iter()
+            .map(|vertex| json!({ "metadata": vertex }));
+        r["scheduling"]["graph"]["nodes"] = vertices.collect();
+    }
+    Document::parse("R", &r.to_string()).unwrap().remove(0)
 }
 
 impl Job {
@@ -288,7 +307,11 @@ impl Job {
             as_flux: self.as_flux,
             dw: self.directives(),
             queue: self.queue.map(String::from),
-            on: self.on.as_deref().map(resource_set),
+            on: self
+                .on
+                .as_deref()
+                .map(|ranks| resource_set(ranks, &self.budget)),
+            anywhere: self.budget == Budget::Anywhere,
             ..RequestBuilder::default()
         }
     }
@@ -301,7 +324,7 @@ impl fmt::Display for Job {
             write!(f, " --as-flux --chunks {chunks}")?;
         }
         if let Some(ranks) = &self.on {
-            write!(f, " --on node{ranks:?}")?;
+            write!(f, " --on node{ranks:?}, budget {:?}", self.budget)?;
         }
         Ok(())
     }

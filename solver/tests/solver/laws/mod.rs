@@ -1,6 +1,7 @@
 //! What must hold between warren's own answers, also on machines too large to search exhaustively.
 
 mod causes;
+mod charges;
 mod planning;
 mod replay;
 mod sizing;
@@ -8,6 +9,7 @@ mod solving;
 
 use crate::answers::Entry;
 use crate::cases::Job;
+use crate::cases::job::Budget;
 use crate::cases::site::Site;
 use crate::property::Case;
 
@@ -59,6 +61,7 @@ fn job_to_copy(case: &mut Case, site: &Site) -> Job {
     let mut job = draw_job(case, site, 4);
     if case.draw.one_in(12) && !job.sets().is_empty() {
         job = case.draw.on_chosen_nodes(job, site);
+        job.budget = Budget::Anywhere;
     }
     case.job(job)
 }

@@ -3,7 +3,7 @@
 use super::compute::Footprint;
 use super::lower::Needs;
 use super::settle::combinations;
-use super::storage::{Counted, LEAST_ALLOCATION, Layout, least_count, possible_counts};
+use super::storage::{Counted, LEAST_ALLOCATION, Layout, TARGETS, least_count, possible_counts};
 use crate::cases::job::Set;
 use crate::cases::site::Site;
 use crate::cases::{GIB, Job, Strategy};
@@ -14,6 +14,8 @@ use std::cmp::Reverse;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Best {
     pub choices: Vec<u64>,
+    /// The most OSTs on a rabbit, if the job has a budget.
+    pub osts: Option<u64>,
     /// Of the sets whose count is open.
     pub counts: Vec<u64>,
     pub nodes: u64,
@@ -23,7 +25,17 @@ pub struct Best {
 
 pub fn best(site: &Site, job: &Job) -> Option<Best> {
     let mut combinations = combinations(site, job).into_iter();
-    combinations.find_map(|values| Needs::of(site, job, &values, 0)?.best(values))
+    combinations.find_map(|values| {
+        let needs = Needs::of(site, job, &values, 0)?;
+        let stacked = |depths| {
+            Needs {
+                depths,
+                ..needs.clone()
+            }
+            .best(values.clone())
+        };
+        needs.depths_to_try().into_iter().find_map(stacked)
+    })
 }
 
 pub fn fits(site: &Site, job: &Job) -> bool {
@@ -35,6 +47,26 @@ fn is_open(set: &Set) -> bool {
 }
 
 impl Needs<'_> {
+    /// Within a budget, targets stack as deep as Flux's could: a fixed count, or one for each node.
+    fn depths_to_try(&self) -> Vec<[u64; 2]> {
+        let Some(ranks) = self.on.as_ref().filter(|_| self.budget.is_some()) else {
+            return vec![[1, 1]];
+        };
+        let nodes = ranks
+            .iter()
+            .counts_by(|&rank| self.site.nodes[rank].chassis);
+        let each = |set: &Set| match set.strategy {
+            Strategy::Count(count) => count,
+            Strategy::Scale(_) => *nodes.values().max().unwrap() as u64,
+            _ => 1,
+        };
+        let [osts, mdts] = TARGETS.map(|labels| {
+            let sets = self.sets.iter().filter(|set| labels.contains(&set.label));
+            1..=sets.map(each).sum::<u64>().max(1)
+        });
+        osts.cartesian_product(mdts).map(Into::into).collect()
+    }
+
     fn best(&self, choices: Vec<u64>) -> Option<Best> {
         let mut footprints = self.footprints(self.linked);
         footprints.retain(|footprint| self.chunks(footprint).is_some());
@@ -49,6 +81,7 @@ impl Needs<'_> {
         let open = self.sets.iter().positions(is_open);
         Some(Best {
             choices,
+            osts: self.budget.as_ref().map(|_| self.depths[0]),
             counts: open.map(|set| counts[set]).collect(),
             nodes,
             chassis,
@@ -67,7 +100,7 @@ impl Needs<'_> {
 
     /// The fewest nodes, then chassis, then remote allocations.
     fn least_goals(&self, counts: &[u64], footprints: &[Footprint]) -> Option<(u64, u64, u64)> {
-        let counted = Counted::new(self.site, &self.sets, counts);
+        let counted = Counted::new(self, &self.sets, counts);
         let goals = |footprint: &Footprint| {
             let layouts = counted.layouts(footprint);
             let remote = layouts.iter().map(|each| self.remote(each, footprint));
@@ -91,7 +124,7 @@ impl Needs<'_> {
         let mut own = self.sets.clone();
         own.retain(|set| set.strategy == Strategy::PerCompute);
         let counts = vec![0; own.len()];
-        let counted = Counted::new(self.site, &own, &counts);
+        let counted = Counted::new(self, &own, &counts);
         let footprints = self.footprints(!own.is_empty()).into_iter();
         footprints
             .filter(|footprint| !counted.layouts(footprint).is_empty())
@@ -104,12 +137,17 @@ impl Needs<'_> {
         let Strategy::Scale(scale) = set.strategy else {
             return lo;
         };
+        let is_local = |set: &Set| set.physical == Some("bestEffort");
+        let shares = |set: &&Set| is_open(set) && is_local(set) && set.label == "ost";
+        let all: u64 = self.sets.iter().filter(shares).map(|set| set.bytes).sum();
         let span = match span {
             0 => set.bytes.div_ceil(1024 * GIB),
+            _ if shares(&set) => span * set.bytes / all,
             _ => span,
         };
         let hi = lo.max(span.min(set.bytes / LEAST_ALLOCATION));
-        lo + ((hi - lo) as f64 * (scale - 1) as f64 / 9.0).round() as u64
+        let part = (scale - 1) as f64 / if is_local(set) { 4.0 } else { 9.0 };
+        lo + ((hi - lo) as f64 * part.min(1.0)).round() as u64
     }
 
     /// Every choice of counts, the preferred first.
@@ -118,7 +156,7 @@ impl Needs<'_> {
         let span = if has_open { self.span()? } else { 0 };
         let nearest_first = |set: &Set| {
             let wanted = self.wanted(set, span);
-            let mut counts = possible_counts(self.site, set);
+            let mut counts = possible_counts(self.site, set, self.depths);
             counts.sort_by_key(|&count| (count.abs_diff(wanted), Reverse(count)));
             counts
         };

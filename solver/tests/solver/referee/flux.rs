@@ -3,7 +3,7 @@
 use super::lower::Needs;
 use super::settle::{Plain, Summary};
 use super::storage::LEAST_ALLOCATION;
-use crate::cases::job::Set;
+use crate::cases::job::{Budget, Set};
 use crate::cases::site::{Rabbit, Site};
 use crate::cases::{GIB, Job, Strategy, Tree};
 use itertools::Itertools;
@@ -153,4 +153,30 @@ pub fn rewrite<'a>(
         *exclusive = true;
     }
     Some(needs)
+}
+
+/// What a job on chosen nodes may take of each rabbit, unless it may take anything.
+pub fn budget(site: &Site, job: &Job, sets: &[Set]) -> Option<Vec<u64>> {
+    let ranks = job.on.as_ref().filter(|_| job.as_flux.is_none())?;
+    let each = |set: &Set| match set.strategy {
+        Strategy::PerCompute => gib(set),
+        _ => gib(set).div_ceil(ranks.len() as u64),
+    };
+    let charge = Charge {
+        chunks: 36,
+        per_node: sets.iter().map(each).sum::<u64>() * GIB,
+        by_chassis: false,
+    };
+    let predicted = |(chassis, rabbit): (usize, &Option<Rabbit>)| {
+        let nodes = ranks
+            .iter()
+            .filter(|&&rank| site.nodes[rank].chassis == chassis);
+        let chunk = rabbit.as_ref().map_or(0, |rabbit| charge.chunk(rabbit));
+        nodes.count() as u64 * charge.per_node.div_ceil(chunk.max(1)) * chunk
+    };
+    match &job.budget {
+        Budget::Anywhere => None,
+        Budget::Predicted => Some(site.rabbits.iter().enumerate().map(predicted).collect()),
+        Budget::Given(gib) => Some(gib.iter().map(|gib| gib * GIB).collect()),
+    }
 }

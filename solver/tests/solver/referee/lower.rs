@@ -9,12 +9,17 @@ use crate::cases::{GIB, Job, Strategy};
 /// What the built-in profile adds to each xfs allocation.
 const XFS_PADDING: u64 = 300 << 20;
 
+#[derive(Clone)]
 pub struct Needs<'a> {
     pub site: &'a Site,
     pub plain: Vec<Plain>,
     pub avoids: Option<usize>,
     pub queue: Option<&'static str>,
     pub on: Option<Vec<usize>>,
+    /// The bytes that it may take of each rabbit.
+    pub budget: Option<Vec<u64>>,
+    /// The most OSTs and MDTs on a rabbit, where those are above one.
+    pub depths: [u64; 2],
     pub mounts: bool,
     /// The GiB that each of its nodes gives of its drive, beyond what their vertices ask.
     pub drive: u64,
@@ -47,6 +52,8 @@ impl<'a> Needs<'a> {
             avoids: job.avoids,
             queue: job.queue.or(site.default_queue),
             on: job.on.clone(),
+            budget: flux::budget(site, job, &sets),
+            depths: [1, 1],
             mounts: job.mounts,
             drive: summary.drive,
             linked: sets.iter().any(is_local),

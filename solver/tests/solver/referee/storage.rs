@@ -1,6 +1,7 @@
 //! Every way to lay out a job's allocations.
 
 use super::compute::Footprint;
+use super::lower::Needs;
 use crate::cases::job::Set;
 use crate::cases::site::Site;
 use crate::cases::{GIB, Strategy};
@@ -9,7 +10,7 @@ use itertools::Itertools;
 pub const LEAST_ALLOCATION: u64 = 4 * GIB;
 
 /// The labels of OSTs, and those of MDTs.
-const TARGETS: [&[&str]; 2] = [&["ost"], &["mdt", "mgtmdt"]];
+pub const TARGETS: [&[&str]; 2] = [&["ost"], &["mdt", "mgtmdt"]];
 
 /// The allocations of each set on each rabbit.
 pub type Layout = Vec<Vec<u64>>;
@@ -72,11 +73,18 @@ pub fn least_count(site: &Site, set: &Set) -> u64 {
 }
 
 /// Every count that a set may have. Those that follow the job's nodes have only one, of no meaning.
-pub fn possible_counts(site: &Site, set: &Set) -> Vec<u64> {
+pub fn possible_counts(site: &Site, set: &Set, depths: [u64; 2]) -> Vec<u64> {
     match set.strategy {
-        Strategy::Scale(_) => (1..=site.rabbits.len() as u64).collect(),
+        Strategy::Scale(_) => (1..=site.rabbits.len() as u64 * depth(set, depths)).collect(),
         _ => vec![least_count(site, set)],
     }
+}
+
+fn depth(set: &Set, depths: [u64; 2]) -> u64 {
+    let kind = TARGETS
+        .iter()
+        .position(|labels| labels.contains(&set.label));
+    kind.map_or(1, |kind| depths[kind])
 }
 
 /// Some sets, each with its count.
@@ -84,12 +92,15 @@ pub struct Counted<'a> {
     site: &'a Site,
     sets: &'a [Set],
     counts: &'a [u64],
-    /// Each lists sets of which a rabbit holds one allocation in all.
-    apart: Vec<Vec<usize>>,
+    /// Each lists sets of which a rabbit holds so many allocations in all.
+    apart: Vec<(Vec<usize>, u64)>,
+    depths: [u64; 2],
+    budget: Option<&'a [u64]>,
 }
 
 impl<'a> Counted<'a> {
-    pub fn new(site: &'a Site, sets: &'a [Set], counts: &'a [u64]) -> Self {
+    pub fn new(needs: &'a Needs<'_>, sets: &'a [Set], counts: &'a [u64]) -> Self {
+        let (site, depths) = (needs.site, needs.depths);
         let of_kind = |labels: &[&str]| {
             let is_of_kind = |set: &Set| labels.contains(&set.label);
             sets.iter().positions(is_of_kind).collect_vec()
@@ -99,12 +110,16 @@ impl<'a> Counted<'a> {
             let least: u64 = kind.iter().map(|set| least_count(site, set)).sum();
             least <= labelled(site, &kind).len() as u64
         };
-        let kinds = TARGETS.into_iter().map(of_kind);
+        let kinds = TARGETS.into_iter().map(of_kind).zip(depths);
         Self {
             site,
             sets,
             counts,
-            apart: kinds.filter(have_enough_rabbits).collect(),
+            depths,
+            budget: needs.budget.as_deref(),
+            apart: kinds
+                .filter(|(kind, depth)| *depth > 1 || have_enough_rabbits(kind))
+                .collect(),
         }
     }
 
@@ -137,11 +152,16 @@ impl<'a> Counted<'a> {
                 let holds = |chassis| holders.contains(&(vertex, chassis)).into();
                 return vec![(0..hosts.len()).map(holds).collect()];
             }
+            _ if depth(set, self.depths) > 1 => depth(set, self.depths).min(count),
             Strategy::Count(_) => count.div_ceil(labelled(self.site, &[set]).len().max(1) as u64),
             Strategy::Single | Strategy::Scale(_) => 1,
         };
         let least = |nodes: u64| u64::from(nodes > 0 && set.physical == Some("mandatory"));
-        let each = hosts.iter().map(|&nodes| least(nodes)..=stack);
+        let is_barred = |chassis: usize| self.budget.is_some_and(|budget| budget[chassis] == 0);
+        let each = hosts
+            .iter()
+            .enumerate()
+            .map(|(chassis, &nodes)| least(nodes)..=if is_barred(chassis) { 0 } else { stack });
         each.multi_cartesian_product()
             .filter(|on| on.iter().sum::<u64>() == count)
             .collect()
@@ -151,10 +171,16 @@ impl<'a> Counted<'a> {
     fn takes(&self, chassis: usize, layout: &Layout) -> bool {
         let here = |set: usize| layout.get(set).map_or(0, |on| on[chassis]);
         let is_fast = self.site.rabbits[chassis].iter().any(|rabbit| rabbit.fast);
-        let is_one = |kind: &Vec<usize>| kind.iter().map(|&set| here(set)).sum::<u64>() <= 1;
+        let is_few = |(kind, most): &(Vec<usize>, u64)| {
+            kind.iter().map(|&set| here(set)).sum::<u64>() <= *most
+        };
+        let load = self.load(chassis, layout);
         (0..layout.len()).all(|set| here(set) == 0 || is_fast || !self.sets[set].fast)
-            && self.apart.iter().all(is_one)
-            && self.load(chassis, layout).fits(self.site, chassis)
+            && self.apart.iter().all(is_few)
+            && self
+                .budget
+                .is_none_or(|budget| load.bytes <= budget[chassis])
+            && load.fits(self.site, chassis)
     }
 
     pub fn load(&self, chassis: usize, layout: &Layout) -> Load {

@@ -110,7 +110,10 @@ impl Needs<'_> {
         let alike = computes.map(|each| (each.footprint(site), each));
         let mut alike = alike.into_group_map().into_iter().collect_vec();
         alike.sort_by(|a, b| a.1.cmp(&b.1));
-        let counts = self.sets.iter().map(|set| possible_counts(site, set));
+        let counts = self
+            .sets
+            .iter()
+            .map(|set| possible_counts(site, set, self.depths));
         let counts = counts.multi_cartesian_product().collect_vec();
         let mut steps = 5 * MOST_STEPS;
         for (footprint, computes) in alike {
@@ -119,10 +122,10 @@ impl Needs<'_> {
             };
             for counts in &counts {
                 steps = steps
-                    .checked_sub(1 + Counted::new(site, &self.sets, counts).effort(&footprint))?;
+                    .checked_sub(1 + Counted::new(self, &self.sets, counts).effort(&footprint))?;
             }
             let loads = counts.iter().flat_map(|counts| {
-                let counted = Counted::new(site, &self.sets, counts);
+                let counted = Counted::new(self, &self.sets, counts);
                 let layouts = counted.layouts(&footprint).into_iter();
                 let chassis = || 0..site.rabbits.len();
                 layouts.map(move |each| chassis().map(|at| counted.load(at, &each)).collect_vec())
