@@ -7,6 +7,7 @@ mod available;
 mod claim;
 mod compute;
 mod documents;
+mod form;
 mod nodes;
 mod servers;
 mod stacking;
@@ -136,6 +137,7 @@ fn check_storage(
     verdict: &mut Verdict,
 ) {
     let known = verdict.violations.len();
+    form::check(case.plan, verdict);
     available::check_rabbits(case, verdict);
     storage::check(case, claim, matches, verdict);
     if let Some(claim) = claim {

@@ -165,16 +165,44 @@ fn check_location(
         .filter(|(chassis, _)| !hosts.contains_key(chassis))
         .map(|(_, count)| count)
         .sum();
-    if set.access == Access::PreferLocal
-        && remote > 0
-        && hosts.keys().any(|&chassis| !holds(chassis))
-    {
+    let is_passed_over =
+        |&chassis: &ChassisId| !holds(chassis) && has_room(case, set, allocation, chassis);
+    if set.access == Access::PreferLocal && remote > 0 && hosts.keys().any(is_passed_over) {
         let fault = format!(
-            "{} off the job's rabbits, while some of those hold none",
+            "{} off the job's rabbits, while some of those have room and hold none",
             counted(remote, "allocation")
         );
         verdict.warn(Rule::Location, format!("{}: {fault}", title(allocation)));
     }
+}
+
+/// Whether a rabbit could take one of a set's allocations beside all that the plan puts on it.
+fn has_room(
+    case: &Case<'_>,
+    set: &AllocationSet,
+    allocation: &Allocation,
+    chassis: ChassisId,
+) -> bool {
+    let cluster = case.cluster;
+    let (mut bytes, mut allocations) = (allocation.size, 1);
+    let mut keys = cluster.state(chassis).keys.iter().collect_vec();
+    for other in &case.holding.allocations {
+        let Some(&(_, count)) = other.counts.iter().find(|(on, _)| *on == chassis) else {
+            continue;
+        };
+        // It would be stacked on another of the job's targets.
+        if set.target.is_some() && Target::of(&other.label) == set.target {
+            return false;
+        }
+        (bytes, allocations) = (bytes + other.size * count, allocations + count);
+        keys.extend(&other.keys);
+    }
+    let rabbit = cluster.machine.chassis[chassis].rabbit.as_ref();
+    cluster.rabbit_serves(chassis)
+        && rabbit.is_some_and(|rabbit| rabbit.has_labels(&set.labels))
+        && bytes <= cluster.free_bytes(chassis)
+        && allocations <= cluster.allocations_left(chassis)
+        && !set.keys.iter().any(|key| keys.contains(&key))
 }
 
 fn check_per_chassis(

@@ -1,5 +1,6 @@
 //! The checker, tested by breaking a valid plan one rule at a time.
 
+mod form;
 mod written;
 
 use crate::{request, site, solve};
