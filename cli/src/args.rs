@@ -163,22 +163,22 @@ pub struct RequestArgs {
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Whole nodes: a number, or a range such as 4-16 or 2+
-    #[arg(short = 'N', long, value_name = "NODES", value_parser = parsed::<Count>)]
+    #[arg(short = 'N', long, value_name = "NODES", value_parser = parsed::<Count>, overrides_with = "nodes")]
     pub nodes: Option<Count>,
     /// Resources as an RFC 46 shape, such as slot=4/node/core=8
-    #[arg(long)]
+    #[arg(long, overrides_with = "shape")]
     pub shape: Option<String>,
     /// A #DW directive, or one of the site's presets
     #[arg(long, value_name = "STRING")]
     pub dw: Vec<String>,
     /// Spread the nodes evenly over this many chassis
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", overrides_with = "chassis")]
     pub chassis: Option<u64>,
     /// Constrain the nodes with an RFC 35 query, such as 'ssd and not host:node[1-4]'
     #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
     pub requires: Vec<String>,
     /// Use the nodes of one of the site's queues
-    #[arg(short, long)]
+    #[arg(short, long, overrides_with = "queue")]
     pub queue: Option<String>,
     /// The job's duration, such as 90m; a bare number is seconds
     #[arg(short = 't', long, value_name = "DURATION", value_parser = seconds)]
@@ -343,10 +343,10 @@ pub struct Replay {
     #[command(flatten)]
     pub output: OutputArgs,
     /// Also write one JSON line for each job that ran, with its plan
-    #[arg(long, value_name = "FILE", conflicts_with = "vary")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["vary", "shard"])]
     pub plans: Option<PathBuf>,
     /// Also write one CSV row for each job that ran
-    #[arg(long, value_name = "FILE", conflicts_with = "vary")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["vary", "shard"])]
     pub csv: Option<PathBuf>,
 }
 

@@ -5,7 +5,7 @@ use crate::error::refuse;
 use crate::formats::kube::object_name;
 use crate::syntax::typed;
 use crate::syntax::{Count, grouped, parse_duration};
-use crate::syntax::{listed, text_of};
+use crate::syntax::{item_path, listed, text_of};
 use crate::{Cluster, InputError, Request, RequestBuilder, Result, limits};
 use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
@@ -167,11 +167,11 @@ pub fn read(documents: &[Document], cluster: &Cluster, as_flux: Option<u64>) -> 
                     jobs.len() + 1
                 );
             }
-            jobs.push(
-                entry
-                    .build(name, document, cluster, as_flux)
-                    .map_err(|e| within(e, document, &place))?,
-            );
+            let mut job = entry
+                .build(name, document, cluster, as_flux)
+                .map_err(|e| within(e, document, &place))?;
+            job.request.listed_at(document, &place);
+            jobs.push(job);
         }
     }
     if jobs
@@ -228,10 +228,13 @@ impl JobEntry {
         let folder = Path::new(&*document.file).parent().unwrap_or(Path::new(""));
         let mut documents = Vec::new();
         for (key, value) in [("jobspec", &self.jobspec), ("breakdowns", &self.breakdowns)] {
-            for item in listed(value) {
+            for (index, item) in listed(value).iter().enumerate() {
                 match item.as_str() {
                     Some(path) => documents.extend(Document::read(&[folder.join(path)])?),
-                    None => documents.push(Document::from_value(key, item.clone())),
+                    None => documents.push(Document {
+                        place: item_path(key, value, index),
+                        ..Document::from_value("", item.clone())
+                    }),
                 }
             }
         }

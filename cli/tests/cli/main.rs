@@ -1,6 +1,7 @@
 //! The command line, end to end.
 
 mod docs;
+mod fixes;
 mod layers;
 mod output;
 mod safety;

@@ -54,14 +54,11 @@ impl<'a> Claim<'a> {
 }
 
 fn same_tree(asked: &[Vertex], written: &[Vertex]) -> bool {
-    fn parent(vertex: &Vertex) -> &[Vertex] {
-        vertex.across.as_deref().map_or(&[], std::slice::from_ref)
-    }
     asked.len() == written.len()
         && asked.iter().zip(written).all(|(a, b)| {
             (&a.kind, &a.count, &a.unit) == (&b.kind, &b.count, &b.unit)
                 && same_tree(&a.with, &b.with)
-                && same_tree(parent(a), parent(b))
+                && same_tree(a.parent(), b.parent())
         })
 }
 

@@ -10,7 +10,7 @@ mod tier;
 pub use break_down::break_down;
 pub use cause::{Cause, Requirement};
 pub use storage::{
-    API_VERSION, Access, AllocationSet, FileSystem, MIN_ALLOCATION, Strategy, Target,
+    API_VERSION, Access, AllocationSet, FileSystem, MIN_ALLOCATION, SizedBy, Strategy, Target,
 };
 pub use tier::{Granularity, Tier, TierLocation};
 

@@ -27,6 +27,16 @@ pub struct FileSystem {
     pub directive: Option<Arc<Directive>>,
     /// Which profile that was done with, in words.
     pub profile: Option<Arc<str>>,
+    pub sized_by: Option<SizedBy>,
+}
+
+/// Where a jobspec itself gives the size of a file system.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SizedBy {
+    /// A `storage` or `ssd` vertex, by its index.
+    Vertex(usize),
+    /// A tier's `capacity`, by the tier's place, such as `attributes.storage[0]`.
+    Attribute(String),
 }
 
 /// Allocations of one size.
@@ -105,6 +115,7 @@ impl FileSystem {
             sets,
             directive: None,
             profile: None,
+            sized_by: None,
         }
     }
 

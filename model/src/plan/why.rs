@@ -1,6 +1,7 @@
 //! Why a job does not fit, and what would.
 
 use crate::demand::Cause;
+use crate::request::Rewrite;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,9 @@ pub struct Fix {
     pub message: String,
     /// What the user would write: a count, bytes before padding, or the constraint to drop.
     pub value: serde_json::Value,
+    /// The flags or keys to write differently, all together.
+    #[serde(default)]
+    pub rewrites: Vec<Rewrite>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -472,7 +472,7 @@ impl<'a> Lowering<'a> {
 }
 
 /// A count in bytes; GiB, the unit of Fluxion's ssd vertices, if it names none.
-fn bytes(vertex: &Vertex) -> Result<Bytes> {
+pub(super) fn bytes(vertex: &Vertex) -> Result<Bytes> {
     let unit = vertex.unit.as_deref().unwrap_or("GiB");
     let Some(size) = unit_size(unit) else {
         refuse!("the unit {unit:?} of {} is unknown", vertex.kind; "use a unit of bytes, such as GB, GiB or terabytes");

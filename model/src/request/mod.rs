@@ -8,6 +8,7 @@ mod edit;
 mod flux;
 mod jobspec;
 mod lower;
+mod restate;
 mod settle;
 mod tiers;
 mod vertex;
@@ -17,6 +18,7 @@ pub use choices::{Choice, Preference, Span};
 pub use edit::Edit;
 
 pub use flux::CHUNKS;
+pub use restate::{Restated, Rewrite};
 pub use vertex::Vertex;
 
 use crate::Result;
@@ -33,6 +35,7 @@ pub struct Request {
     choices: Vec<Choice>,
     /// The jobspec as it was given, for its tasks and attributes.
     pub(crate) document: Option<Arc<Value>>,
+    origin: restate::Origin,
     task_slots: Vec<Arc<str>>,
     tiers: Vec<tiers::TierConfig>,
     /// From breakdowns or directives.

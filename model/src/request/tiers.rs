@@ -2,7 +2,7 @@
 
 use super::{Request, Vertex};
 use crate::demand::break_down;
-use crate::demand::{AllocationSet, Demand, FileSystem, Strategy, Take};
+use crate::demand::{AllocationSet, Demand, FileSystem, SizedBy, Strategy, Take};
 use crate::demand::{Granularity, Tier, TierLocation};
 use crate::error::{excerpt, refuse};
 use crate::formats::kube::object_name;
@@ -10,7 +10,7 @@ use crate::machine::{Cluster, Machine, Site};
 use crate::syntax::Bytes;
 use crate::syntax::Directive;
 use crate::syntax::typed;
-use crate::syntax::{listed, text_of};
+use crate::syntax::{item_path, listed, text_of};
 use crate::{InputError, Result};
 use itertools::Itertools;
 use serde::Deserialize;
@@ -57,6 +57,8 @@ pub(super) struct TierConfig {
     capacity: Option<Value>,
     mode: Option<String>,
     granularity: Option<Granularity>,
+    #[serde(skip)]
+    place: String,
     /// Carried into the plan as they are.
     #[serde(flatten)]
     others: Map<String, Value>,
@@ -75,12 +77,9 @@ pub(super) fn read_configs(attributes: &Value, resources: &[Vertex]) -> Result<V
         ),
     ] {
         for (index, entry) in listed(value).iter().enumerate() {
-            let place = if value.is_array() {
-                format!("{place}[{index}]")
-            } else {
-                place.into()
-            };
-            configs.push(TierConfig::read(entry, resources).map_err(|e| e.at(place))?);
+            let place = item_path(place, value, index);
+            let config = TierConfig::read(entry, resources).map_err(|e| e.at(&place))?;
+            configs.push(TierConfig { place, ..config });
         }
     }
     if let Some(label) = configs
@@ -225,9 +224,10 @@ impl Request {
                 let name = Some(demand.file_systems.len())
                     .filter(|&index| index > 0)
                     .map_or("ssd".into(), |index| format!("ssd-{index}"));
-                demand
-                    .file_systems
-                    .push(FileSystem::new(&name, vec![raw_set(&vertex)]));
+                demand.file_systems.push(FileSystem {
+                    sized_by: Some(SizedBy::Vertex(vertex.index)),
+                    ..FileSystem::new(&name, vec![raw_set(&vertex)])
+                });
             }
         }
         for config in &self.tiers {
@@ -335,6 +335,10 @@ fn on_rabbits(
     let directive: Directive =
         format!("{command} type={kind} capacity={capacity} name={name}").parse()?;
     let mut system = break_down(&directive, site, &name)?;
+    system.sized_by = Some(match config.capacity {
+        Some(_) => SizedBy::Attribute(config.place.clone()),
+        None => SizedBy::Vertex(vertex.index),
+    });
     let striped = config
         .others
         .get("data-layout")

@@ -98,6 +98,11 @@ impl Vertex {
         matches!(&*self.kind, "storage" | "ssd")
     }
 
+    /// Its `across` parent, as a list of at most one.
+    pub(crate) fn parent(&self) -> &[Self] {
+        self.across.as_deref().map_or(&[], std::slice::from_ref)
+    }
+
     /// This vertex and all that it names, in document order.
     pub fn walk(&self) -> Box<dyn Iterator<Item = &Self> + '_> {
         Box::new(

@@ -19,8 +19,8 @@ pub use duration::parse_duration;
 pub use idset::IdSet;
 pub use query::parse_query;
 pub use shape::parse_shape;
+pub(crate) use value::{item_path, or_default, text_of, texts};
 pub use value::{listed, typed};
-pub(crate) use value::{or_default, text_of, texts};
 
 /// A boolean in any of YAML's spellings.
 pub fn parse_bool(text: &str) -> Option<bool> {

@@ -40,6 +40,14 @@ pub fn listed(value: &Value) -> &[Value] {
     }
 }
 
+/// The path of an item of [`listed`].
+pub(crate) fn item_path(path: &str, value: &Value, index: usize) -> String {
+    match value {
+        Value::Array(_) => format!("{path}[{index}]"),
+        _ => path.into(),
+    }
+}
+
 /// A scalar as text, whether or not YAML had it in quotes.
 pub(crate) fn text_of(value: &Value) -> String {
     match value {

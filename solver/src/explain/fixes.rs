@@ -1,15 +1,16 @@
-//! The nearest requests that do fit. Each is solved before it is offered.
+//! The nearest requests that do fit. Each is solved as the user would write it before it is offered.
 
-use super::causes::set_title;
+use super::pasted;
 use super::requirements::{Atom, Facet};
 use crate::bounds::Values;
 use crate::choices::{Attempt, Bisection, Miss, Order, Search};
 use crate::deadline::Deadline;
 use itertools::Itertools;
+use serde_json::Value;
 use std::cell::Cell;
-use warren_model::demand::{Demand, Strategy};
+use warren_model::demand::{Demand, SizedBy, Strategy};
 use warren_model::plan::{Change, Fix, Stop};
-use warren_model::request::{Edit, Span, Vertex};
+use warren_model::request::{Edit, Restated, Span, Vertex};
 use warren_model::syntax::{Count, counted, grouped};
 use warren_model::{Bytes, Cluster, Request};
 
@@ -51,12 +52,10 @@ pub(super) fn find(
         // Flux's charge and the site's maximums blame no one set, so each file system's largest is tried.
         for (system, found) in fixer.demand.file_systems.iter().enumerate() {
             let largest = found.sets.iter().position_max_by_key(|set| set.capacity);
-            fixes.extend(largest.and_then(|set| fixer.capacity(system, set)));
+            fixes.extend(largest.and_then(|set| fixer.capacity((system, set))));
         }
     } else {
-        fixes.extend(
-            sets(Facet::Capacity).filter_map(|set| fixer.capacity(owners[set].0, owners[set].1)),
-        );
+        fixes.extend(sets(Facet::Capacity).filter_map(|set| fixer.capacity(owners[set])));
     }
     fixes.extend(fixer.chassis().into_iter().chain(fixer.total()));
     fixes.extend(sets(Facet::Count).filter_map(|set| fixer.count(set, owners[set])));
@@ -64,6 +63,7 @@ pub(super) fn find(
     let filters =
         (0..request.filters.len()).filter(|&filter| blamed.contains(&Atom::Filter(filter)));
     fixes.extend(filters.filter_map(|filter| fixer.without_filter(filter)));
+    fixes.dedup_by(|a, b| a.rewrites == b.rewrites);
     (fixes, !fixer.unsure.get())
 }
 
@@ -104,71 +104,66 @@ impl Fixer<'_> {
         Some(value)
     }
 
-    fn capacity(&self, system: usize, set: usize) -> Option<Fix> {
-        let found = &self.demand.file_systems[system];
-        let is_per_chassis = matches!(found.sets[set].strategy, Strategy::PerChassis { .. });
-        let directive = if is_per_chassis {
-            None
-        } else {
-            found.directive.as_ref()
-        };
-        let asked = match directive {
-            None => found.sets[set].capacity,
-            Some(directive) if set == 0 => directive.capacity()?,
-            // A directive's capacity is that of its first set; the profile sizes the others.
-            Some(_) => return None,
-        };
-        let sized = |gib: u64| {
-            self.request.edited(Edit::Capacity {
-                system,
-                set,
-                bytes: Bytes::GIB * gib,
+    /// A fix, if the request fits once it is written that way.
+    fn offer(
+        &self,
+        change: Change,
+        claim: String,
+        value: Value,
+        restated: Restated<'_>,
+    ) -> Option<Fix> {
+        let message = format!("{claim}: {}", pasted::describe(&restated.rewrites)?);
+        self.fits(&restated.request(self.cluster).ok()?)
+            .then_some(Fix {
+                change,
+                message,
+                value,
+                rewrites: restated.rewrites,
             })
+    }
+
+    fn title(&self, (system, set): (usize, usize)) -> String {
+        let found = &self.demand.file_systems[system];
+        format!("{} ({})", found.title(), found.sets[set].label)
+    }
+
+    fn capacity(&self, owner @ (system, set): (usize, usize)) -> Option<Fix> {
+        let systems = &self.demand.file_systems;
+        let asked = self.request.stated_capacity(&systems[system], set)?;
+        let gib = self.most_gib(owner, asked.pieces(Bytes::GIB).saturating_sub(1).max(1))?;
+        let restated = self
+            .request
+            .restate_capacity(&self.cluster.site, systems, owner, gib)?;
+        let (found, bytes) = (&systems[system], Bytes::GIB * gib);
+        // Slots may multiply or share a vertex.
+        let is_per_node = found.sets[set].strategy == Strategy::PerCompute
+            && !matches!(found.sized_by, Some(SizedBy::Vertex(_)));
+        let scope = if is_per_node { " per node" } else { "" };
+        let mut claim = format!("{}{scope} fits", bytes.in_gib());
+        // A directive names itself.
+        if found.directive.is_none() || found.sized_by.is_some() {
+            claim += &format!(" for {}", self.title(owner));
+        }
+        self.offer(Change::Capacity, claim, bytes.0.into(), restated)
+    }
+
+    fn most_gib(&self, owner: (usize, usize), limit: u64) -> Option<u64> {
+        let sized = |gib| {
+            let request = self
+                .request
+                .with_capacity(&self.demand.file_systems, owner, gib);
+            request.ok_or(Miss::GaveUp(Stop::Limit))
         };
         // Less is never harder, except that smaller sets may have to stay apart.
         let probe = |(least, most): Span, is_sharp| {
-            let apart = match sized(most).least_demand(self.cluster) {
+            let apart = match sized(most)?.least_demand(self.cluster) {
                 Ok(Some(demand)) => demand.apart,
                 _ => Vec::new(),
             };
             let relax = |demand: &mut Demand| demand.apart.retain(|target| apart.contains(target));
-            self.search(&sized(least)).relaxed(&relax).probe(is_sharp)
+            self.search(&sized(least)?).relaxed(&relax).probe(is_sharp)
         };
-        let below = asked.pieces(Bytes::GIB).saturating_sub(1).max(1);
-        let bytes = Bytes::GIB * self.nearest((1, below), &probe, |gib| Ok(sized(gib)))?;
-        let scope = if found.sets[set].strategy == Strategy::PerCompute {
-            " per node"
-        } else {
-            ""
-        };
-        let typed = match directive {
-            _ if let Some(tier) = self
-                .demand
-                .tiers
-                .iter()
-                .find(|tier| tier.servers.as_ref() == Some(&found.name)) =>
-            {
-                format!(
-                    "give the tier {} count: {}, unit: GiB",
-                    tier.label,
-                    bytes.holds(Bytes::GIB)
-                )
-            }
-            Some(directive) => format!("--dw '{}'", (**directive).clone().with_capacity(bytes)),
-            None => {
-                format!(
-                    "give {} ({}) minimumCapacity: {}",
-                    found.title(),
-                    found.sets[set].label,
-                    bytes.0
-                )
-            }
-        };
-        Some(Fix {
-            change: Change::Capacity,
-            message: format!("{}{scope} fits: {typed}", bytes.in_gib()),
-            value: bytes.0.into(),
-        })
+        self.nearest((1, limit), &probe, sized)
     }
 
     fn total(&self) -> Option<Fix> {
@@ -192,36 +187,15 @@ impl Fixer<'_> {
             &probe,
             |count| sized(Count::Fixed(count)),
         )?;
-        let is_node = |vertex: &Vertex| &*vertex.kind == "node";
-        let (change, message) = if is_node(&total)
-            || (total.is_slot()
-                && total
-                    .with
-                    .iter()
-                    .filter(|child| is_node(child))
-                    .map(|child| child.count.least())
-                    .sum::<u64>()
-                    == 1)
-        {
-            (
-                Change::Nodes,
-                format!(
-                    "{}: -N {most}{}",
-                    fit(most, "node"),
-                    chassis.map_or(String::new(), |chassis| format!(" --chassis {chassis}"))
-                ),
-            )
+        let (change, noun) = if counts_nodes(&total) {
+            (Change::Nodes, "node")
         } else {
-            (
-                Change::Total,
-                format!("{}: give that vertex count: {most}", fit(most, &total.kind)),
-            )
+            (Change::Total, &*total.kind)
         };
-        Some(Fix {
-            change,
-            message,
-            value: most.into(),
-        })
+        let restated = self
+            .request
+            .restate_resources(&sized(Count::Fixed(most)).ok()?)?;
+        self.offer(change, fit(most, noun), most.into(), restated)
     }
 
     fn chassis(&self) -> Option<Fix> {
@@ -238,19 +212,20 @@ impl Fixer<'_> {
             .min(self.cluster.machine.chassis.len() as u64))
             .sorted_by_key(|&chassis| (chassis.abs_diff(asked), chassis));
         let mut nearest = nearest.take_while(|_| !self.deadline.has_passed());
-        let chassis = nearest.find(|&chassis| {
-            self.request
-                .resized(total.clone(), Some(chassis))
-                .is_ok_and(|request| self.fits(&request))
+        let (chassis, spread) = nearest.find_map(|chassis| {
+            let spread = self.request.resized(total.clone(), Some(chassis)).ok()?;
+            self.fits(&spread).then_some((chassis, spread))
         })?;
-        Some(Fix {
-            change: Change::Chassis,
-            message: format!("{}: --chassis {chassis}", fit(chassis, "chassis")),
-            value: chassis.into(),
-        })
+        let restated = self.request.restate_resources(&spread)?;
+        self.offer(
+            Change::Chassis,
+            fit(chassis, "chassis"),
+            chassis.into(),
+            restated,
+        )
     }
 
-    fn count(&self, index: usize, (system, set): (usize, usize)) -> Option<Fix> {
+    fn count(&self, index: usize, owner @ (system, set): (usize, usize)) -> Option<Fix> {
         let asked = &self.demand.sets[index];
         let (fixed, rabbits) = (
             asked.fixed_count()?,
@@ -269,41 +244,37 @@ impl Fixer<'_> {
         if !around.contains(&count) {
             self.unsure.set(true);
         }
-        let place = if self.demand.file_systems[system].directive.is_some() {
-            "a profile with "
-        } else {
-            ""
-        };
-        Some(Fix {
-            change: Change::Count,
-            message: format!(
-                "{}: give {} {place}count: {count}",
-                fit(count, "allocation"),
-                set_title(&self.demand, index)
-            ),
-            value: count.into(),
-        })
+        let (site, systems) = (&self.cluster.site, &self.demand.file_systems);
+        let restated = self.request.restate_count(site, systems, owner, count)?;
+        let claim = format!("{} for {}", fit(count, "allocation"), self.title(owner));
+        self.offer(Change::Count, claim, count.into(), restated)
     }
 
     fn balanced(&self) -> Option<Fix> {
-        let message =
-            "shares that differ by one fit: give the `across` parent balanced: true".into();
-        self.fits(&self.request.balanced()?).then(|| Fix {
-            change: Change::Balanced,
-            message,
-            value: true.into(),
-        })
+        let restated = self.request.restate_resources(&self.request.balanced()?)?;
+        let claim = "shares that differ by one fit".into();
+        self.offer(Change::Balanced, claim, true.into(), restated)
     }
 
     fn without_filter(&self, index: usize) -> Option<Fix> {
-        let mut request = self.request.clone();
-        let filter = request.filters.remove(index);
-        self.fits(&request).then(|| Fix {
-            change: Change::Constraints,
-            message: format!("it fits without {}", filter.title),
-            value: filter.constraint.to_string().into(),
+        let filter = &self.request.filters[index];
+        let mut ways = self
+            .request
+            .restate_without(self.cluster, filter)
+            .into_iter();
+        ways.find_map(|restated| {
+            let claim = format!("it fits without {}", filter.title);
+            let value = filter.constraint.to_string().into();
+            self.offer(Change::Constraints, claim, value, restated)
         })
     }
+}
+
+/// Whether a vertex is a node, or a slot of one node.
+fn counts_nodes(total: &Vertex) -> bool {
+    let is_node = |vertex: &&Vertex| &*vertex.kind == "node";
+    let nodes = total.with.iter().filter(is_node);
+    is_node(&total) || (total.is_slot() && nodes.map(|node| node.count.least()).sum::<u64>() == 1)
 }
 
 fn fit(number: u64, noun: &str) -> String {

@@ -5,6 +5,7 @@
 mod causes;
 mod fixes;
 mod notes;
+mod pasted;
 mod requirements;
 
 pub use notes::{notes, profiles};

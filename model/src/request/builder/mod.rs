@@ -1,8 +1,9 @@
 //! Builds a request from files and flags.
 
-mod storage;
+pub(super) mod storage;
 
 use super::jobspec::Jobspec;
+use super::restate::Origin;
 use super::{Request, Vertex, tiers};
 use crate::demand::{Chosen, Filter};
 use crate::document::{Document, Kind};
@@ -73,6 +74,7 @@ impl RequestBuilder {
         let blame = |error| blamed(jobspec, error);
         let mut request = Request {
             name: "job".into(),
+            origin: Origin::of(self),
             spread: self.spread,
             as_flux: self.as_flux,
             start: self.start,

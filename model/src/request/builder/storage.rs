@@ -45,10 +45,8 @@ impl RequestBuilder {
             mounted.extend(breakdown.mounts().map(|name| name.to_string()));
             let is_new =
                 add_breakdown(request, &breakdown, index).map_err(|e| document.blame(e))?;
-            if is_new && attribute.is_null() && self.dw.is_empty() {
-                let directive = breakdown.directive().and_then(|text| text.parse().ok());
-                request.directives.extend(directive);
-            }
+            request.origin.breakdowns.extend(is_new.then_some(index));
+            adopt_directives(&mut request.directives, &breakdown);
         }
         if breakdowns.is_empty() {
             break_down_directives(request, site)?;
@@ -78,6 +76,28 @@ fn add_breakdown(request: &mut Request, breakdown: &Breakdown, index: usize) -> 
     Ok(is_new)
 }
 
+/// Adds the directives that a breakdown came from. It is what is planned, so they outrank their namesakes.
+fn adopt_directives(known: &mut Vec<Directive>, breakdown: &Breakdown) {
+    let parsed = |text: &str| text.parse::<Directive>().ok();
+    let mounts = breakdown.mounts();
+    let mounts = mounts.filter_map(|name| parsed(&format!("persistentdw name={name}")));
+    let position = |known: &[Directive], new: &Directive| {
+        let is_namesake = |old: &Directive| (old.command, old.name()) == (new.command, new.name());
+        known.iter().position(is_namesake)
+    };
+    if let Some(directive) = breakdown.directive().and_then(parsed) {
+        match position(known, &directive) {
+            Some(at) => known[at] = directive,
+            None => known.push(directive),
+        }
+    }
+    for mount in mounts {
+        if position(known, &mount).is_none() {
+            known.push(mount);
+        }
+    }
+}
+
 fn break_down_directives(request: &mut Request, site: &Site) -> Result<()> {
     check_together(&request.directives, site)?;
     let prefix = object_name(&request.name);
@@ -93,7 +113,7 @@ fn break_down_directives(request: &mut Request, site: &Site) -> Result<()> {
     Ok(())
 }
 
-fn directives(item: &str, site: &Site) -> Result<Vec<Directive>> {
+pub(in crate::request) fn directives(item: &str, site: &Site) -> Result<Vec<Directive>> {
     match site.presets.get(item.trim()) {
         Some(preset) if preset.iter().all(|text| text.trim().is_empty()) => {
             refuse!("the preset {item} is empty"; "give it a #DW directive in `rabbit.presets`")
