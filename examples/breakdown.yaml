@@ -1,6 +1,7 @@
 apiVersion: dataworkflowservices.github.io/v1alpha7
 kind: DirectiveBreakdown
 metadata: {name: fluxjob-4022-0, namespace: default}
+spec: {directive: "#DW jobdw type=lustre capacity=6TiB name=scratch"}
 status:
   ready: true
   storage:

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod files;
+mod outputs;
 mod report;
 pub mod scenario;
 mod stop;

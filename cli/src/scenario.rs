@@ -1,11 +1,12 @@
 //! Scenarios: folders of inputs with the commands to run on them, and their snapshots.
 
-use crate::args::Test;
+use crate::args::{Arguments, Test};
 use crate::files::{self, Changes, unwritable};
 use crate::{Exit, Result, text};
+use clap::Parser;
 use rayon::prelude::*;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 use warren_model::InputError;
 use warren_model::document::with_text;
@@ -13,6 +14,8 @@ use warren_model::syntax::counted;
 
 const SCRIPT: &str = "scenario.txt";
 const SCRATCH: &str = "$OUT";
+/// These lead into the transcript, or nowhere.
+const STREAMS: [&str; 3] = ["/dev/stdout", "/dev/stderr", "/dev/null"];
 
 /// A folder with a `scenario.txt`.
 pub struct Scenario {
@@ -87,10 +90,11 @@ impl Scenario {
         scratch: &Path,
     ) -> std::result::Result<String, InputError> {
         let (arguments, saved) = parse(line, scratch)?;
+        confine(&arguments, saved.as_deref(), scratch)?;
         let scratch = scratch.to_string_lossy();
         let mut command = Command::new(program);
         command
-            .args(arguments.iter().map(|word| word.replace(SCRATCH, &scratch)))
+            .args(arguments)
             .current_dir(&self.folder)
             .stdin(Stdio::null())
             .env("NO_COLOR", "1");
@@ -141,12 +145,41 @@ fn parse(
         [_, arguments @ ..] if !arguments.is_empty() => (arguments, None),
         _ => return Err(bad("the line is not a warren command")),
     };
-    Ok((arguments.to_vec(), saved))
+    let expanded = |word: &String| word.replace(SCRATCH, &scratch.to_string_lossy());
+    Ok((arguments.iter().map(expanded).collect(), saved))
+}
+
+/// Refuses a command that would write outside the scratch folder, or to the file that `>` names.
+fn confine(
+    arguments: &[String],
+    saved: Option<&Path>,
+    scratch: &Path,
+) -> std::result::Result<(), InputError> {
+    let words = std::iter::once("warren").chain(arguments.iter().map(String::as_str));
+    // A command that does not parse writes nothing, and its error belongs in the transcript.
+    let outputs = Arguments::try_parse_from(words).map(|parsed| parsed.command.outputs());
+    for output in outputs.unwrap_or_default() {
+        let is_inside = output
+            .strip_prefix(scratch)
+            .is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir));
+        let problem = if saved == Some(&output) {
+            "two outputs go to one file, and one would replace the other"
+        } else if !is_inside && !STREAMS.iter().any(|stream| output == **stream) {
+            "a scenario may write only in $OUT"
+        } else {
+            continue;
+        };
+        let remedy = format!("give each output its own name there, such as {SCRATCH}/plan");
+        return Err(InputError::new(problem, remedy));
+    }
+    Ok(())
 }
 
 /// A stored snapshot as its header and its content. insta, which the project's own tests use, writes the header.
 fn stored(path: &Path) -> Option<(String, String)> {
-    let text = with_text(path, |text| Ok(text.replace("\r\n", "\n"))).ok()?;
+    // It is not read as an input, since `--update` is to replace it.
+    let text = std::fs::read_to_string(path).ok()?;
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let header = text
         .strip_prefix("---\n")
         .and_then(|rest| rest.find("\n---\n"))
@@ -204,8 +237,7 @@ pub(crate) fn test(args: &Test) -> Result<Exit> {
             diff.unified_diff().header("snapshot", "now")
         );
         if args.update {
-            std::fs::create_dir_all(files::folder_of(&path))
-                .map_err(|error| unwritable(&path, &error))?;
+            changes.create_folder(files::folder_of(&path));
             changes.write(&path, header + &transcript);
         }
     }

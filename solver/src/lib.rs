@@ -38,8 +38,10 @@ mod program;
 mod rabbit;
 pub mod replay;
 mod solve;
+mod submit;
 
 pub use deadline::TimeLimit;
 pub use error::Error;
 pub use export::{Weights, export_model};
 pub use solve::{Options, solve};
+pub use submit::{Submission, submission};

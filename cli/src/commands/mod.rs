@@ -13,7 +13,6 @@ use crate::report::{self, Page};
 use crate::{Exit, Result, scenario, stop, tell, text};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use std::path::{Path, PathBuf};
 use warren_model::document::Document;
 use warren_model::overview::{self, Overview};
 use warren_model::{Cluster, InputError, RequestBuilder, Sources};
@@ -64,15 +63,6 @@ impl MachineArgs {
         .load()?;
         loaded.notes.iter().for_each(|note| tell("note", note));
         Ok(loaded.cluster)
-    }
-
-    /// These files and the machine's, which no output may replace.
-    fn inputs_with<'a>(&'a self, others: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
-        self.cluster
-            .iter()
-            .map(Path::new)
-            .chain(others.into_iter().map(PathBuf::as_path))
-            .collect()
     }
 }
 

@@ -5,6 +5,7 @@ use crate::args::{self, Replay};
 use crate::files::{self, Changes, folder_of, unwritable};
 use crate::{Exit, Result, report, stop, tell, text};
 use serde::Serialize;
+use serde_json::Value;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
@@ -50,7 +51,7 @@ struct Log<'a> {
 
 impl<'a> Log<'a> {
     fn open(path: &'a Path) -> Result<Self> {
-        let file = if path.exists() && !path.is_file() {
+        let file = if files::is_stream(path) {
             tempfile::tempfile()
         } else {
             tempfile::tempfile_in(folder_of(path))
@@ -99,25 +100,34 @@ fn write_plan(file: &mut impl Write, ran: &Ran, plan: &Plan) -> io::Result<()> {
     file.write_all(b"\n")
 }
 
-fn write_rows(file: &mut impl Write, rows: Vec<Ran>) -> io::Result<()> {
-    let mut table = csv::Writer::from_writer(file);
-    for mut ran in rows {
-        // A spreadsheet would run a name that starts like a formula.
-        if ran.name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-            ran.name.insert(0, '\'');
-        }
-        table.serialize(ran)?;
+/// Writes a job's row, after the headings if it is the first.
+fn write_row(file: &mut impl Write, ran: &Ran, is_first: bool) -> io::Result<()> {
+    let row = serde_json::to_value(ran)?;
+    let columns = || row.as_object().into_iter().flatten();
+    // The log flushes once, at its end.
+    let mut table = csv::Writer::from_writer(Vec::new());
+    if is_first {
+        table.write_record(columns().map(|(heading, _)| heading))?;
     }
-    table.flush()
+    table.write_record(columns().map(|(_, value)| cell(value)))?;
+    file.write_all(&table.into_inner().map_err(|error| error.into_error())?)
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        // A spreadsheet would run text that starts like a formula.
+        Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+            format!("'{text}")
+        }
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
 }
 
 pub fn run(args: &Replay) -> Result<Exit> {
     // A year of jobs is many solves, so the whole is limited only on request.
     let timer = stop::begin(args.solving.limit(f64::INFINITY));
-    files::protect(
-        args.plans.iter().chain(&args.csv).map(|path| &**path),
-        &args.machine.inputs_with([&args.trace]),
-    )?;
     let cluster = args.machine.load()?;
     let trace = Trace::read(&args.trace, args.processors_per_node)?;
     trace.notes.iter().for_each(|note| tell("note", note));
@@ -136,6 +146,7 @@ pub fn run(args: &Replay) -> Result<Exit> {
         return sweep::run(args, &cluster, &trace, &scenario, timer);
     }
     let arrivals = arrivals(&trace, &cluster, &scenario)?;
+    files::protect(&args.outputs())?;
     let (mut plans, mut table) = (
         args.plans.as_deref().map(Log::open).transpose()?,
         args.csv.as_deref().map(Log::open).transpose()?,
@@ -144,18 +155,17 @@ pub fn run(args: &Replay) -> Result<Exit> {
         limit: timer.search(),
         ..scenario
     };
-    let (bar, mut rows) = (progress(Some(arrivals.len() as u64)), Vec::new());
+    let (bar, mut is_first) = (progress(Some(arrivals.len() as u64)), true);
     let results = replay(&cluster, &arrivals, &scenario, &mut |ran, plan| {
         bar.inc(1);
         plans
             .iter_mut()
             .for_each(|log| log.append(|file| write_plan(file, ran, plan)));
-        rows.extend(table.as_ref().map(|_| ran.clone()));
+        if let Some(log) = &mut table {
+            log.append(|file| write_row(file, ran, std::mem::take(&mut is_first)));
+        }
     })?;
     drop(bar);
-    if let Some(log) = &mut table {
-        log.append(|file| write_rows(file, rows));
-    }
     let mut changes = Changes::default();
     plans
         .into_iter()

@@ -4,38 +4,22 @@ use super::{TIME_LIMIT, json, yaml};
 use crate::args::Solve;
 use crate::files::{self, Changes, unwritable};
 use crate::{Exit, Result, report, stop, tell, text};
+use serde_json::Value;
 use std::path::Path;
 use warren_model::{Cluster, Plan, Request, RequestBuilder};
-use warren_solver::{Options, Weights, export_model, solve};
-
-/// `plan.json` comes last, so that it never stands beside an older plan's files.
-const OUT_FILES: [&str; 5] = [
-    "R.json",
-    "servers.yaml",
-    "computes.yaml",
-    "jobspec.json",
-    "plan.json",
-];
+use warren_solver::{Options, Submission, Weights, export_model, solve, submission};
 
 pub fn run(args: &Solve) -> Result<Exit> {
     let timer = stop::begin(args.solving.limit(TIME_LIMIT));
-    let out_files: Vec<_> = args
-        .out
-        .iter()
-        .flat_map(|folder| OUT_FILES.map(|name| folder.join(name)))
-        .collect();
-    files::protect(
-        out_files.iter().map(|path| &**path),
-        &args.machine.inputs_with(&args.request.files),
-    )?;
     let cluster = args.machine.load()?;
     let request = RequestBuilder {
         start: args.start,
         ..args.request.builder(args.solving.flux_chunks())?
     }
     .build(&cluster)?;
+    files::protect(&args.outputs())?;
 
-    let plan = solve(
+    let mut plan = solve(
         &cluster,
         &request,
         &Options {
@@ -47,12 +31,11 @@ pub fn run(args: &Solve) -> Result<Exit> {
     if let Some(path) = &args.write_model {
         changes.write(path, model(&cluster, &request, &plan, path)?);
     }
-    if let Some(folder) = &args.out {
-        std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
-        for (path, content) in out_files
-            .iter()
-            .zip(out_contents(&cluster, &request, &plan)?)
-        {
+    if let Some((folder, paths)) = args.out.as_ref().zip(args.plan_files()) {
+        let Submission { jobspec, notes } = submission(&cluster, &request, &plan, &timer.search());
+        plan.notes.extend(notes);
+        changes.create_folder(folder);
+        for (path, content) in paths.iter().zip(out_contents(&plan, jobspec.as_ref())?) {
             match content {
                 Some(content) => changes.write(path, content),
                 None => changes.remove(path),
@@ -68,18 +51,14 @@ pub fn run(args: &Solve) -> Result<Exit> {
     Ok(plan.status.into())
 }
 
-/// The content of each of [`OUT_FILES`] that the plan has.
-fn out_contents(cluster: &Cluster, request: &Request, plan: &Plan) -> Result<[Option<String>; 5]> {
+/// The content of each of [`Solve::plan_files`] that the plan has.
+fn out_contents(plan: &Plan, jobspec: Option<&Value>) -> Result<[Option<String>; 5]> {
     let servers = plan.servers.iter().map(yaml).collect::<Result<Vec<_>>>()?;
     Ok([
         plan.r.as_ref().map(json).transpose()?,
         (!servers.is_empty()).then(|| servers.join("---\n")),
         plan.computes.as_ref().map(yaml).transpose()?,
-        request
-            .pinned_jobspec(cluster, plan)
-            .as_ref()
-            .map(json)
-            .transpose()?,
+        jobspec.map(json).transpose()?,
         Some(json(plan)?),
     ])
 }

@@ -23,6 +23,11 @@ pub fn svg(width: usize, height: usize, scale: f64, label: &str, content: Markup
     }
 }
 
+/// XML has no way to write control characters or these two, not even escaped.
+fn well_formed(markup: &str) -> String {
+    printable(markup).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
 fn table(table: &Table) -> Markup {
     html! {
         h2 { (table.title) }
@@ -83,12 +88,12 @@ impl Page {
                 }
             }
         };
-        printable(&page.into_string())
+        well_formed(&page.into_string())
     }
 
     /// The main picture, with the page's style inside it.
     pub fn picture(mut self) -> String {
-        printable(&self.sections.swap_remove(0).1.into_string().replacen(
+        well_formed(&self.sections.swap_remove(0).1.into_string().replacen(
             '>',
             &format!("><style>{STYLE}</style>"),
             1,

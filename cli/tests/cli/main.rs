@@ -2,6 +2,7 @@
 
 mod docs;
 mod fixes;
+mod jobspec;
 mod layers;
 mod output;
 mod safety;

@@ -299,3 +299,48 @@ fn shards_merge_into_the_unsharded_table() {
             .contains("different sweeps")
     );
 }
+
+#[test]
+fn a_picture_is_well_formed_xml_whatever_the_names() {
+    let folder = Folder::new();
+    let name = "a\u{fffe}\u{ffff}\u{1}\u{85}]]>&<'\"b";
+    folder.write(
+        "jobs.json",
+        json!({ "jobs": [{ "name": name, "nodes": 2, "runtime": 5 }] }).to_string(),
+    );
+    folder.write("name", name);
+    for command in [
+        "solve -N 2 --name \"$(cat name)\"",
+        "fit -N 2 --name \"$(cat name)\"",
+        "pack jobs.json",
+        "size jobs.json --find headroom",
+        "replay jobs.json",
+        "replay jobs.json --vary seed=1,2",
+        "show",
+    ] {
+        folder
+            .sh(&format!(
+                "warren {command} -c machine.yaml --report map.svg"
+            ))
+            .succeeds();
+        let picture = folder.read("map.svg");
+        let root =
+            roxmltree::Document::parse(&picture).map(|xml| xml.root_element().has_tag_name("svg"));
+        assert_eq!(root, Ok(true), "{command}");
+    }
+}
+
+#[test]
+fn yaml_keeps_any_name() {
+    let folder = Folder::new();
+    let name = "a\u{fffe}\u{ffff}\u{1}\u{85}\u{2028}: #b";
+    folder.write("name", name);
+    let yaml = folder
+        .sh("warren solve -c tuolumne -N 1 --name \"$(cat name)\" -o yaml")
+        .succeeds();
+    assert!(!yaml.contains(['\u{fffe}', '\u{ffff}', '\u{1}']), "{yaml}");
+    assert_eq!(
+        Document::parse("plan", &yaml).unwrap()[0].value["name"],
+        name
+    );
+}

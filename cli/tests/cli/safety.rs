@@ -2,6 +2,7 @@
 
 use crate::support::Folder;
 use itertools::Itertools;
+use std::time::Duration;
 
 #[test]
 fn input_past_a_limit_is_refused_under_a_memory_cap() {
@@ -215,4 +216,163 @@ fn unknown_suggests_more_time_only_if_time_ran_out() {
 fn a_fault_of_warrens_own_is_not_bad_input() {
     let fault = warren_solver::Error::Unsound("a rule was broken".into());
     assert_eq!(warren::Exit::from(&fault) as u8, 4);
+}
+
+/// Each command must be refused with these words, and leave every file and folder as it was.
+#[track_caller]
+fn assert_refused(folder: &Folder, commands: &[&str], told: &str) {
+    let state = || {
+        folder
+            .sh("find . | sort; find . -type f | sort | xargs cksum")
+            .succeeds()
+    };
+    let before = state();
+    for command in commands {
+        let ran = folder.sh(command);
+        assert!(
+            ran.code == 2 && ran.stderr.contains(told),
+            "{command}: {ran:?}"
+        );
+        assert_eq!(state(), before, "{command}");
+    }
+}
+
+#[test]
+fn no_output_replaces_a_file_that_was_read() {
+    let folder = Folder::new();
+    folder.write(
+        "named.yaml",
+        "jobs: [{jobspec: job.svg, breakdowns: parts, runtime: 9}]",
+    );
+    folder.write("down.html", "burrow3");
+    let setup = "warren solve -c site -N 1 --out old; mkdir parts held; cp breakdown.yaml parts/first
+        cp jobspec.yaml job.svg; cp jobspec.yaml job.lp; cp machine.yaml machine.html; cp old/R.json held
+        ln -s trace.swf soft.csv; ln trace.swf hard.csv; ln -s old link
+        warren replay -c tuolumne trace.swf --shard 0/1 -o json > shard.html";
+    folder.sh(setup).succeeds();
+    let commands = [
+        "warren replay -c tuolumne named.yaml --csv job.svg",
+        "warren replay -c tuolumne named.yaml --plans parts/first",
+        "warren replay -c tuolumne trace.swf --csv soft.csv",
+        "warren replay -c tuolumne trace.swf --csv hard.csv",
+        "warren replay -c tuolumne - --csv trace.swf < trace.swf",
+        "warren replay -c site trace.swf --plans site/flux.toml",
+        "warren replay -c machine.html trace.swf --vary seed=1,2 --report machine.html",
+        "warren solve -c site -N 1 --busy old --out link",
+        "warren solve -c site -N 99 --busy held --out held",
+        "warren solve -c site --on old/R.json --out old",
+        "warren solve -c site job.lp --write-model job.lp",
+        "warren show -c site --down down.html --report down.html",
+        "warren fit -c site job.svg --report job.svg",
+        "warren check -c site job.svg --plan old --report job.svg",
+        "warren pack -c tuolumne named.yaml --report job.svg",
+        "warren size -c tuolumne named.yaml --find headroom --report job.svg",
+        "warren merge shard.html --report shard.html",
+    ];
+    assert_refused(&folder, &commands, "it is an input");
+}
+
+#[test]
+fn no_output_replaces_another() {
+    let folder = Folder::new();
+    folder
+        .sh("mkdir logs; ln -s logs link; touch logs/plan.json; ln -s logs/plan.json page.html")
+        .succeeds();
+    let commands = [
+        "warren replay -c tuolumne trace.swf --csv logs/run --plans link/../logs/run",
+        "warren replay -c tuolumne trace.swf --csv logs/run.html --report link/run.html",
+        "warren solve -c site -N 1 --out logs --report page.html",
+    ];
+    assert_refused(&folder, &commands, "two outputs go there");
+    let printed = ["warren show -c site --report page.html >> page.html"];
+    assert_refused(&folder, &printed, "what warren prints goes there too");
+    let unwritable = [
+        "warren solve -c site -N 1 --out new/plan --report missing/page.html",
+        "warren solve -c site -N 1 --out both.html --report both.html",
+    ];
+    assert_refused(&folder, &unwritable, "cannot write it");
+    let unwritten = ["warren replay -c tuolumne trace.swf --shard 0/2 --csv jobs.csv"];
+    assert_refused(&folder, &unwritten, "cannot be used with");
+    folder
+        .sh("warren replay -c tuolumne trace.swf --csv /dev/null --plans /dev/null")
+        .succeeds();
+}
+
+#[test]
+fn a_scenario_writes_only_in_its_scratch_folder() {
+    let folder = Folder::new();
+    folder.sh("mkdir case").succeeds();
+    let replay = "warren replay -c tuolumne ../trace.swf";
+    for (line, told) in [
+        (format!("{replay} --csv ../workload.yaml"), "only in $OUT"),
+        (format!("{replay} --plans=$OUT/../plans"), "only in $OUT"),
+        (
+            "warren solve -c ../site -N 1 --out plan".into(),
+            "only in $OUT",
+        ),
+        (
+            "warren solve -c ../site -N 1 --out ${OUT}x".into(),
+            "only in $OUT",
+        ),
+        (
+            "warren solve -c ../site -N 1 --write-model $OUT.lp".into(),
+            "only in $OUT",
+        ),
+        (
+            "warren show -c ../site --report map.svg".into(),
+            "only in $OUT",
+        ),
+        (
+            format!("{replay} --csv $OUT/both > $OUT/both"),
+            "two outputs",
+        ),
+    ] {
+        folder.write("case/scenario.txt", line);
+        assert_refused(&folder, &["warren test case --update"], told);
+    }
+    folder.write(
+        "case/scenario.txt",
+        format!("{replay} --plans $OUT/plans --csv /dev/stdout"),
+    );
+    folder
+        .sh("warren test case --update; warren test case")
+        .succeeds();
+    assert!(
+        folder
+            .read("case/expected.snap")
+            .contains("name,submit,start")
+    );
+}
+
+#[test]
+fn a_run_waits_for_another_that_is_writing_to_its_folder() {
+    let folder = Folder::new();
+    folder
+        .sh("warren solve -c tuolumne -N 2 --out out")
+        .succeeds();
+    let nslots = || {
+        folder
+            .sh("grep -ho 'nslots.: [0-9]*' out/R.json out/plan.json | uniq")
+            .succeeds()
+    };
+    let other_run = std::fs::File::open(folder.path().join("out")).unwrap();
+    other_run.lock().unwrap();
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| folder.sh("warren solve -c tuolumne -N 7 --out out"));
+        // Its four files are staged beside the older four just before it asks for the lock.
+        let is_staged = || {
+            std::fs::read_dir(folder.path().join("out"))
+                .unwrap()
+                .count()
+                == 8
+        };
+        while !run.is_finished() && !is_staged() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        std::thread::sleep(Duration::from_millis(200));
+        assert_eq!(nslots(), "nslots\": 2\n");
+        drop(other_run);
+        run.join().unwrap().succeeds();
+    });
+    assert_eq!(nslots(), "nslots\": 7\n");
 }

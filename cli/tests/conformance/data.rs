@@ -148,8 +148,11 @@ pub fn jobspecs() {
     );
     assert_eq!((valid.len(), invalid.len()), (25, 27));
     for file in valid {
-        let planned = folder.sh(&format!("warren solve -c all.yaml {file} --out out; test -s out/jobspec.json; warren check -c all.yaml {file} --plan out")).succeeds();
+        let planned = folder.sh(&format!("warren solve -c all.yaml {file} --out out; warren check -c all.yaml {file} --plan out")).succeeds();
         assert!(planned.starts_with("optimal"), "{file}");
+        let is_written = folder.path().join("out/jobspec.json").exists();
+        assert_ne!(is_written, planned.contains("no jobspec.json: "), "{file}");
+        assert!(is_written || !file.contains("rfc25"), "{file} is version 1");
     }
     for file in invalid {
         let (ran, name) = (

@@ -6,15 +6,32 @@ use serde_json::Value;
 /// Runs a script in an instance of four nodes, each with four cores and two GPUs.
 fn in_flux(folder: &Folder, script: &str) -> String {
     let config = "[resource]\nnoverify = true\nnorestrict = true\n[[resource.config]]\nhosts = 'fake[0-3]'\ncores = '0-3'\ngpus = '0-1'\n";
+    in_instance(folder, (4, "fake[0-3]"), config, script)
+}
+
+/// Runs a script in an instance of so many brokers, which take these names.
+pub fn in_instance(
+    folder: &Folder,
+    (size, hosts): (u32, &str),
+    config: &str,
+    script: &str,
+) -> String {
     folder.write("instance.toml", config);
     folder.write("script.sh", script);
-    let start =
-        "\"$WARREN_FLUX\" start --test-size=4 --test-hosts='fake[0-3]' --config-path=instance.toml";
+    let start = format!(
+        "\"$WARREN_FLUX\" start --test-size={size} --test-hosts='{hosts}' --config-path=instance.toml"
+    );
     folder
         .sh(&format!(
             "PATH=\"$PATH:$(dirname \"$WARREN_FLUX\")\" {start} sh -e script.sh"
         ))
         .succeeds()
+}
+
+/// Each case with the one line that it printed.
+pub fn outcomes<'a, T>(printed: &'a str, cases: &'a [T]) -> impl Iterator<Item = (&'a str, &'a T)> {
+    assert_eq!(printed.lines().count(), cases.len(), "{printed}");
+    printed.lines().zip(cases)
 }
 
 const MACHINE: &str = "flux resource R > R.json; echo '{\"rabbits\": {\"r0\": {\"hostlist\": \"fake[0-1]\", \"capacity\": 1e13}, \"r1\": {\"hostlist\": \"fake[2-3]\", \"capacity\": 1e13}}}' > mapping.json";
@@ -28,6 +45,10 @@ pub fn runs_pinned_jobspecs() {
         "--shape slot=1+/node --requires=-rank:1",
         "--shape slot=5/core=2",
         "--shape 'node=2/slot=2/[core;gpu]'",
+        "--shape core=7",
+        "--shape chassis --down fake1",
+        "--shape 'node=2/[slot=4/core;gpu]'",
+        "--shape slot=2/node=2",
         "across.yaml --down fake[0-1]",
     ];
     let case = |request: &str| {
@@ -50,6 +71,49 @@ pub fn runs_pinned_jobspecs() {
         .zip(requests)
         .for_each(|(pair, request)| assert_eq!(pair[0], pair[1], "{request}"));
     assert_eq!(lines[0], "fake[2-3] 8");
+}
+
+pub fn runs_the_planned_tasks() {
+    let task = |word: &str, slot: &str, count: &str| {
+        format!("{{command: [echo, {word}], slot: {slot}, count: {count}, attributes: null}}")
+    };
+    let cases = [
+        (
+            "{type: xor_slot, count: 3, label: wide, with: [{type: core, count: 5}]}, {type: xor_slot, count: 3, label: narrow, with: [{type: core, count: 2}]}",
+            [
+                task("wide", "wide", "{per_slot: 1}"),
+                task("narrow", "narrow", "{per_slot: 1}"),
+            ]
+            .join(", "),
+            "3 narrow",
+        ),
+        (
+            "{type: slot, count: 2, label: pair, with: [{type: node, count: 2}]}",
+            task("paired", "pair", "{per_slot: 6}"),
+            "12 paired",
+        ),
+        (
+            "{type: core, count: 7, across: {type: node, count: 2, balanced: true}}",
+            task("uneven", "task", "{per_resource: {type: core, count: 1}}"),
+            "7 uneven",
+        ),
+        (
+            "{type: slot, count: 3+, label: gpu, with: [{type: core, count: 1}, {type: gpu, count: 1}]}",
+            task("ranged", "gpu", "{per_slot: 1}"),
+            "8 ranged",
+        ),
+    ];
+    let case = |(resources, tasks, _): &(&str, String, &str)| {
+        format!(
+            "echo '{{resources: [{resources}], tasks: [{tasks}], attributes: {{user: null, system: {{cwd: null}}}}}}' |
+            warren solve -c R.json - --out out > /dev/null
+            echo $(flux job attach $(flux job submit out/jobspec.json) < /dev/null | uniq -c)\n"
+        )
+    };
+    let script = format!("{MACHINE}\n{}", cases.iter().map(case).collect::<String>());
+    for (line, (resources, _, ran)) in outcomes(&in_flux(&Folder::new(), &script), &cases) {
+        assert_eq!(line, *ran, "{resources}");
+    }
 }
 
 pub fn launches_nslots_tasks() {
@@ -82,8 +146,7 @@ pub fn plans_submitted_jobspecs() {
         )
     };
     let printed = in_flux(&folder, &format!("{MACHINE}\n{}", cases.map(case).concat()));
-    assert_eq!(printed.lines().count(), cases.len());
-    for (line, (submit, nslots, cores)) in printed.lines().zip(cases) {
+    for (line, &(submit, nslots, cores)) in outcomes(&printed, &cases) {
         let r = serde_json::from_value::<warren_model::Plan>(
             serde_json::from_str::<Value>(line).unwrap(),
         )

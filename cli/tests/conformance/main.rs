@@ -2,6 +2,7 @@
 //!
 //! docs/development.md says what each variable points at.
 
+mod coral2;
 mod data;
 mod flux;
 mod fluxion;
@@ -13,10 +14,11 @@ use libtest_mimic::{Arguments, Trial};
 
 const DATA: &[&str] = &["WARREN_DATA"];
 const FLUX: &[&str] = &["WARREN_FLUX"];
+const CORAL2: &[&str] = &["WARREN_FLUX", "WARREN_CORAL2"];
 
 fn main() -> std::process::ExitCode {
     type Test = (&'static str, &'static [&'static str], fn());
-    let tests: [Test; 13] = [
+    let tests: [Test; _] = [
         ("published_machines_load_as_they_are", DATA, data::machines),
         (
             "published_breakdowns_solve_and_match_the_crds",
@@ -39,6 +41,21 @@ fn main() -> std::process::ExitCode {
             "flux_runs_our_jobspec_on_the_planned_nodes",
             FLUX,
             flux::runs_pinned_jobspecs,
+        ),
+        (
+            "flux_runs_the_planned_tasks",
+            FLUX,
+            flux::runs_the_planned_tasks,
+        ),
+        (
+            "flux_runs_our_jobspec_as_flux_coral2_rewrites_it",
+            CORAL2,
+            coral2::runs_rewritten_jobspecs,
+        ),
+        (
+            "there_is_no_jobspec_where_fluxion_would_refuse_it",
+            CORAL2,
+            coral2::withholds_what_fluxion_refuses,
         ),
         (
             "flux_launches_nslots_tasks_for_a_range",

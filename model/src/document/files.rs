@@ -37,6 +37,7 @@ pub(crate) fn display(path: &Path) -> String {
 }
 
 fn bytes(path: &Path) -> Result<Vec<u8>> {
+    super::opened::record(path);
     let (source, size): (Box<dyn Read>, u64) = if path == "-" {
         (Box::new(io::stdin()), 0)
     } else {

@@ -1,10 +1,12 @@
 //! Documents, recognised by their content.
 
 mod files;
+mod opened;
 mod parse;
 
 pub(crate) use files::display;
 pub use files::with_text;
+pub use opened::FileId;
 
 use crate::error::refuse;
 use crate::formats::jgf::Graph;
