@@ -76,7 +76,9 @@ fn accepted(
     }
     let idle = cluster.idle();
     let note = match attempt(&idle) {
-        Ok(()) => "today's Flux would queue jobspec.json, since it takes more than the plan does",
+        Ok(()) => {
+            "today's Flux would queue jobspec.json, since it needs more of these nodes or their rabbits than is free"
+        }
         Err(Miss::GaveUp(_)) => {
             "the search stopped before it could tell whether Flux takes jobspec.json"
         }

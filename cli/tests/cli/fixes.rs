@@ -184,19 +184,19 @@ fn a_size_in_a_jobspec_is_fixed_there() {
 
 #[test]
 fn a_directive_reaches_the_shell_as_one_word() {
-    let odd = "requires=it's\"$(odd)\"`x`!";
-    let directive = shlex::try_quote(&format!("{XFS} {odd}"))
-        .unwrap()
-        .into_owned();
-    let messages = fixes(&[], &format!("solve {SMALL} -N 1 --dw {directive}"));
+    let staging = "#DW copy_in source=/p/it's\"$(odd)\"`x`! destination=$DW_JOB_ckpt";
+    let stated = format!("{XFS} {staging}");
+    let quoted = shlex::try_quote(&stated).unwrap();
+    let messages = fixes(&[], &format!("solve {SMALL} -N 1 --dw {quoted}"));
     let flags = messages[0]
         .strip_prefix("3,999 GiB per node fits: ")
         .unwrap();
+    let (new, old) = flags.split_once(" in place of ").unwrap();
     assert_eq!(
         Folder::new()
-            .sh(&format!("printf '%s\\n' {flags}"))
+            .sh(&format!("printf '%s\\n' {new} {old}"))
             .succeeds(),
-        format!("--dw\n#DW jobdw type=xfs capacity=3999GiB name=ckpt {odd}\n")
+        format!("--dw\n#DW jobdw type=xfs capacity=3999GiB name=ckpt {staging}\n--dw\n{stated}\n")
     );
 }
 
@@ -335,6 +335,18 @@ fn a_constraint_is_dropped_from_where_it_stood() {
     assert_eq!(
         last(&[], "-N 6 --requires 'rank:0-3 and -rank:9'"),
         "it fits without the constraint rank:0-3: --requires 'not rank:9' in place of --requires 'rank:0-3 and -rank:9'"
+    );
+    assert_eq!(
+        last(&[], "-N 6 --exclude 'node[0-9]' --exclude node10"),
+        "it fits without --exclude node[0-9],node10: leave out --exclude 'node[0-9]', and leave out --exclude node10"
+    );
+    let system = json!({ "allow_rabbits": true, "dw": "jobdw type=xfs capacity=5GiB name=tmp" });
+    assert_eq!(
+        last(
+            &jobspec(nodes(6), json!({ "system": system })),
+            "job.json --requires absent"
+        ),
+        "it fits without the constraint absent: leave out --requires absent"
     );
     let constraints = json!({ "properties": ["absent", "^other"], "ranks": ["0-9"] });
     assert_eq!(

@@ -268,6 +268,7 @@ rabbits: {hop: {hostlist: 'c[0-2]', capacity: 1e13}, skip: {hostlist: c3, capaci
         beside.at("/attributes/system/constraints"),
         &json!({ "hostlist": ["c[0-2],hop"] })
     );
+    assert_eq!(beside.at("/attributes/system/allow_rabbits"), true);
     cores("[node=4;storage_node/core=2]")
         .is_withheld("Flux gives cores on a rabbit only alike in each of the job's chassis");
 }
@@ -316,5 +317,28 @@ fn brokers_that_share_a_host_are_held_by_rank() {
     assert_eq!(
         one.at("/attributes/system/constraints"),
         &json!({ "ranks": ["1"] })
+    );
+}
+
+#[test]
+fn a_job_beside_an_excluded_rabbit_gives_none() {
+    let lustre = "--dw 'jobdw type=lustre capacity=100GiB name=wide'";
+    written("", &format!("{SMALL} -N 5 {lustre} --exclude rabbit1")).is_withheld(
+        "Flux would put storage on rabbit1, which is excluded; plan it with --as-flux",
+    );
+}
+
+#[test]
+fn a_task_that_names_no_slot_gets_the_only_one() {
+    let stray = on_small(
+        "resources: [{type: slot, count: 2, label: own, with: [{type: core, count: 1}]}]
+tasks: [{command: [app], slot: other, count: {per_slot: 1}}]",
+    );
+    assert_eq!(
+        [
+            stray.at("/tasks/0/slot"),
+            stray.at("/resources/0/with/0/label")
+        ],
+        ["own"; 2]
     );
 }

@@ -57,6 +57,17 @@ pub struct Document {
     pub(crate) graph: Option<Graph>,
 }
 
+const CONFIG_TABLES: [&str; 8] = [
+    "bootstrap",
+    "resource",
+    "queues",
+    "policy",
+    "rabbit",
+    "ingest",
+    "job-manager",
+    "sched-fluxion-resource",
+];
+
 fn recognise(value: &Value) -> Kind {
     let has = |key: &str| value.get(key).is_some();
     match value["kind"].as_str().map(str::to_lowercase).as_deref() {
@@ -82,12 +93,7 @@ fn recognise(value: &Value) -> Kind {
         }
         _ if value["spec"].get("allocationSets").is_some() => Kind::Servers,
         _ if has("jobs") => Kind::Workload,
-        _ if ["resource", "queues", "rabbit", "policy"]
-            .into_iter()
-            .any(has) =>
-        {
-            Kind::Config
-        }
+        _ if CONFIG_TABLES.into_iter().any(has) => Kind::Config,
         _ => Kind::Unknown,
     }
 }
@@ -239,7 +245,11 @@ impl Document {
                 "give it as an argument of solve, check or fit",
             ),
             Kind::Workload => ("a workload", "give it to pack, size or replay"),
-            Kind::Unknown | Kind::OtherObject | Kind::Computes => (
+            Kind::OtherObject | Kind::Computes => (
+                "another kind of Kubernetes object",
+                "check its `kind`; for a Workflow, give its DirectiveBreakdowns, or its directives with --dw",
+            ),
+            Kind::Unknown => (
                 "not a document that warren reads",
                 "check the file's `kind` and its top-level keys",
             ),

@@ -9,7 +9,7 @@ use crate::demand::Demand;
 use crate::document::Document;
 use crate::machine::{Cluster, Machine};
 use crate::plan::Plan;
-use crate::request::{CHUNKS, Request, RequestBuilder};
+use crate::request::{Request, RequestBuilder};
 use crate::syntax::IdSet;
 use nodes::Held;
 use rustc_hash::FxHashSet;
@@ -75,10 +75,14 @@ impl Pinned {
         let documents = [Document::from_value("jobspec.json", jobspec)].into_iter();
         let builder = RequestBuilder {
             documents: documents.chain(planned.breakdowns().cloned()).collect(),
-            as_flux: planned.as_flux.or(Some(CHUNKS)),
             ..RequestBuilder::default()
         };
-        builder.build(cluster)
+        let predicted = RequestBuilder {
+            as_flux: planned.as_flux.or(Some(cluster.chunks())),
+            ..builder.clone()
+        };
+        // Some jobs that Flux takes cannot be predicted.
+        predicted.build(cluster).or_else(|_| builder.build(cluster))
     }
 
     /// The same job in a queue that warren chose for it.
@@ -133,6 +137,9 @@ impl<'a> Job<'a> {
         system.insert("constraints".into(), self.constraint());
         if let Some(queue) = &self.request.queue {
             system.insert("queue".into(), queue.clone().into());
+        }
+        if !self.rabbits.is_empty() {
+            system.insert("allow_rabbits".into(), true.into());
         }
         if !directives.is_empty() {
             system.insert("dw".into(), directives.into());

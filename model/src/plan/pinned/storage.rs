@@ -15,6 +15,7 @@ pub(super) struct Directives {
 impl Job<'_> {
     pub(super) fn directives(&self) -> Said<Directives> {
         self.check_storage()?;
+        self.check_exclusions()?;
         let stated: Vec<_> = self
             .request
             .directives
@@ -42,6 +43,27 @@ impl Job<'_> {
             }
         }
         Ok(directives)
+    }
+
+    /// A constraint keeps a job off nodes, but nothing keeps its storage off their rabbits.
+    fn check_exclusions(&self) -> Said<()> {
+        let is_barred = |chassis: &_| {
+            self.demand
+                .filters
+                .iter()
+                .any(|filter| filter.barred.contains(chassis))
+        };
+        let mut own = self
+            .computes
+            .iter()
+            .map(|held| self.machine.nodes[held.node].chassis);
+        match own.find(is_barred) {
+            Some(chassis) if !self.demand.file_systems.is_empty() => Err(format!(
+                "Flux would put storage on {}, which is excluded; plan it with --as-flux",
+                self.machine.chassis_name(chassis)
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Flux makes a file system for each directive, and for nothing else.

@@ -16,8 +16,13 @@ impl Request {
             request.is_ok_and(|request| request.filters.iter().all(|left| **left != *filter))
         };
         let mut dropped = self.unchanged();
-        dropped.drop_from_queries(&filter.constraint);
-        dropped.drop_from_jobspec(&filter.constraint);
+        dropped.drop_term(&filter.constraint);
+        // `allow_rabbits` makes each stated term the first of two alternatives.
+        if let (Constraint::Or(terms), []) = (&filter.constraint, &dropped.rewrites[..])
+            && let [stated, _] = &terms[..]
+        {
+            dropped.drop_term(stated);
+        }
         if is_rid(&dropped) {
             return vec![dropped];
         }
@@ -36,6 +41,22 @@ fn other_terms(constraint: &Value, term: &Constraint) -> Option<Vec<Constraint>>
 }
 
 impl Restated<'_> {
+    fn drop_term(&mut self, term: &Constraint) {
+        self.drop_from_queries(term);
+        self.drop_from_jobspec(term);
+        self.drop_exclusions(term);
+    }
+
+    /// Together they are one term.
+    fn drop_exclusions(&mut self, term: &Constraint) {
+        let hosts = Constraint::hosts(&self.builder.exclude.join(","));
+        if hosts.is_ok_and(|hosts| Constraint::Not(vec![hosts]) == *term) {
+            for old in std::mem::take(&mut self.builder.exclude) {
+                self.flag("--exclude", (Some(old), None), ("exclude", json!([])));
+            }
+        }
+    }
+
     fn drop_from_queries(&mut self, term: &Constraint) {
         for index in (0..self.builder.requires.len()).rev() {
             let query = parse_query(&self.builder.requires[index]).ok();
