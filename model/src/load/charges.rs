@@ -9,7 +9,6 @@ use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What Fluxion gave one job.
-
 pub(super) struct Charge {
     bytes: BTreeMap<ChassisId, Bytes>,
     nodes: BTreeMap<ChassisId, u64>,
