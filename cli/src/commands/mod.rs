@@ -68,15 +68,6 @@ impl MachineArgs {
         loaded.notes.iter().for_each(|note| tell("note", note));
         Ok(loaded.cluster)
     }
-
-    /// These files and the machine's, which no output may replace.
-    fn inputs_with<'a>(&'a self, others: impl IntoIterator<Item = &'a PathBuf>) -> Vec<&'a Path> {
-        self.cluster
-            .iter()
-            .map(Path::new)
-            .chain(others.into_iter().map(PathBuf::as_path))
-            .collect()
-    }
 }
 
 impl RequestArgs {

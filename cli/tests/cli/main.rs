@@ -1,6 +1,8 @@
 //! The command line, end to end.
 
 mod docs;
+mod fixes;
+mod jobspec;
 mod layers;
 mod output;
 mod safety;

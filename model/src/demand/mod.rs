@@ -12,7 +12,7 @@ pub use break_down::break_down;
 pub use budget::{Budget, Depths};
 pub use cause::{Cause, Requirement};
 pub use storage::{
-    API_VERSION, Access, AllocationSet, FileSystem, MIN_ALLOCATION, Strategy, Target,
+    API_VERSION, Access, AllocationSet, FileSystem, MIN_ALLOCATION, SizedBy, Strategy, Target,
 };
 pub use tier::{Granularity, Tier, TierLocation};
 

@@ -12,6 +12,7 @@ mod flux;
 mod jobspec;
 mod layout;
 mod lower;
+mod restate;
 mod settle;
 mod tiers;
 mod vertex;
@@ -21,6 +22,7 @@ pub use choices::{Choice, Preference, Span};
 pub use edit::Edit;
 pub use layout::OstLayout;
 
+pub use restate::{Restated, Rewrite};
 pub use vertex::Vertex;
 
 use crate::Result;
@@ -37,6 +39,7 @@ pub struct Request {
     choices: Vec<Choice>,
     /// The jobspec as it was given, for its tasks and attributes.
     pub(crate) document: Option<Arc<Value>>,
+    origin: restate::Origin,
     task_slots: Vec<Arc<str>>,
     tiers: Vec<tiers::TierConfig>,
     /// From breakdowns or directives.

@@ -1,10 +1,11 @@
 //! Builds a request from files and flags.
 
 mod filters;
-mod storage;
+pub(super) mod storage;
 mod workflow;
 
 use super::jobspec::{Jobspec, name_only_slot};
+use super::restate::Origin;
 use super::{OstLayout, Request, Vertex, tiers};
 use crate::demand::{Chosen, Demand};
 use crate::document::{Document, Kind};
@@ -81,6 +82,7 @@ impl RequestBuilder {
     pub fn build(&self, cluster: &Cluster) -> Result<Request> {
         let mut request = Request {
             name: "job".into(),
+            origin: Origin::of(self),
             spread: self.spread,
             as_flux: self.as_flux,
             start: self.start,
