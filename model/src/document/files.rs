@@ -1,10 +1,12 @@
 //! From paths to text.
 
-use crate::error::refuse;
 use crate::{InputError, Result, limits};
+use flate2::read::MultiGzDecoder;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 fn unreadable(error: io::Error) -> InputError {
     InputError::new(
@@ -20,7 +22,7 @@ pub(crate) fn extension(path: &Path) -> String {
         .to_lowercase()
 }
 
-/// Hands the text of a file to `read`; `-` is standard input. Errors name the file.
+/// Hands the text of a file to `read`, unpacked if it is gzip; `-` is standard input. Errors name the file.
 pub fn with_text<T>(path: &Path, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
     let decoded = |bytes: Vec<u8>| read(&encoding_rs::UTF_8.decode(&bytes).0);
     bytes(path)
@@ -51,20 +53,45 @@ fn bytes(path: &Path) -> Result<Vec<u8>> {
     } else {
         limits::TEXT_BYTES
     };
+    let bytes = at_most(limit, source, size)
+        .map_err(unreadable)?
+        .ok_or_else(|| too_large("it is", limit))?;
+    if bytes.starts_with(&GZIP_MAGIC) {
+        unpacked(&bytes)
+    } else {
+        Ok(bytes)
+    }
+}
+
+/// Like a pipe, gzip has no size to judge it by.
+fn unpacked(gzip: &[u8]) -> Result<Vec<u8>> {
+    let damaged = |error| {
+        InputError::new(
+            format!("cannot unpack it: {error}"),
+            "copy or compress the file again",
+        )
+    };
+    at_most(limits::TEXT_BYTES, MultiGzDecoder::new(gzip), 0)
+        .map_err(damaged)?
+        .ok_or_else(|| too_large("unpacked, it is", limits::TEXT_BYTES))
+}
+
+/// `None` if the source has more bytes than the limit. `size` is 0 if it is not known.
+fn at_most(limit: u64, source: impl Read, size: u64) -> io::Result<Option<Vec<u8>>> {
+    if size > limit {
+        return Ok(None);
+    }
     let mut bytes = Vec::new();
-    if size <= limit {
-        bytes
-            .try_reserve_exact(size as usize)
-            .map_err(|_| unreadable(io::ErrorKind::OutOfMemory.into()))?;
-        source
-            .take(limit + 1)
-            .read_to_end(&mut bytes)
-            .map_err(unreadable)?;
-    }
-    if size.max(bytes.len() as u64) > limit {
-        refuse!("it is larger than the limit of {}", crate::Bytes(limit); "split it into several files");
-    }
-    Ok(bytes)
+    bytes.try_reserve_exact(size as usize)?;
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64 <= limit).then_some(bytes))
+}
+
+fn too_large(subject: &str, limit: u64) -> InputError {
+    InputError::new(
+        format!("{subject} larger than the limit of {}", crate::Bytes(limit)),
+        "split it into several files",
+    )
 }
 
 /// The files of a directory that may hold documents, by name. Subdirectories are left alone.
