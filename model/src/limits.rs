@@ -26,5 +26,11 @@ pub const ALTERNATIVES: usize = 4096;
 pub const SETS: usize = 128;
 /// Allocations in a set.
 pub const ALLOCATIONS: u64 = 1_000_000;
-/// Jobs in a workload or trace, copies included.
+/// Jobs in a workload, copies included.
 pub const JOBS: u64 = 10_000_000;
+/// Entries in a workload, each of which is kept as a whole request.
+pub const ENTRIES: usize = 500_000;
+/// Jobs in a trace, all of which may be waiting at once.
+pub const TRACE_JOBS: u64 = 3_000_000;
+/// A job's submission or run time, in seconds.
+pub const SECONDS: f64 = 1e12;

@@ -128,6 +128,7 @@ impl Job {
 
 /// Reads the jobs in these documents. Paths in them are relative to their file.
 pub fn read(documents: &[Document], cluster: &Cluster, as_flux: Option<u64>) -> Result<Vec<Job>> {
+    check_length(documents)?;
     let mut jobs = Vec::new();
     let mut names = FxHashSet::default();
     for document in documents {
@@ -185,6 +186,14 @@ pub fn read(documents: &[Document], cluster: &Cluster, as_flux: Option<u64>) -> 
     Ok(jobs)
 }
 
+fn check_length(documents: &[Document]) -> Result<()> {
+    let entries = |document: &Document| listed(&document.value["jobs"]).len().max(1);
+    if documents.iter().map(entries).sum::<usize>() > limits::ENTRIES {
+        refuse!("the workload lists more than {} jobs", grouped(limits::ENTRIES as u64); "list equal jobs once, with `copies`; `replay` also takes a table of jobs");
+    }
+    Ok(())
+}
+
 /// Blames a job, keeping the name of any file or field that it refers to.
 fn within(error: InputError, document: &Document, place: &str) -> InputError {
     let inner = [error.file.trim_start_matches('-'), &error.place]
@@ -207,7 +216,7 @@ fn seconds(value: Option<&Value>, key: &str) -> Result<Option<f64>> {
         .map(|value| parse_duration(&text_of(value)))
         .transpose()
         .map_err(|e| e.at(key))?;
-    if key != "duration" && seconds.is_some_and(|seconds| seconds > 1e12) {
+    if key != "duration" && seconds.is_some_and(|seconds| seconds > limits::SECONDS) {
         return Err(InputError::new(
             "it is more than 10^12 seconds",
             "give a finite time in seconds",
@@ -215,6 +224,11 @@ fn seconds(value: Option<&Value>, key: &str) -> Result<Option<f64>> {
         .at(key));
     }
     Ok(seconds)
+}
+
+fn has_duration(jobspec: &Document) -> bool {
+    let duration = &jobspec.value["attributes"]["system"]["duration"];
+    !duration.is_null() && duration.as_f64() != Some(0.0)
 }
 
 impl JobEntry {
@@ -246,6 +260,8 @@ impl JobEntry {
             .at("weight"));
         }
         let runtime = seconds(self.runtime.as_ref(), "runtime")?;
+        let duration = seconds(self.duration.as_ref(), "duration")?
+            .or(runtime.filter(|_| !documents.iter().any(has_duration)));
         let texts = |value: &Value| listed(value).iter().map(text_of).collect();
         let builder = RequestBuilder {
             documents,
@@ -256,7 +272,7 @@ impl JobEntry {
             chassis: self.chassis,
             requires: texts(&self.requires),
             queue: self.queue,
-            duration: seconds(self.duration.as_ref(), "duration")?,
+            duration,
             name: Some(name),
             spread: self.spread,
             ..RequestBuilder::default()

@@ -1,50 +1,35 @@
 //! Job traces as they are published.
 
+mod batsim;
+mod export;
+mod flux;
+mod ledger;
+mod record;
 mod swf;
 mod table;
-mod times;
 
-use crate::document::{Document, Kind, display, with_text};
+pub use record::Record;
+
+use crate::document::{Document, display, with_text};
 use crate::error::refuse;
-use crate::syntax::counted;
-use crate::{Result, limits};
-use serde::Deserialize;
+use crate::{InputError, Result};
+use ledger::Ledger;
+use std::borrow::Cow;
 use std::path::Path;
-
-/// A job that ran on whole nodes. Times are in seconds.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Record {
-    pub name: String,
-    pub nodes: u64,
-    pub submit: f64,
-    pub runtime: f64,
-    /// The time that it asked for, if it was limited.
-    pub duration: Option<f64>,
-}
 
 /// A trace's jobs, and what the user should know about how it was read.
 #[derive(Debug, Default)]
 pub struct Trace {
     pub records: Vec<Record>,
+    /// The cores of one node of the traced machine, if they are known.
+    pub node_cores: Option<u64>,
     /// The documents of a workload file, whose jobs depend on the machine.
     pub workload: Vec<Document>,
     pub notes: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct FluxJob {
-    id: Option<u64>,
-    jobid: Option<String>,
-    t_submit: f64,
-    t_run: Option<f64>,
-    t_cleanup: Option<f64>,
-    runtime: Option<f64>,
-    nnodes: Option<u64>,
-    duration: Option<f64>,
-}
-
 impl Trace {
-    /// Reads SWF, CSV, `sacct` output, `flux jobs --json` or a workload file, known by its content.
+    /// Reads SWF, a table of jobs, `flux jobs --json`, a Batsim workload or a workload file, known by its content.
     pub fn read(path: &Path, processors_per_node: Option<u64>) -> Result<Self> {
         with_text(path, |text| {
             Self::parse(&display(path), text, processors_per_node)
@@ -52,97 +37,76 @@ impl Trace {
     }
 
     pub fn parse(file: &str, text: &str, processors_per_node: Option<u64>) -> Result<Self> {
-        let (mut trace, text) = (
-            Self::default(),
-            &text.replace("\r\n", "\n").replace('\r', "\n"),
-        );
-        let rows = match table::Table::find(text) {
-            Some(table) => table.records()?,
-            None if swf::is_swf(text) => swf::records(text, processors_per_node, &mut trace.notes)?,
-            None => {
-                let documents = Document::parse(file, text).map_err(|mut error| {
-                    error.remedy = "give SWF, a table with Submit, NNodes and Elapsed columns, `flux jobs --json` or a workload file".into();
-                    error
-                })?;
-                let is_flux = |document: &Document| {
-                    document
-                        .value
-                        .get("t_submit")
-                        .or(document.value["jobs"][0].get("t_submit"))
-                        .is_some()
-                };
-                if !documents.iter().any(is_flux) {
-                    return Ok(Self {
-                        workload: documents,
-                        ..trace
-                    });
-                }
-                flux_records(&documents)?
+        let text = &*with_unix_lines(text);
+        let mut node_cores = processors_per_node;
+        let ledger = if let Some(table) = table::Table::find(text) {
+            table.read()?
+        } else if swf::is_swf(text) {
+            let header = swf::Header::read(text, processors_per_node);
+            node_cores = Some(header.per_node);
+            swf::read(text, &header)?
+        } else {
+            let documents = documents(file, text)?;
+            match foreign_jobs(&documents, processors_per_node)? {
+                Some(ledger) => ledger,
+                None => return Ok(Self::of_workload(documents, processors_per_node)),
             }
         };
-        trace.with_rows(rows)
+        let (records, notes) = ledger.close()?;
+        Ok(Self {
+            records,
+            node_cores,
+            notes,
+            workload: Vec::new(),
+        })
     }
 
-    /// A row is `None` for a job that cannot be replayed.
-    fn with_rows(mut self, rows: Vec<Option<Record>>) -> Result<Self> {
-        let listed = rows.len() as u64;
-        if listed > limits::JOBS {
-            refuse!("the trace has more than {} jobs", limits::JOBS; "split it");
+    fn of_workload(workload: Vec<Document>, processors_per_node: Option<u64>) -> Self {
+        let unused = "--processors-per-node has no effect on a workload file";
+        Self {
+            workload,
+            notes: Vec::from_iter(processors_per_node.map(|_| unused.into())),
+            ..Self::default()
         }
-        self.records = rows.into_iter().flatten().collect();
-        if let Some(record) = self.records.iter().find(|record| {
-            !(record.submit.abs() <= 1e12
-                && record.runtime <= 1e12
-                && record.nodes <= limits::COUNT)
-        }) {
-            refuse!("job {} has a time above 10^12 seconds or an absurd size", record.name; "correct or remove it");
-        }
-        if self.records.is_empty() {
-            refuse!("the trace has no job that ran"; "export it again, for a period in which jobs ended");
-        }
-        match listed - self.records.len() as u64 {
-            0 => {}
-            skipped => self.notes.push(format!(
-                "{} never ran or gave no size or time, and were left out",
-                counted(skipped, "job")
-            )),
-        }
-        Ok(self)
     }
 }
 
-fn flux_records(documents: &[Document]) -> Result<Vec<Option<Record>>> {
-    #[derive(Deserialize)]
-    struct Listing {
-        jobs: Vec<FluxJob>,
+fn with_unix_lines(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
     }
-    const REMEDY: &str = "write it with `flux jobs -a --json`";
-    let mut jobs = Vec::new();
-    for document in documents {
-        jobs.extend(if document.kind == Kind::Workload {
-            document.typed::<Listing>(REMEDY)?.jobs
-        } else {
-            vec![document.typed(REMEDY)?]
-        });
-    }
-    let record = |job: FluxJob| {
-        let ran = job.t_run.filter(|&start| start > 0.0);
-        let runtime = ran
-            .zip(job.t_cleanup.filter(|&end| end > 0.0))
-            .map(|(start, end)| end - start)
-            .or(job
-                .runtime
-                .filter(|&runtime| ran.is_some() || runtime > 0.0));
-        Some(Record {
-            name: job
-                .jobid
-                .or(job.id.map(|id| id.to_string()))
-                .unwrap_or_default(),
-            nodes: job.nnodes.filter(|&nodes| nodes > 0)?,
-            submit: job.t_submit,
-            runtime: runtime.filter(|&runtime| runtime >= 0.0)?,
-            duration: job.duration.filter(|&duration| duration > 0.0),
-        })
+}
+
+fn documents(file: &str, text: &str) -> Result<Vec<Document>> {
+    let documents = Document::parse(file, text).map_err(|error| InputError {
+        remedy: "give SWF, a table with Submit, NNodes and Elapsed columns, `flux jobs --json`, a Batsim workload or a workload file".into(),
+        ..error
+    })?;
+    let lists_nothing = |document: &Document| {
+        let jobs = document.value["jobs"].as_array();
+        jobs.is_some_and(Vec::is_empty)
     };
-    Ok(jobs.into_iter().map(record).collect())
+    if documents.iter().all(lists_nothing) {
+        refuse!("the trace is empty"; "{}", export::either());
+    }
+    Ok(documents)
+}
+
+/// The jobs in another program's JSON, or `None` for a workload file.
+fn foreign_jobs(documents: &[Document], per_node: Option<u64>) -> Result<Option<Ledger>> {
+    let any_job_has = |key: &str| {
+        let mut values = documents.iter().map(|document| &document.value);
+        values.any(|value| value.get(key).or(value["jobs"][0].get(key)).is_some())
+    };
+    if any_job_has("t_submit") {
+        flux::read(documents).map(Some)
+    } else if any_job_has("subtime") {
+        batsim::read(documents, per_node.unwrap_or(1)).map(Some)
+    } else if any_job_has("job_id") {
+        refuse!("warren does not read Slurm's JSON"; "export a table with `{}`", export::SACCT)
+    } else {
+        Ok(None)
+    }
 }

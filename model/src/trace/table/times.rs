@@ -1,12 +1,15 @@
-//! Dates and elapsed times as Slurm and spreadsheets write them.
+//! Points in time as Slurm and spreadsheets write them. A column has one spelling.
 
 use crate::Result;
 use crate::error::{excerpt, refuse};
 use jiff::civil::DateTime;
 use jiff::fmt::strtime;
 use jiff::{Timestamp, tz::Offset};
+use std::cmp::Reverse;
+use std::ops::Range;
 
-const DATES: [&str; 12] = [
+const DATES: [&str; 13] = [
+    "%F",
     "%Y/%m/%d",
     "%d.%m.%Y",
     "%d.%m.%y",
@@ -20,106 +23,132 @@ const DATES: [&str; 12] = [
     "%d/%m/%y",
     "%d-%m-%Y",
 ];
+const CLOCKS: [&str; 6] = [
+    " %H:%M:%S%.f",
+    " %H:%M",
+    " %I:%M:%S %p",
+    " %I:%M %p",
+    "T%H:%M:%S",
+    "",
+];
+/// 1990 to 2100, as a spreadsheet counts days.
+const SERIAL_DAYS: Range<f64> = 32_874.0..73_051.0;
 
-/// `[days-]hours:minutes:seconds`, `minutes:seconds`, or a number of `unit` seconds.
-pub(super) fn elapsed(text: &str, unit: f64) -> Option<f64> {
-    let (days, clock) = text
-        .split_once('-')
-        .map_or((None, text), |(days, clock)| (Some(days), clock));
-    let number = |part: &str| {
-        part.trim()
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.is_finite() && *number >= 0.0)
-    };
-    let parts = clock.split(':').map(number).collect::<Option<Vec<_>>>()?;
-    let seconds = match (days, &parts[..]) {
-        (_, [hours, minutes, seconds]) => hours * 3600.0 + minutes * 60.0 + seconds,
-        (Some(_), [hours, minutes]) => hours * 3600.0 + minutes * 60.0,
-        (Some(_), [hours]) => hours * 3600.0,
-        (None, [minutes, seconds]) => minutes * 60.0 + seconds,
-        (None, [number]) => number * unit,
-        _ => return None,
-    };
-    Some(days.map_or(Some(0.0), number)? * 86400.0 + seconds)
+pub(super) enum Spelling {
+    Seconds,
+    /// ISO 8601, or else one of these formats.
+    Dates(Vec<String>),
 }
 
-fn seconds(time: DateTime) -> Option<f64> {
-    Some(Offset::UTC.to_timestamp(time).ok()?.as_millisecond() as f64 / 1000.0)
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-/// Seconds since the epoch. A time without a zone is taken as UTC, since only differences matter.
-fn instant(text: &str, date: &str) -> Option<f64> {
-    let zoned = || Some(text.parse::<Timestamp>().ok()?.as_millisecond() as f64 / 1000.0);
-    let spelt = || {
-        let clocks = [
-            " %H:%M:%S%.f",
-            " %H:%M",
-            " %I:%M:%S %p",
-            " %I:%M %p",
-            "T%H:%M:%S",
-            "",
-        ];
-        let time = clocks.iter().find_map(|clock| {
-            strtime::parse(format!("{date}{clock}"), text)
-                .ok()?
-                .to_datetime()
-                .ok()
-        })?;
-        if time.year() < 1000 {
-            None
+fn since_epoch(time: Timestamp) -> f64 {
+    time.as_millisecond() as f64 / 1000.0
+}
+
+/// A time without a zone is taken as UTC, since only differences matter.
+fn in_utc(time: DateTime) -> Option<f64> {
+    Offset::UTC.to_timestamp(time).ok().map(since_epoch)
+}
+
+fn is_iso(text: &str) -> bool {
+    matches!(
+        text.as_bytes(),
+        [b'1' | b'2', _, _, _, b'-', _, _, b'-', ..]
+    )
+}
+
+fn iso(text: &str) -> Option<f64> {
+    let may_have_zone = text
+        .get("2024-01-31".len()..)?
+        .contains(['Z', 'z', '+', '-']);
+    let zoned = may_have_zone.then(|| text.parse().ok()).flatten();
+    zoned
+        .map(since_epoch)
+        .or_else(|| in_utc(text.parse().ok()?))
+}
+
+impl Spelling {
+    fn of(date: &str) -> Self {
+        Self::Dates(CLOCKS.map(|clock| format!("{date}{clock}")).into())
+    }
+
+    /// Seconds since the epoch.
+    pub fn seconds(&self, text: &str) -> Option<f64> {
+        let Self::Dates(formats) = self else {
+            return number(text);
+        };
+        let spelt = |format| strtime::parse(format, text).ok()?.to_datetime().ok();
+        let with_century = |time: &DateTime| time.year() >= 1000;
+        iso(text).or_else(|| in_utc(formats.iter().find_map(spelt).filter(with_century)?))
+    }
+}
+
+/// What the cells of a column look like.
+#[derive(Default)]
+pub(super) struct Survey {
+    numbers: usize,
+    serial_days: usize,
+    /// The first number with a fraction, and its line.
+    fraction: Option<(u64, f64)>,
+    iso_dates: usize,
+    /// The other cells, with their lines.
+    others: Vec<(u64, Box<str>)>,
+}
+
+/// What one spelling makes of each of the other cells.
+type Reading = Vec<Option<f64>>;
+
+impl Survey {
+    pub fn add(&mut self, line: u64, cell: &str) {
+        if is_iso(cell) {
+            self.iso_dates += 1;
+        } else if let Some(number) = number(cell) {
+            self.numbers += 1;
+            self.serial_days += usize::from(SERIAL_DAYS.contains(&number));
+            self.fraction = self
+                .fraction
+                .or(cell.contains('.').then_some((line, number)));
         } else {
-            seconds(time)
+            self.others.push((line, cell.into()));
         }
-    };
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-        .or_else(zoned)
-        .or_else(|| seconds(text.parse().ok()?))
-        .or_else(spelt)
+    }
+
+    /// The spelling that most cells have.
+    pub fn spelling(&self) -> Result<Spelling> {
+        let readings = DATES.map(|date| {
+            let spelling = Spelling::of(date);
+            Reading::from_iter(self.others.iter().map(|(_, cell)| spelling.seconds(cell)))
+        });
+        let dates = |at: usize| readings[at].iter().flatten().count();
+        let best = (0..DATES.len()).min_by_key(|&at| Reverse(dates(at)));
+        let best = best.unwrap_or_default();
+        if self.numbers > self.iso_dates + dates(best) {
+            return self.as_seconds();
+        }
+        let mut rivals = readings.iter();
+        if let Some(at) = rivals.find_map(|other| dispute(&readings[best], other)) {
+            let (line, cell) = &self.others[at];
+            refuse!("line {line}: {:?} could have the day or the month first", excerpt(cell); "write times as 2024-01-31T13:00:00");
+        }
+        Ok(Spelling::of(DATES[best]))
+    }
+
+    fn as_seconds(&self) -> Result<Spelling> {
+        if let Some((line, number)) = self.fraction.filter(|_| self.serial_days == self.numbers) {
+            refuse!("line {line}: {number} could be seconds or a spreadsheet's count of days"; "write times as 2024-01-31T13:00:00, or as whole seconds");
+        }
+        Ok(Spelling::Seconds)
+    }
 }
 
-/// Reads a column of times in the one spelling that fits them all. Each comes with its line.
-pub(super) fn column(cells: &[(u64, &str)]) -> Result<Vec<f64>> {
-    // 1990 to 2100, as a spreadsheet counts days.
-    let is_serial = |text: &str| {
-        text.parse()
-            .is_ok_and(|days: f64| (32_874.0..73_051.0).contains(&days))
-    };
-    if cells.iter().all(|(_, text)| is_serial(text))
-        && let Some((line, text)) = cells.iter().find(|(_, text)| text.contains('.'))
-    {
-        refuse!("line {line}: {text} could be seconds or a spreadsheet's count of days"; "write times as 2024-01-31T13:00:00, or as whole seconds");
-    }
-    let read = |date: &str| {
-        cells
-            .iter()
-            .map(|(_, text)| instant(text, date))
-            .collect::<Option<Vec<_>>>()
-    };
-    let is_iso = |(_, text): &(u64, &str)| instant(text, "%F").is_some();
-    let mut readings = DATES
-        .into_iter()
-        .take(if cells.iter().all(is_iso) {
-            1
-        } else {
-            DATES.len()
-        })
-        .filter_map(read);
-    let Some(first) = readings.next() else {
-        let unread = cells
-            .iter()
-            .find(|(_, text)| DATES.iter().all(|date| instant(text, date).is_none()));
-        let (line, text) = unread
-            .or(cells.iter().find(|cell| !is_iso(cell)))
-            .copied()
-            .unwrap_or_default();
-        refuse!("line {line}: {:?} is not a time, or not spelt like the others", excerpt(text); "write times as 2024-01-31T13:00:00, or as seconds");
-    };
-    if let Some(at) = readings.find_map(|other| first.iter().zip(&other).position(|(a, b)| a != b))
-    {
-        refuse!("line {}: {:?} could have the day or the month first", cells[at].0, cells[at].1; "write times as 2024-01-31T13:00:00");
-    }
-    Ok(first)
+/// The first cell that another spelling reads otherwise, unless the other cells speak only for the best one.
+fn dispute(best: &Reading, other: &Reading) -> Option<usize> {
+    let pairs = || best.iter().zip(other);
+    let for_best = pairs().any(|pair| matches!(pair, (Some(_), None)));
+    let for_other = pairs().any(|pair| matches!(pair, (None, Some(_))));
+    let differing = pairs().position(|pair| matches!(pair, (Some(a), Some(b)) if a != b));
+    differing.filter(|_| for_other || !for_best)
 }
