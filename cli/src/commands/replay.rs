@@ -11,7 +11,7 @@ use std::path::Path;
 use warren_model::Plan;
 use warren_model::trace::Trace;
 use warren_solver::TimeLimit;
-use warren_solver::replay::{Policy, Ran, Results, Scenario, arrivals, replay};
+use warren_solver::replay::{Policy, Ran, Results, Scenario, arrivals, notes, replay};
 
 #[derive(Serialize)]
 struct Replayed<'a> {
@@ -132,6 +132,9 @@ pub fn run(args: &Replay) -> Result<Exit> {
         as_flux: args.solving.flux_chunks(),
         limit: TimeLimit::NONE,
     };
+    for note in notes(&trace, &cluster, &scenario) {
+        tell("note", &note);
+    }
     if !args.vary.is_empty() || args.shard.is_some() {
         return sweep::run(args, &cluster, &trace, &scenario, timer);
     }

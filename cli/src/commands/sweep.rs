@@ -132,15 +132,14 @@ fn identify(args: &Replay, cluster: &Cluster, trace: &Trace, scenario: &Scenario
         format!("{scenario:?}"),
         cluster.idle_nodes(),
         cluster.usable_bytes(),
+        trace.node_cores,
     )
         .hash(&mut hasher);
     trace.records.iter().for_each(|record| {
-        (
-            record.nodes,
-            record.submit.to_bits(),
-            record.runtime.to_bits(),
-        )
-            .hash(&mut hasher)
+        let times = [record.submit, record.runtime].map(f64::to_bits);
+        let limits = [record.duration, record.requested].map(|limit| limit.map(f64::to_bits));
+        let size = [record.nodes, record.cores, record.gpus];
+        (size, times, limits, &record.queue, &record.dw).hash(&mut hasher)
     });
     trace
         .workload

@@ -7,3 +7,4 @@ mod safety;
 mod scenarios;
 #[path = "../support/mod.rs"]
 mod support;
+mod traces;

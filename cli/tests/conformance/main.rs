@@ -5,6 +5,7 @@
 mod data;
 mod flux;
 mod fluxion;
+mod history;
 mod parsers;
 #[path = "../support/mod.rs"]
 mod support;
@@ -16,7 +17,7 @@ const FLUX: &[&str] = &["WARREN_FLUX"];
 
 fn main() -> std::process::ExitCode {
     type Test = (&'static str, &'static [&'static str], fn());
-    let tests: [Test; 13] = [
+    let tests: [Test; 14] = [
         ("published_machines_load_as_they_are", DATA, data::machines),
         (
             "published_breakdowns_solve_and_match_the_crds",
@@ -54,6 +55,11 @@ fn main() -> std::process::ExitCode {
             "the_flux_commands_in_the_docs_run",
             FLUX,
             flux::runs_the_docs,
+        ),
+        (
+            "a_real_history_replays_in_the_same_queues",
+            FLUX,
+            history::replays_in_the_same_queues,
         ),
         ("our_parsers_agree_with_flux", FLUX, parsers::agree),
         (

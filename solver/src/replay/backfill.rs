@@ -3,12 +3,14 @@
 //! The reservation is a state of the machine, not a list of nodes, so it covers rabbit space and
 //! colocation keys too. Two placements of a later job are tried before it counts as in the way.
 
+use super::queue::Kind;
 use super::simulation::{Simulation, Time, release};
 use crate::Error;
 use crate::bounds::{Infeasible, Needs, Spare};
 use crate::choices::{Found, Miss};
 use crate::solve::{checked_plan, draft};
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 use warren_model::machine::{Holding, Lifetime};
 
@@ -27,67 +29,128 @@ enum Backfill {
     /// With whether that is its best placement, not only the best around the reservation.
     Placed(Box<Found>, bool),
     DoesNotFit(Infeasible),
-    /// It would delay the first waiting job, or its search gave up.
-    Waits,
+    /// It would delay the first waiting job.
+    InTheWay,
+    GaveUp,
+}
+
+/// A job that may start now, and where.
+struct Starter {
+    job: usize,
+    request: Arc<Request>,
+    found: Box<Found>,
+    is_best: bool,
+}
+
+/// What did not fit at this moment, and so will not once more jobs have started.
+#[derive(Default)]
+struct Misfits {
+    needs: Vec<(Needs, Infeasible)>,
+    kinds: FxHashSet<Kind>,
+}
+
+impl Misfits {
+    fn rule_out(&self, kind: Option<Kind>, needs: &Needs) -> bool {
+        kind.is_some_and(|kind| self.kinds.contains(&kind))
+            || self.needs.iter().any(|(failed, _)| needs.covers(failed))
+    }
+}
+
+/// The first waiting job.
+struct Head {
+    needs: Needs,
+    request: Arc<Request>,
 }
 
 impl Simulation<'_> {
     /// Tries the waiting jobs from `first` on. A job is passed over untried only on a proof that it cannot start.
     pub(super) fn backfill(&mut self, first: usize) -> Result<(), Error> {
-        let Some(head) = self.queue.head() else {
+        let Some(head) = self.waiting.head() else {
             return Ok(());
         };
-        let (reserved, waiting) = self.queue.get(head).clone();
-        let (mut next, mut too_large) = (first.max(head + 1), Vec::new());
+        let (mut next, mut misfits) = (first.max(head + 1), Misfits::default());
+        let (needs, request) = (self.waiting.needs(head), self.request(head)?);
+        let head = Head { needs, request };
         loop {
-            let mut spare = Spare::of(&self.cluster, &self.catalogue, self.scenario.as_flux);
-            let Some(earliest) = self.queue.next(next, |needs| spare.screen(needs).is_ok()) else {
+            let catalogue = &self.waiting.catalogue;
+            let mut spare = Spare::of(&self.cluster, catalogue, self.scenario.as_flux);
+            let has_room = |_, needs: &Needs| spare.screen(needs).is_ok();
+            let Some(earliest) = self.waiting.next(next, has_room) else {
                 return Ok(());
             };
-            let mut reservation = self
-                .reservation
-                .take()
-                .unwrap_or_else(|| self.reserve(&reserved, &waiting));
-            let mut later = Spare::beside(
-                &self.cluster,
-                &reservation.future,
-                &reserved,
-                &self.catalogue,
-                self.scenario.as_flux,
-            );
-            next = earliest;
-            let started = loop {
-                let may_start = |needs: &Needs| {
-                    spare.screen(needs).is_ok()
-                        && !too_large.iter().any(|(failed, _)| needs.covers(failed))
-                        && (self.now + needs.duration <= reservation.time
-                            || later.screen(needs).is_ok())
-                };
-                let Some(job) = self.queue.next(next, may_start) else {
-                    break None;
-                };
-                next = job + 1;
-                let needs = &self.queue.get(job).0;
-                let outlasts = self.now + needs.duration > reservation.time;
-                if spare.check(needs).is_err() || (outlasts && later.check(needs).is_err()) {
-                    continue;
-                }
-                match self.try_backfill(job, &waiting, &mut reservation)? {
-                    Backfill::Placed(found, is_best) => break Some((job, found, is_best)),
-                    Backfill::DoesNotFit(proof) => too_large.push((self.queue.get(job).0, proof)),
-                    Backfill::Waits if self.deadline.has_passed() => break None,
-                    Backfill::Waits => {}
-                }
-            };
-            self.reservation = Some(reservation);
-            let Some((job, found, is_best)) = started else {
+            let reserved = self.reservation.take();
+            let mut reserved = reserved.unwrap_or_else(|| self.reserve(&head.needs, &head.request));
+            let starter = self.next_starter(earliest, &head, &mut reserved, spare, &mut misfits)?;
+            self.reservation = Some(reserved);
+            let Some(starter) = starter else {
                 return Ok(());
             };
-            let (mut plan, holding) = checked_plan(&self.cluster, &self.queue.get(job).1, &found)?;
-            if !is_best {
+            let (mut plan, holding) =
+                checked_plan(&self.cluster, &starter.request, &starter.found)?;
+            if !starter.is_best {
                 plan.status = Status::Feasible;
             }
-            self.start(job, &plan, holding);
+            self.start(starter.job, &plan, holding);
+            // It may have more copies.
+            next = starter.job;
+        }
+    }
+
+    /// The first job from `next` on that can start without delaying the head.
+    fn next_starter(
+        &self,
+        mut next: usize,
+        head: &Head,
+        reservation: &mut Reservation,
+        mut spare: Spare,
+        misfits: &mut Misfits,
+    ) -> Result<Option<Starter>, Error> {
+        let (future, time) = (&reservation.future, reservation.time);
+        let (catalogue, as_flux) = (&self.waiting.catalogue, self.scenario.as_flux);
+        let mut later = Spare::beside(&self.cluster, future, &head.needs, catalogue, as_flux);
+        let outlasts = |needs: &Needs| self.now + needs.duration > time;
+        let mut in_the_way = FxHashSet::default();
+        while !self.deadline.has_passed() {
+            let may_start = |kind, needs: &Needs| {
+                spare.screen(needs).is_ok()
+                    && !misfits.rule_out(kind, needs)
+                    && (!outlasts(needs)
+                        || (!in_the_way.contains(&kind) && later.screen(needs).is_ok()))
+            };
+            let Some(job) = self.waiting.next(next, may_start) else {
+                break;
+            };
+            next = job + 1;
+            let (needs, kind) = (self.waiting.needs(job), self.waiting.kind(job));
+            if spare.check(&needs).is_err() || (outlasts(&needs) && later.check(&needs).is_err()) {
+                continue;
+            }
+            let request = self.request(job)?;
+            match self.try_backfill(&needs, &request, &head.request, reservation)? {
+                Backfill::Placed(found, is_best) => {
+                    return Ok(Some(Starter {
+                        job,
+                        request,
+                        found,
+                        is_best,
+                    }));
+                }
+                Backfill::DoesNotFit(proof) => self.remember(misfits, job, &request, proof),
+                // Without storage, the jobs of a kind get the same placements.
+                Backfill::InTheWay if kind.is_some_and(|kind| !kind.has_storage) => {
+                    in_the_way.insert(kind);
+                }
+                Backfill::InTheWay | Backfill::GaveUp => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn remember(&self, misfits: &mut Misfits, job: usize, request: &Request, proof: Infeasible) {
+        let fails_alike = |kind: &Kind| !kind.has_storage || self.lacks_compute(request);
+        match self.waiting.kind(job) {
+            Some(kind) => misfits.kinds.extend(Some(kind).filter(fails_alike)),
+            None => misfits.needs.push((self.waiting.needs(job), proof)),
         }
     }
 
@@ -131,8 +194,13 @@ impl Simulation<'_> {
     }
 
     /// What a job that starts now still holds at the reserved time.
-    fn staying(&self, job: usize, found: &Found, time: f64) -> Result<Option<Holding>, Error> {
-        let (needs, request) = self.queue.get(job);
+    fn staying(
+        &self,
+        needs: &Needs,
+        request: &Request,
+        found: &Found,
+        time: f64,
+    ) -> Result<Option<Holding>, Error> {
         if self.now + needs.duration > time {
             return self.holding(request, found).map(Some);
         }
@@ -151,17 +219,17 @@ impl Simulation<'_> {
     /// Places a job now if it is out of the way by the reserved time, or leaves room then.
     fn try_backfill(
         &self,
-        job: usize,
+        needs: &Needs,
+        request: &Request,
         waiting: &Request,
         reservation: &mut Reservation,
     ) -> Result<Backfill, Error> {
-        let request = &self.queue.get(job).1;
         let found = match self.search(&self.cluster, request).best() {
             Ok(found) => found,
             Err(Miss::Infeasible(proof)) => return Ok(Backfill::DoesNotFit(proof)),
-            Err(Miss::GaveUp(_)) => return Ok(Backfill::Waits),
+            Err(Miss::GaveUp(_)) => return Ok(Backfill::GaveUp),
         };
-        let Some(stays) = self.staying(job, &found, reservation.time)? else {
+        let Some(stays) = self.staying(needs, request, &found, reservation.time)? else {
             return Ok(Backfill::Placed(found.into(), true));
         };
         let receipt = reservation.future.take(stays);
@@ -180,14 +248,14 @@ impl Simulation<'_> {
             reservation.held = Some(self.holding(waiting, &reserved)?.into());
         }
         let Some(held) = reservation.held.clone() else {
-            return Ok(Backfill::Waits);
+            return Ok(Backfill::InTheWay);
         };
         let mut around = self.cluster.clone();
         around.take(held);
         let Ok(found) = self.search(&around, request).best() else {
-            return Ok(Backfill::Waits);
+            return Ok(Backfill::InTheWay);
         };
-        if let Some(stays) = self.staying(job, &found, reservation.time)? {
+        if let Some(stays) = self.staying(needs, request, &found, reservation.time)? {
             reservation.future.take(stays);
         }
         Ok(Backfill::Placed(found.into(), false))

@@ -1,15 +1,23 @@
 //! An event simulation of a batch scheduler, in which every placement comes from the solver.
 
 mod backfill;
+mod host;
 mod jobs;
+mod notes;
+mod outage;
 mod queue;
 mod results;
 mod simulation;
+mod storage_rule;
 mod timeline;
+mod waiting;
 
-pub use jobs::{Arrival, Outage, StorageRule, arrivals};
+pub use jobs::{Arrivals, arrivals};
+pub use notes::notes;
+pub use outage::Outage;
 pub use results::{Blocked, Percentiles, Ran, Rejection, Results, SizeClass, Stacking, Undecided};
 pub use simulation::replay;
+pub use storage_rule::StorageRule;
 pub use timeline::Sample;
 
 use crate::TimeLimit;

@@ -31,7 +31,7 @@ impl Bucket {
                 .zip(self.tree[half..].to_vec())
                 .filter(|(_, needs)| *needs != Needs::NO_JOB)
                 .collect();
-            self.tree = vec![Needs::NO_JOB; 4 * (waiting.len() + 4).next_power_of_two()];
+            self.tree = vec![Needs::NO_JOB; 4 * waiting.len().max(4).next_power_of_two()];
             waiting
                 .into_iter()
                 .for_each(|(job, needs)| self.push(job, needs));
@@ -61,15 +61,31 @@ impl Bucket {
     }
 }
 
-/// Jobs are known by their place in the order of submission.
-pub(super) struct Queue<T> {
-    waiting: BTreeMap<usize, (Needs, T)>,
-    buckets: BTreeMap<(u32, bool, bool), Bucket>,
+/// Jobs of one kind ask for the same parts of nodes in the same queue.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Kind {
+    pub number: u16,
+    pub has_storage: bool,
 }
 
-/// Jobs that differ in kind are kept apart, or the least of their needs would describe none of them.
-fn bucket_of(needs: &Needs) -> (u32, bool, bool) {
+pub(super) struct Queued<T> {
+    pub kind: Option<Kind>,
+    pub needs: Needs,
+    pub value: T,
+}
+
+type BucketKey = (Option<Kind>, u32, bool, bool);
+
+/// Jobs are known by their place in the order of submission.
+pub(super) struct Queue<T> {
+    waiting: BTreeMap<usize, Queued<T>>,
+    buckets: BTreeMap<BucketKey, Bucket>,
+}
+
+/// Unlike jobs are kept apart, or the least of their needs would describe none of them.
+fn bucket_of(kind: Option<Kind>, needs: &Needs) -> BucketKey {
     (
+        kind,
         ((needs.nodes as f64 + 1.0).log2() * 3.0) as u32,
         needs.per_node > Bytes::ZERO,
         needs.bytes > Bytes::ZERO,
@@ -88,27 +104,31 @@ impl<T> Queue<T> {
         self.waiting.len()
     }
 
-    pub fn push(&mut self, job: usize, needs: Needs, value: T) {
+    pub fn push(&mut self, job: usize, kind: Option<Kind>, needs: Needs, value: T) {
         self.buckets
-            .entry(bucket_of(&needs))
+            .entry(bucket_of(kind, &needs))
             .or_default()
             .push(job, needs);
-        self.waiting.insert(job, (needs, value));
+        self.waiting.insert(job, Queued { kind, needs, value });
     }
 
     pub fn head(&self) -> Option<usize> {
         self.waiting.keys().next().copied()
     }
 
-    pub fn get(&self, job: usize) -> &(Needs, T) {
+    pub fn get(&self, job: usize) -> &Queued<T> {
         &self.waiting[&job]
+    }
+
+    pub fn replace(&mut self, job: usize, value: T) {
+        self.waiting.entry(job).and_modify(|job| job.value = value);
     }
 
     pub fn remove(&mut self, job: usize) {
         let bucket = self
             .waiting
             .remove(&job)
-            .and_then(|(needs, _)| self.buckets.get_mut(&bucket_of(&needs)));
+            .and_then(|job| self.buckets.get_mut(&bucket_of(job.kind, &job.needs)));
         bucket.into_iter().for_each(|bucket| {
             bucket.set(
                 bucket.jobs.partition_point(|&other| other < job),
@@ -118,14 +138,18 @@ impl<T> Queue<T> {
     }
 
     /// The first job from `first` on that passes a test which smaller needs pass too.
-    pub fn next(&self, first: usize, mut passes: impl FnMut(&Needs) -> bool) -> Option<usize> {
+    pub fn next(
+        &self,
+        first: usize,
+        mut passes: impl FnMut(Option<Kind>, &Needs) -> bool,
+    ) -> Option<usize> {
         self.buckets
-            .values()
-            .filter_map(|bucket| {
+            .iter()
+            .filter_map(|(&(kind, ..), bucket)| {
                 bucket.find(
                     1,
                     bucket.jobs.partition_point(|&job| job < first),
-                    &mut passes,
+                    &mut |needs| passes(kind, needs),
                 )
             })
             .min()

@@ -253,7 +253,7 @@ impl Tally {
         self.last_end = self.now;
     }
 
-    pub fn reject(&mut self, name: &str, why: &Why) {
+    pub fn reject(&mut self, name: &str, jobs: u64, why: &Why) {
         let causes = why
             .causes
             .iter()
@@ -273,21 +273,21 @@ impl Tally {
                 jobs: 0,
                 example: example(),
             })
-            .jobs += 1;
-        self.results.rejected += 1;
+            .jobs += jobs;
+        self.results.rejected += jobs;
     }
 
-    pub fn give_up(&mut self, name: &str, stopped: Stop) {
+    pub fn give_up(&mut self, name: &str, jobs: u64, stopped: Stop) {
         let known = &mut self.results.undecided_jobs;
         match known.iter_mut().find(|known| known.stopped == stopped) {
-            Some(known) => known.jobs += 1,
+            Some(known) => known.jobs += jobs,
             None => known.push(Undecided {
                 stopped,
-                jobs: 1,
+                jobs,
                 example: name.into(),
             }),
         }
-        self.results.undecided += 1;
+        self.results.undecided += jobs;
     }
 
     /// Accounts for the time until `next`, during which nothing changes.

@@ -1,10 +1,10 @@
 //! The event loop.
 
 use super::backfill::Reservation;
-use super::queue::Queue;
+use super::jobs::{Arrival, Arrivals};
 use super::results::{Block, Ran, Tally};
-use super::{Arrival, Policy, Results, Scenario};
-use crate::bounds::{Catalogue, Needs};
+use super::waiting::Waiting;
+use super::{Policy, Results, Scenario};
 use crate::choices::{Miss, Search};
 use crate::deadline::Deadline;
 use crate::solve::checked_plan;
@@ -16,7 +16,6 @@ use std::time::Duration;
 use warren_model::demand::Demand;
 use warren_model::machine::{ChassisId, Holding, HoldingId};
 use warren_model::plan::Stop;
-use warren_model::request::Preference;
 use warren_model::syntax::hostlist;
 use warren_model::{Cluster, InputError, Plan, Request};
 
@@ -41,6 +40,9 @@ impl Ord for Time {
     }
 }
 
+/// A job's place in the order of submission, and which of its copies this is.
+type CopyId = (usize, u64);
+
 pub(super) struct Running {
     pub receipt: HoldingId,
     pub holding: Arc<Holding>,
@@ -53,30 +55,30 @@ pub(super) struct Simulation<'a> {
     pub cluster: Cluster,
     /// The machine without any running job or outage.
     base: Cluster,
-    pub queue: Queue<Arc<Request>>,
+    pub waiting: Waiting<'a>,
     /// By the time that each job asked to end, which is all that a scheduler knows.
-    pub running: BTreeMap<(Time, usize), Running>,
+    pub running: BTreeMap<(Time, CopyId), Running>,
     /// By the time that each really ends, with its key in `running`.
-    ending: BTreeMap<(Time, usize), Time>,
+    ending: BTreeMap<(Time, CopyId), Time>,
     /// From, to, and the rabbits.
     pub outages: Vec<(f64, f64, Vec<ChassisId>)>,
     /// The first waiting job, once it has been found not to fit, and what it waits for.
     blocked: Option<(usize, Block)>,
     pub reservation: Option<Reservation>,
-    pub catalogue: Catalogue,
     pub deadline: Deadline<'a>,
     tally: Tally,
     on_start: &'a mut dyn FnMut(&Ran, &Plan),
 }
 
-/// Replays jobs, which are in order of submission. `on_start` hears of each one as it starts.
+/// Replays jobs. `on_start` hears of each one as it starts.
 pub fn replay(
     cluster: &Cluster,
-    arrivals: &[Arrival],
+    arrivals: &Arrivals,
     scenario: &Scenario,
     on_start: &mut dyn FnMut(&Ran, &Plan),
 ) -> Result<Results, Error> {
     let clock = scenario.limit.start();
+    let (jobs, arrivals) = (arrivals.len() as u64, &arrivals.0[..]);
     let first = arrivals.first().map_or(0.0, |arrival| arrival.submit);
     let rabbit = |name: Arc<str>| {
         cluster.machine.rabbit_named(&name).ok_or_else(|| {
@@ -103,12 +105,11 @@ pub fn replay(
         now: first,
         cluster: cluster.clone(),
         base: cluster.clone(),
-        queue: Queue::new(),
+        waiting: Waiting::new(arrivals, scenario.as_flux),
         running: BTreeMap::new(),
         ending: BTreeMap::new(),
         blocked: None,
         reservation: None,
-        catalogue: Catalogue::default(),
         deadline: clock.deadline(),
         tally: Tally::new(cluster, first),
         scenario,
@@ -116,7 +117,7 @@ pub fn replay(
         on_start,
     };
     let finished = simulation.run()?;
-    Ok(simulation.tally.results(arrivals.len() as u64, finished))
+    Ok(simulation.tally.results(jobs, finished))
 }
 
 impl Simulation<'_> {
@@ -124,90 +125,65 @@ impl Simulation<'_> {
     fn run(&mut self) -> Result<bool, Error> {
         let mut arrived = 0;
         loop {
-            if self.deadline.has_passed() {
-                return Ok(false);
-            }
             let changed = self.end_jobs() | self.apply_outages();
             let first_new = arrived;
-            while let Some(arrival) = self
-                .arrivals
-                .get(arrived)
-                .filter(|arrival| arrival.submit <= self.now)
-            {
-                self.submit(arrived, arrival)?;
-                arrived += 1;
+            arrived = self.submit_from(first_new)?;
+            if self.deadline.has_passed() {
+                return Ok(false);
             }
             if changed {
                 self.reservation = None;
             }
             let moved = (changed || self.blocked.is_none()) && self.start_heads()?;
-            if self.scenario.policy == Policy::Easy && self.queue.len() > 1 {
+            if self.scenario.policy == Policy::Easy && self.waiting.jobs() > 1 {
                 self.backfill(if changed || moved { 0 } else { first_new })?;
             }
-            let waiting = arrived < self.arrivals.len() || self.queue.len() > 0;
-            let outages = self
-                .outages
-                .iter()
-                .flat_map(|&(from, to, _)| [from, to])
-                .filter(|&time| waiting && time > self.now && time.is_finite());
-            let events = self
-                .ending
-                .keys()
-                .next()
-                .map(|(end, _)| end.0)
-                .into_iter()
-                .chain(self.arrivals.get(arrived).map(|arrival| arrival.submit));
-            let Some(next) = events.chain(outages).min_by(f64::total_cmp) else {
-                // Only an outage without an end leaves a job waiting with nothing to come.
-                match self.queue.head() {
-                    Some(head) => {
-                        let (cluster, request) =
-                            (self.cluster.clone(), self.queue.get(head).1.clone());
-                        self.drop_job(
-                            head,
-                            self.search(&cluster, &request)
-                                .fits()
-                                .err()
-                                .unwrap_or(Stop::Numerics.into()),
-                            &cluster,
-                        );
-                    }
-                    None => return Ok(true),
+            match (self.next_event(arrived), self.waiting.head()) {
+                (Some(next), _) => {
+                    let block = self.blocked.map(|(_, block)| block);
+                    (self.tally).advance(&self.cluster, next, self.waiting.jobs(), block);
+                    self.now = next;
                 }
-                continue;
-            };
-            self.tally.advance(
-                &self.cluster,
-                next,
-                self.queue.len() as u64,
-                self.blocked.map(|(_, block)| block),
-            );
-            self.now = next;
+                (None, Some(_)) if self.deadline.has_passed() => return Ok(false),
+                (None, Some(head)) => self.drop_stranded(head)?,
+                (None, None) => return Ok(true),
+            }
         }
     }
 
-    fn submit(&mut self, job: usize, arrival: &Arrival) -> Result<(), Error> {
-        let request = arrival
-            .request(&self.base, self.scenario.as_flux)
-            .map_err(|e| e.at(format!("job {}", arrival.name)))?;
-        let has_alternatives = request
-            .choices()
+    /// Submits the jobs that are due, and returns the first that is not.
+    fn submit_from(&mut self, mut job: usize) -> Result<usize, Error> {
+        let is_due = |arrival: &Arrival| arrival.submit <= self.now;
+        while self.arrivals.get(job).is_some_and(is_due) && !self.deadline.has_passed() {
+            self.waiting.submit(job, &self.base)?;
+            job += 1;
+        }
+        Ok(job)
+    }
+
+    fn next_event(&self, arrived: usize) -> Option<f64> {
+        let arrival = self.arrivals.get(arrived).map(|arrival| arrival.submit);
+        let has_work = arrival.is_some() || self.waiting.jobs() > 0;
+        let outages = self
+            .outages
             .iter()
-            .any(|choice| choice.preference == Preference::First);
-        let easiest = if has_alternatives {
-            None
-        } else {
-            request.relaxation(&self.base, &request.spans())?
-        };
-        let needs = match easiest {
-            Some(demand) => {
-                self.catalogue
-                    .needs(demand, request.choices().is_empty(), arrival.duration)
-            }
-            None => Needs::unknown(arrival.duration),
-        };
-        self.queue.push(job, needs, Arc::new(request));
+            .flat_map(|&(from, to, _)| [from, to])
+            .filter(|&time| has_work && time > self.now && time.is_finite());
+        let end = self.ending.keys().next().map(|(end, _)| end.0);
+        outages.chain(end).chain(arrival).min_by(f64::total_cmp)
+    }
+
+    /// Only an outage without an end leaves a job waiting with nothing to come.
+    fn drop_stranded(&mut self, head: usize) -> Result<(), Error> {
+        let (cluster, request) = (self.cluster.clone(), self.request(head)?);
+        let miss = self.search(&cluster, &request).fits().err();
+        let miss = miss.unwrap_or(Stop::Numerics.into());
+        self.drop_job(head, &request, miss, &cluster);
         Ok(())
+    }
+
+    pub(super) fn request(&self, job: usize) -> Result<Arc<Request>, Error> {
+        Ok(self.waiting.request(job, &self.base)?)
     }
 
     fn end_jobs(&mut self) -> bool {
@@ -255,14 +231,16 @@ impl Simulation<'_> {
 
     /// Starts jobs in order until one does not fit. Returns whether the first waiting job changed.
     fn start_heads(&mut self) -> Result<bool, Error> {
-        let before = self.blocked.take().map(|(head, _)| head);
-        while let Some(head) = self.queue.head() {
-            let (needs, request) = self.queue.get(head).clone();
-            let has_nodes = needs.nodes <= self.cluster.idle_nodes();
+        let mut before = self.blocked.take().map(|(head, _)| head);
+        while let Some(head) = self.waiting.head() {
+            let request = self.request(head)?;
+            let has_nodes = self.waiting.needs(head).nodes <= self.cluster.idle_nodes();
             let miss = match has_nodes.then(|| self.search(&self.cluster, &request).best()) {
                 Some(Ok(found)) => {
                     let (plan, holding) = checked_plan(&self.cluster, &request, &found)?;
                     self.start(head, &plan, holding);
+                    // Its next copy has its place in the line, but is another job.
+                    before = None;
                     continue;
                 }
                 Some(Err(Miss::GaveUp(stop))) if self.running.is_empty() => Some(stop.into()),
@@ -273,7 +251,7 @@ impl Simulation<'_> {
             };
             match miss {
                 _ if self.deadline.has_passed() => break,
-                Some(miss) => self.drop_job(head, miss, &self.base.clone()),
+                Some(miss) => self.drop_job(head, &request, miss, &self.base.clone()),
                 None => {
                     self.blocked = Some((
                         head,
@@ -287,11 +265,18 @@ impl Simulation<'_> {
                 }
             }
         }
-        let moved = before != self.queue.head();
+        let moved = before != self.waiting.head();
         if moved {
             self.reservation = None;
         }
         Ok(moved)
+    }
+
+    /// Whether arithmetic proves that the job would not fit even without its storage.
+    pub(super) fn lacks_compute(&self, request: &Request) -> bool {
+        let search = self.search(&self.cluster, request);
+        let without_storage = |demand: &mut Demand| demand.sets.clear();
+        search.relaxed(&without_storage).screen().is_err()
     }
 
     /// What a job that does not fit is waiting for.
@@ -304,11 +289,7 @@ impl Simulation<'_> {
             .any(|set| !set.keys.is_empty());
         let without_keys =
             |demand: &mut Demand| demand.sets.iter_mut().for_each(|set| set.keys.clear());
-        if search
-            .relaxed(&|demand| demand.sets.clear())
-            .screen()
-            .is_err()
-        {
+        if self.lacks_compute(request) {
             Block::Nodes
         } else if has_keys
             && request.as_flux.is_none()
@@ -320,34 +301,31 @@ impl Simulation<'_> {
         }
     }
 
-    /// Takes a job that will not start out of the queue. Only a proof makes that a rejection.
-    fn drop_job(&mut self, job: usize, miss: Miss, against: &Cluster) {
-        let (name, deadline) = (
-            &self.arrivals[job].name,
-            self.deadline.sooner(PLACEMENT_LIMIT),
-        );
+    /// Takes a job that will not start out of the queue, with its copies. Only a proof makes that a rejection.
+    fn drop_job(&mut self, job: usize, request: &Request, miss: Miss, against: &Cluster) {
+        let jobs = self.waiting.take_all(job);
         match miss {
-            Miss::Infeasible(proof) => self.tally.reject(
-                name,
-                &explain::causes(against, &self.queue.get(job).1, proof, deadline),
-            ),
-            Miss::GaveUp(stop) => self.tally.give_up(name, stop),
+            Miss::Infeasible(proof) => {
+                let deadline = self.deadline.sooner(PLACEMENT_LIMIT);
+                let why = explain::causes(against, request, proof, deadline);
+                self.tally.reject(&request.name, jobs, &why);
+            }
+            Miss::GaveUp(stop) => self.tally.give_up(&request.name, jobs, stop),
         }
-        self.queue.remove(job);
         self.blocked = None;
     }
 
     pub(super) fn start(&mut self, job: usize, plan: &Plan, holding: Holding) {
+        let (arrival, copy) = (&self.arrivals[job], self.waiting.copy(job));
         let Arrival {
-            name,
             submit,
             runtime,
             duration,
             ..
-        } = &self.arrivals[job];
+        } = arrival;
         let (end, expected) = (self.now + runtime.min(*duration), Time(self.now + duration));
         let ran = Ran::new(
-            name,
+            &arrival.name(copy),
             *submit,
             self.now,
             end,
@@ -360,14 +338,14 @@ impl Simulation<'_> {
         holding.lasting().map(|lasting| self.base.take(lasting));
         let holding = Arc::new(holding);
         self.running.insert(
-            (expected, job),
+            (expected, (job, copy)),
             Running {
                 receipt: self.cluster.take(holding.clone()),
                 holding,
             },
         );
-        self.ending.insert((Time(end), job), expected);
-        self.queue.remove(job);
+        self.ending.insert((Time(end), (job, copy)), expected);
+        self.waiting.take_one(job);
     }
 }
 

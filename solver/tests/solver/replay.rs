@@ -250,3 +250,77 @@ fn outages_delay_jobs_and_misfits_are_counted() {
         [("capacity", 1), ("nodes", 1)]
     );
 }
+
+fn both_policies() -> [Scenario; 2] {
+    [Policy::Fcfs, Policy::Easy].map(|policy| Scenario {
+        policy,
+        ..Scenario::default()
+    })
+}
+
+#[test]
+fn copies_are_scheduled_like_the_same_jobs_listed_one_by_one() {
+    let cluster = machine("chassis=2,nodes=3,cores=2,capacity=1000GiB");
+    check(40, &[("rejected", 10)], |case| {
+        let (mut copied, mut listed) = (String::new(), String::new());
+        for id in 0..8 {
+            let draw = &mut case.draw;
+            let (submit, nodes, runtime) = (draw.from(0, 40), draw.from(1, 7), draw.from(1, 30));
+            let storage = ["", "xfs 300GiB", "lustre 100GiB"][draw.from(0, 2) as usize];
+            let entry = |name: String| job(&name, submit, nodes, runtime, storage);
+            let copies = draw.from(2, 4);
+            copied += &entry(format!("j{id}, copies: {copies}"));
+            listed.extend((1..=copies).map(|copy| entry(format!("j{id}-{copy}"))));
+        }
+        let copied = case.input(copied);
+        let [_, easy] = both_policies().map(|scenario| {
+            let replayed = starts(&cluster, &copied, &scenario);
+            assert_eq!(replayed, starts(&cluster, &listed, &scenario));
+            replayed.1
+        });
+        case.mark("rejected", easy.rejected > 0);
+        Some(())
+    });
+}
+
+/// A workload's jobs are each tried, while those of a trace are passed over by kind.
+#[test]
+fn recorded_jobs_that_share_nodes_are_scheduled_like_their_shapes() {
+    let cluster = machine("chassis=2,nodes=2,cores=4,capacity=1000GiB");
+    check(25, &[("backfilled", 50)], |case| {
+        let mut table = "id,submit,nodes,ncpus,runtime,RabbitGiB\n".to_owned();
+        let mut listed = String::new();
+        for id in 0..24 {
+            let draw = &mut case.draw;
+            let (submit, runtime, cores) = (draw.from(0, 40), draw.from(1, 30), draw.from(1, 4));
+            let nodes = if cores == 4 { draw.from(1, 4) } else { 1 };
+            let gib = if draw.one_in(3) {
+                100 * draw.from(1, 4)
+            } else {
+                0
+            };
+            let (all_cores, all_gib) = (nodes * cores, nodes * gib);
+            table += &format!("j{id},{submit},{nodes},{all_cores},{runtime},{all_gib}\n");
+            let storage = Some(format!("xfs {gib}GiB")).filter(|_| gib > 0);
+            let entry = job(
+                &format!("j{id}"),
+                submit,
+                nodes,
+                runtime,
+                &storage.unwrap_or_default(),
+            );
+            listed += &match cores {
+                4 => entry,
+                _ => entry.replace("nodes: 1", &format!("shape: node/slot/core={cores}")),
+            };
+        }
+        let table = case.input(table);
+        let [fcfs, easy] = both_policies().map(|scenario| {
+            let (recorded, _) = starts(&cluster, &table, &scenario);
+            assert_eq!(recorded, starts(&cluster, &listed, &scenario).0);
+            recorded
+        });
+        case.mark("backfilled", fcfs != easy);
+        Some(())
+    });
+}
