@@ -1,9 +1,8 @@
 //! The small languages. None may panic, and what they print must read back the same.
 #![no_main]
 
-use warren_model::formats::directive::Directive;
 use warren_model::syntax::{
-    Bytes, Constraint, Count, IdSet, hostlist, parse_duration, parse_query, parse_shape,
+    Bytes, Constraint, Count, Directive, IdSet, hostlist, parse_duration, parse_query, parse_shape,
 };
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

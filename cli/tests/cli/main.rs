@@ -10,3 +10,4 @@ mod scenarios;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
+mod traces;
