@@ -4,6 +4,7 @@
 //! `WARREN_DATA` adds the traces, and `WARREN_FLUXION` (the path of resource-query) adds Fluxion.
 
 mod inputs;
+mod layouts;
 mod loading;
 mod planning;
 mod solving;
@@ -21,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Section = fn(&mut Bench);
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: &[(&str, Section)] = &[
     ("solve", solving::solve),
     ("trees", solving::trees),
     ("explain", solving::explain),
@@ -33,6 +34,7 @@ const SECTIONS: [(&str, Section); 11] = [
     ("streams", streams::streams),
     ("cold", streams::cold),
     ("replay", streams::replay),
+    ("layouts", layouts::layouts),
 ];
 
 struct Bench {

@@ -12,8 +12,8 @@ use warren_model::trace::Trace;
 use warren_model::{RequestBuilder, Sources};
 use warren_solver::Options;
 
-const THETA: &str = "traces/theta_2022.swf";
-const THETA_NODES: f64 = 4360.0;
+pub const THETA: &str = "traces/theta_2022.swf";
+pub const THETA_NODES: f64 = 4360.0;
 
 /// A job's nodes, its GiB of Lustre for each, and how many of the oldest running jobs end before it.
 type Step = (u64, u64, usize);

@@ -22,11 +22,15 @@ fn watched<T>(timer: Timer, lose: u64, work: impl FnOnce(&Run<'_>) -> T) -> T {
 pub fn fit(args: &args::Fit) -> Result<Exit> {
     let timer = stop::begin(args.solving.limit(TIME_LIMIT));
     let cluster = args.machine.load()?;
-    let request = args
+    let mut request = args
         .request
         .builder(args.solving.flux_chunks(&cluster))?
         .build(&cluster)?;
+    if request.has_budget() {
+        request.notes.push("Fluxion's charge is one job's, so copies may use any rabbit's free space, as with --anywhere".into());
+    }
     tell_notes([&request]);
+
     let fit = watched(timer, args.lose, |run| {
         planning::fit(&cluster, &request, run)
     })?;

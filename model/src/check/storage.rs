@@ -25,7 +25,7 @@ pub(super) fn check(
         let allocation = &case.holding.allocations[*allocation];
         check_amounts(case, set, allocation, &hosts, verdict);
         check_labels(case, set, allocation, verdict);
-        check_location(case, set, allocation, &hosts, verdict);
+        check_location(case, demand, set, allocation, &hosts, verdict);
         if let (Strategy::PerChassis { family }, Some(demand), false) =
             (set.strategy, demand, case.plan.is_bare())
         {
@@ -49,7 +49,7 @@ pub(super) fn check(
             "the job needs its link to its rabbit, which is dead",
         );
     }
-    for target in [Target::Ost, Target::Mdt] {
+    for target in Target::ALL {
         stacking::check(
             case,
             target,
@@ -159,6 +159,7 @@ fn check_labels(
 
 fn check_location(
     case: &Case<'_>,
+    demand: Option<&Demand>,
     set: &AllocationSet,
     allocation: &Allocation,
     hosts: &BTreeMap<ChassisId, u64>,
@@ -188,7 +189,7 @@ fn check_location(
         .map(|(_, count)| count)
         .sum();
     let is_passed_over =
-        |&chassis: &ChassisId| !holds(chassis) && has_room(case, set, allocation, chassis);
+        |&chassis: &ChassisId| !holds(chassis) && has_room(case, demand, set, allocation, chassis);
     if set.access == Access::PreferLocal && remote > 0 && hosts.keys().any(is_passed_over) {
         let fault = format!(
             "{} off the job's rabbits, while some of those have room and hold none",
@@ -201,6 +202,7 @@ fn check_location(
 /// Whether a rabbit could take one of a set's allocations beside all that the plan puts on it.
 fn has_room(
     case: &Case<'_>,
+    demand: Option<&Demand>,
     set: &AllocationSet,
     allocation: &Allocation,
     chassis: ChassisId,
@@ -220,9 +222,10 @@ fn has_room(
         keys.extend(&other.keys);
     }
     let rabbit = cluster.machine.chassis[chassis].rabbit.as_ref();
+    let free = cluster.free_bytes(chassis);
     cluster.rabbit_serves(chassis)
         && rabbit.is_some_and(|rabbit| rabbit.has_labels(&set.labels))
-        && bytes <= cluster.free_bytes(chassis)
+        && bytes <= demand.map_or(free, |demand| demand.within_budget(chassis, free))
         && allocations <= cluster.allocations_left(chassis)
         && !set.keys.iter().any(|key| keys.contains(&key))
 }

@@ -91,6 +91,11 @@ impl Request {
         ))
     }
 
+    /// Whether the site may reject it for its size.
+    pub fn is_limited(&self) -> bool {
+        self.admission.is_some()
+    }
+
     pub fn without_size_limits(&self) -> Self {
         let mut request = self.clone();
         if let Some(admission) = &mut request.admission {

@@ -154,13 +154,16 @@ impl Fixer<'_> {
                 .with_capacity(&self.demand.file_systems, owner, gib);
             request.ok_or(Miss::GaveUp(Stop::Limit))
         };
-        // Less is never harder, except that smaller sets may have to stay apart.
+        // Less is never harder, except that smaller sets may have to stay apart, and are charged less.
         let probe = |(least, most): Span, is_sharp| {
-            let apart = match sized(most)?.least_demand(self.cluster) {
-                Ok(Some(demand)) => demand.apart,
-                _ => Vec::new(),
+            let (apart, budget) = match sized(most)?.least_demand(self.cluster) {
+                Ok(Some(demand)) => (demand.apart, demand.budget),
+                _ => (Vec::new(), None),
             };
-            let relax = |demand: &mut Demand| demand.apart.retain(|target| apart.contains(target));
+            let relax = |demand: &mut Demand| {
+                demand.apart.retain(|target| apart.contains(target));
+                demand.budget.clone_from(&budget);
+            };
             self.search(&sized(least)?).relaxed(&relax).probe(is_sharp)
         };
         self.nearest((1, limit), &probe, sized)

@@ -178,7 +178,8 @@ impl<'a> Ladder<'a> {
                 |vertex: &Vertex| vertex.with.is_empty() && is_above_chassis(vertex, machine);
             let takes_growing_group = self.find == Find::Chassis
                 && vertices().any(grows)
-                && sets().any(|set| set.strategy != Strategy::PerCompute);
+                && (job.request.is_limited()
+                    || sets().any(|set| set.strategy != Strategy::PerCompute));
             let sets_follow_parents = job.only_form().is_none()
                 && vertices().any(|vertex| vertex.across.is_some())
                 && vertices().any(Vertex::is_storage);

@@ -33,19 +33,18 @@ pub(super) struct Member {
 
 impl Candidate {
     pub fn new(index: usize, job: &Job, cluster: &Cluster) -> Result<Self, InputError> {
-        let mut request = job.request.with_least_ranges();
-        // A charge is one job's, and says nothing of its copies.
-        request.anywhere = true;
-        Self::of(index, job, request, cluster)
+        Self::of(index, job, job.request.with_least_ranges(), cluster)
     }
 
     /// The job with `request` in place of its own.
     pub fn of(
         index: usize,
         job: &Job,
-        request: Request,
+        mut request: Request,
         cluster: &Cluster,
     ) -> Result<Self, InputError> {
+        // A charge is one job's, and says nothing of its copies.
+        request.anywhere = true;
         let ways = request.alternatives().ok_or_else(|| {
             let problem = format!(
                 "the xor_slots of {} combine in more than {} ways",

@@ -2,6 +2,7 @@
 
 mod config;
 mod directives;
+mod layouts;
 mod policy;
 mod requests;
 mod running;

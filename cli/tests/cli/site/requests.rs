@@ -74,7 +74,7 @@ fn exclude_keeps_a_job_off_nodes_and_its_storage_off_rabbits() {
         "e[2-3]"
     );
     folder.write("job.json", resource_set("0", "e0").to_string());
-    let lustre = "--on job.json --dw '#DW jobdw type=lustre capacity=50GiB name=work'";
+    let lustre = "--on job.json --anywhere --dw '#DW jobdw type=lustre capacity=50GiB name=work'";
     let plan = folder.json(&format!("solve -c s {lustre} --exclude hare0 --out plan"));
     assert!(plan["status"] == "optimal" && !plan["servers"].to_string().contains("hare0"));
     let check = folder.sh(&format!(

@@ -3,7 +3,7 @@
 use super::*;
 
 /// An R for the nodes of `small_site` from 0 to `last`, with so many `ssd` of 200 GiB in each of their chassis.
-fn with_graph(last: u64, ssds: u64, names_rabbits: bool) -> String {
+pub(super) fn with_graph(last: u64, ssds: u64, names_rabbits: bool) -> String {
     let vertex = |kind: &str, path: String| json!({"metadata": {"type": kind, "paths": {"containment": path}}});
     let mut vertices = vec![vertex("cluster", "/c".into())];
     for rank in 0..=last {

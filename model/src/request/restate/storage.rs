@@ -1,7 +1,7 @@
 //! Another capacity or allocation count, in the directive, vertex, tier, breakdown or profile that gave it.
 
 use super::{Restated, Rewrite};
-use crate::demand::{FileSystem, SizedBy, Strategy};
+use crate::demand::{FileSystem, SizedBy, Strategy, Target};
 use crate::document::Kind;
 use crate::machine::Site;
 use crate::request::builder::storage::directives;
@@ -82,6 +82,16 @@ impl Request {
         let (found, mut restated) = (&systems[system], self.unchanged());
         if !matches!(found.sets[set].strategy, Strategy::Across { .. }) {
             return None;
+        }
+        if let (Some(_), Some(Target::Ost)) = (self.layout, found.sets[set].target) {
+            // A scale gives no fixed count to change.
+            restated.builder.osts.replace(count)?;
+            restated.flag(
+                "--osts",
+                (None, Some(count.to_string())),
+                ("osts", count.into()),
+            );
+            return Some(restated);
         }
         let Some(directive) = &found.directive else {
             restated.set_in_breakdown(owner, "constraints.count", count.into())?;

@@ -384,3 +384,13 @@ fn a_job_that_was_in_the_way_is_tried_again_after_another_starts() {
     );
     assert_eq!((starts["pair"], starts["first"]), (4.0, 20.0));
 }
+
+#[test]
+fn a_size_limit_on_whole_racks_follows_the_machines_size() {
+    // The last rack of an odd number of chassis is below the site's least size.
+    let machine = "{kind: Machine, version: 1, groups: {rack: 2}, chassis: [{nodes: 1, cores: 2, capacity: 1TiB, count: 4}]}";
+    let limits = "{policy: {limits: {job-size: {min: {nnodes: 2}}}}}";
+    let cluster = site(&format!("{machine}\n---\n{limits}"), "");
+    let list = "{nodes: 2}, {jobspec: {resources: [{type: rack, count: 1}]}}";
+    assert_eq!(best(&size(&cluster, list, Find::Chassis, 0)), 4);
+}
