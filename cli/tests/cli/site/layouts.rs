@@ -141,7 +141,11 @@ fn the_charge_is_the_ssds_in_r() {
     // The padding takes two of these past the one ssd of 200 GiB.
     let refused = solve(100);
     assert_eq!(refused["status"], "never");
-    assert_eq!(refused["why"]["causes"][0]["available"], 200 * GIB);
+    let causes = refused["why"]["causes"].to_string();
+    assert!(
+        causes.contains("charged it, which is 200 GiB on hare0"),
+        "{causes}"
+    );
     assert_eq!(refused["why"]["fixes"][0]["value"], 99 * GIB);
 }
 
