@@ -24,7 +24,7 @@ fn hosts(machine: &Machine, ranks: &IdSet) -> String {
 pub(super) fn chassis(machine: &Machine, plan: &Plan) -> u64 {
     let members = plan.members(machine).unwrap_or_default().into_iter();
     members
-        .map(|member| machine.nodes[member.node].chassis)
+        .map(|member| machine.like(member.nodes).chassis)
         .unique()
         .count() as u64
 }

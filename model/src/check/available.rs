@@ -2,8 +2,8 @@
 
 use super::{Case, Rule, Verdict};
 use crate::demand::{Demand, MIN_ALLOCATION};
-use crate::machine::{ChassisId, Cluster, NodeId, Share};
-use crate::syntax::{Bytes, counted};
+use crate::machine::{ChassisId, Cluster, Share};
+use crate::syntax::{Bytes, counted, summed};
 use itertools::Itertools;
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ fn check_hardware(case: &Case<'_>, verdict: &mut Verdict) {
     let builds = case
         .members
         .iter()
-        .map(|member| (member.entry, machine.nodes[member.node].hardware))
+        .map(|member| (member.entry, case.like(member).hardware))
         .dedup()
         .unique();
     let wrong: Vec<_> = builds
@@ -31,18 +31,21 @@ fn check_hardware(case: &Case<'_>, verdict: &mut Verdict) {
     let lacking = case
         .members
         .iter()
-        .filter(|member| wrong.contains(&(member.entry, machine.nodes[member.node].hardware)));
+        .filter(|member| wrong.contains(&(member.entry, case.like(member).hardware)));
     verdict.violate_on(
         Rule::Resources,
-        lacking.map(|member| case.name(member)),
+        lacking.flat_map(|member| case.names(member)),
         "R gives it cores or GPUs that it does not have",
     );
 }
 
 fn check_free(case: &Case<'_>, verdict: &mut Verdict) {
     let (cluster, holding) = (case.cluster, case.holding);
-    let name = |node: NodeId| &*cluster.machine.nodes[node].name;
-    if !case.members.is_sorted_by(|a, b| a.node < b.node) {
+    let name = |node| case.name(node);
+    if !case
+        .members
+        .is_sorted_by(|a, b| a.nodes.ids().end <= b.nodes.first())
+    {
         verdict.violate_on(
             Rule::Nodes,
             holding.nodes().duplicates().map(name),
@@ -51,8 +54,7 @@ fn check_free(case: &Case<'_>, verdict: &mut Verdict) {
     }
     verdict.violate_on(
         Rule::Health,
-        holding
-            .nodes()
+        case.touched()
             .filter(|&node| cluster.is_down(node))
             .map(name),
         "the node is down",
@@ -60,7 +62,8 @@ fn check_free(case: &Case<'_>, verdict: &mut Verdict) {
     let whole = holding
         .whole_nodes
         .iter()
-        .copied()
+        .filter(|&&nodes| !cluster.are_untouched(nodes))
+        .flat_map(|nodes| nodes.nodes())
         .filter(|&node| cluster.is_held(node));
     verdict.violate_on(
         Rule::Busy,
@@ -118,7 +121,7 @@ fn check_groups(case: &Case<'_>, verdict: &mut Verdict) {
 
 pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
     let (cluster, sets) = (case.cluster, &case.holding.allocations);
-    let mut loads: BTreeMap<ChassisId, (Bytes, u64)> = BTreeMap::new();
+    let (mut bytes, mut allocations) = (Vec::new(), Vec::new());
     let mut keys: BTreeMap<(ChassisId, &str), u64> = BTreeMap::new();
     for set in sets {
         if set.size < MIN_ALLOCATION {
@@ -131,15 +134,15 @@ pub(super) fn check_rabbits(case: &Case<'_>, verdict: &mut Verdict) {
             );
         }
         for &(chassis, count) in &set.counts {
-            let (bytes, allocations) = loads.entry(chassis).or_default();
-            (*bytes, *allocations) = (*bytes + set.size * count, *allocations + count);
+            bytes.push((chassis, (set.size * count).0));
+            allocations.push((chassis, count));
             set.keys
                 .iter()
                 .for_each(|key| *keys.entry((chassis, key)).or_default() += count);
         }
     }
-    for (chassis, (bytes, allocations)) in loads {
-        check_load(cluster, chassis, bytes, allocations, verdict);
+    for ((chassis, bytes), (_, allocations)) in summed(bytes).into_iter().zip(summed(allocations)) {
+        check_load(cluster, chassis, Bytes(bytes), allocations, verdict);
     }
     for ((chassis, key), count) in keys {
         let holders = count
@@ -213,7 +216,7 @@ pub(super) fn check_chunks(case: &Case<'_>, demand: &Demand, verdict: &mut Verdi
     let machine = &case.cluster.machine;
     let free = case.cluster.free_chunks(chunking.chunks);
     let charged: BTreeMap<_, _> = case.holding.chunks.iter().copied().collect();
-    for (chassis, nodes) in case.nodes_by_chassis() {
+    for &(chassis, nodes) in case.hosts {
         let ((chunk, left), taken) = (free[chassis], charged.get(&chassis).copied().unwrap_or(0));
         if taken > left
             || chunk * taken < demand.bytes_per_node() * nodes

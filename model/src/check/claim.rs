@@ -102,7 +102,7 @@ fn candidates(case: &Case<'_>, choice: &Choice, nslots: Option<u64>) -> Vec<u64>
         (1..=total.min(limits::HOSTS)).filter(move |divisor| total.is_multiple_of(*divisor))
     };
     // Whole groups differ in size, so their number need not divide that of the nodes.
-    let groups = 1..=case.nodes_by_chassis().len() as u64;
+    let groups = 1..=case.hosts.len() as u64;
     divisors(case.plan.node_count())
         .chain(divisors(nslots.unwrap_or(0)))
         .chain(groups)

@@ -2,11 +2,15 @@
 
 use super::claim::Claim;
 use super::tree::Tree;
-use super::{Case, Rule, Verdict, totals, written};
+use super::{Case, Rule, Verdict, node_count, totals, written};
 use crate::demand::{Demand, Slot};
+use crate::formats::computes::Hosts;
 use crate::formats::resource_set::Member;
+use crate::machine::{NodeId, Stretch};
 use crate::syntax::counted;
 use itertools::Itertools;
+use std::ops::Range;
+use std::sync::Arc;
 
 pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
     let (machine, demand) = (&case.cluster.machine, &claim.demand);
@@ -14,7 +18,8 @@ pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
         let failing = case
             .members
             .iter()
-            .map(|member| &machine.nodes[member.node])
+            .flat_map(|member| member.nodes.nodes())
+            .map(|node| &machine.nodes[node])
             .filter(|node| {
                 !filter
                     .constraint
@@ -42,12 +47,17 @@ pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
     check_nslots(case, claim, verdict);
     if let Some(chosen) = &demand.on {
         let is_given = |member: &Member| {
-            chosen
-                .shares
-                .get(&member.node)
-                .is_some_and(|share| **share == case.listed(member))
+            let listed = case.listed(member);
+            member.nodes.nodes().all(|node| {
+                chosen
+                    .shares
+                    .get(&node)
+                    .is_some_and(|share| **share == listed)
+            })
         };
-        if case.members.len() != chosen.shares.len() || !case.members.iter().all(is_given) {
+        if node_count(case.members) != chosen.shares.len() as u64
+            || !case.members.iter().all(is_given)
+        {
             verdict.violate(Rule::Nodes, "R is not the one that --on gives".into());
         }
     } else if case.plan.is_bare() {
@@ -72,16 +82,19 @@ fn check_computes(case: &Case<'_>, verdict: &mut Verdict) {
     let Some(computes) = &case.plan.computes else {
         return;
     };
-    let nodes = case
-        .members
-        .iter()
-        .map(|member| &case.cluster.machine.nodes[member.node])
-        .filter(|node| !node.is_rabbit);
+    let members = case.members.iter();
+    let planned = members.filter(|member| !case.like(member).is_rabbit);
+    if let Hosts::Nodes(of, listed) = &computes.data
+        && Arc::ptr_eq(of, &case.cluster.machine)
+        && ids(planned.clone().map(|member| member.nodes)).eq(ids(listed.iter().copied()))
+    {
+        return;
+    }
     let (planned, listed) = (
-        nodes.map(|node| &node.name),
-        computes.data.iter().map(|compute| &compute.name),
+        planned.flat_map(|member| case.names(member)),
+        computes.data.names(),
     );
-    if !planned.clone().eq(listed.clone()) && !planned.sorted().eq(listed.sorted()) {
+    if !planned.sorted().eq(listed.map(|name| &**name).sorted()) {
         verdict.violate(
             Rule::Computes,
             "Computes does not list exactly the compute nodes of R".into(),
@@ -89,9 +102,20 @@ fn check_computes(case: &Case<'_>, verdict: &mut Verdict) {
     }
 }
 
+/// The same nodes in the same order give the same ranges, however they are cut into stretches.
+fn ids(stretches: impl Iterator<Item = Stretch>) -> impl Iterator<Item = Range<NodeId>> {
+    stretches.map(Stretch::ids).coalesce(|a, b| {
+        if a.end == b.start {
+            Ok(a.start..b.end)
+        } else {
+            Err((a, b))
+        }
+    })
+}
+
 fn check_nslots(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
     let Some(r) = &case.plan.r else { return };
-    let (demand, nodes) = (&claim.demand, case.members.len() as u64);
+    let (demand, nodes) = (&claim.demand, node_count(case.members));
     let nslots = match &demand.on {
         Some(_) => demand.nslots(nodes),
         None => claim.written.nslots(nodes),

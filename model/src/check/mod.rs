@@ -22,14 +22,14 @@ pub use verdict::{Finding, Rule, Verdict};
 
 use crate::Result;
 use crate::formats::resource_set::{Entry, Member};
-use crate::machine::{ChassisId, Cluster, Holding, Share};
+use crate::machine::{ChassisId, Cluster, Holding, Node, NodeId, Share};
 use crate::plan::Plan;
 use crate::request::Request;
+use crate::syntax::summed;
 use claim::Claim;
-use itertools::Itertools;
+
 use servers::Match;
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 /// One plan under examination.
 struct Case<'a> {
@@ -38,11 +38,29 @@ struct Case<'a> {
     holding: &'a Holding,
     /// R's ranks, ascending.
     members: &'a [Member],
+    /// The job's chassis in order, each with its number of the job's compute nodes.
+    hosts: &'a [(ChassisId, u64)],
 }
 
 impl Case<'_> {
-    fn name(&self, member: &Member) -> &str {
-        &self.cluster.machine.nodes[member.node].name
+    /// The node that stands for all of a member's.
+    fn like(&self, member: &Member) -> &Node {
+        self.cluster.machine.like(member.nodes)
+    }
+
+    fn name(&self, node: NodeId) -> &str {
+        &self.cluster.machine.nodes[node].name
+    }
+
+    fn names(&self, member: &Member) -> impl Iterator<Item = &str> + use<'_> {
+        member.nodes.nodes().map(|node| self.name(node))
+    }
+
+    /// The nodes that are not all up, free and linked, and some beside them.
+    fn touched(&self) -> impl Iterator<Item = NodeId> {
+        let stretches = self.members.iter().map(|member| member.nodes);
+        let touched = stretches.filter(|&nodes| !self.cluster.are_untouched(nodes));
+        touched.flat_map(|nodes| nodes.nodes())
     }
 
     fn entries(&self) -> &[Entry] {
@@ -55,28 +73,33 @@ impl Case<'_> {
     }
 
     fn compute_nodes(&self) -> u64 {
-        let machine = &self.cluster.machine;
-        if machine.kind("storage_node").total == 0 {
-            return self.members.len() as u64;
-        }
-        self.nodes_by_chassis().values().sum()
+        self.hosts.iter().map(|(_, nodes)| nodes).sum()
     }
 
-    /// The job's chassis, each with its number of the job's compute nodes.
-    fn nodes_by_chassis(&self) -> BTreeMap<ChassisId, u64> {
-        let nodes = self
-            .members
-            .iter()
-            .map(|member| &self.cluster.machine.nodes[member.node]);
-        let mut counts = BTreeMap::new();
-        for (nodes, (chassis, is_rabbit)) in nodes
-            .map(|node| (node.chassis, node.is_rabbit))
-            .dedup_with_count()
-        {
-            *counts.entry(chassis).or_default() += if is_rabbit { 0 } else { nodes as u64 };
-        }
-        counts
+    fn has_nodes_in(&self, chassis: ChassisId) -> bool {
+        self.hosts
+            .binary_search_by_key(&chassis, |(host, _)| *host)
+            .is_ok()
     }
+}
+
+fn node_count(members: &[Member]) -> u64 {
+    members.iter().map(|member| member.nodes.count()).sum()
+}
+
+fn hosts_of(members: &[Member], cluster: &Cluster) -> Vec<(ChassisId, u64)> {
+    let computes = |member: &Member| {
+        let node = cluster.machine.like(member.nodes);
+        (
+            node.chassis,
+            if node.is_rabbit {
+                0
+            } else {
+                member.nodes.count()
+            },
+        )
+    };
+    summed(members.iter().map(computes).collect())
 }
 
 /// Checks a plan against the machine and, if one is given, the request. Also returns what it holds.
@@ -90,13 +113,14 @@ pub fn check(
     });
     let mut verdict = Verdict::default();
     let members = plan.members(&cluster.machine)?;
+    let hosts = hosts_of(&members, cluster);
     let mut holding = plan.holding_of(&members, &cluster.machine)?;
     if !plan.status.is_placed() {
         let fault = format!("the plan is {} and places nothing", plan.status);
         verdict.violate(Rule::Request, fault);
         return Ok((verdict, holding));
     }
-    if members.len() as u64 != plan.node_count() {
+    if node_count(&members) != plan.node_count() {
         verdict.violate(Rule::Nodes, "R has hosts that the site excludes".into());
     }
     let claim = match request {
@@ -106,6 +130,7 @@ pub fn check(
                 plan,
                 holding: &holding,
                 members: &members,
+                hosts: &hosts,
             };
             Claim::of(&case, request, &mut verdict)?
         }
@@ -120,6 +145,7 @@ pub fn check(
         plan,
         holding: &holding,
         members: &members,
+        hosts: &hosts,
     };
     if claim.as_ref().is_none_or(|claim| claim.demand.on.is_none()) {
         available::check_nodes(&case, &mut verdict);

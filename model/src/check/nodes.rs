@@ -14,7 +14,7 @@ type Fault = (Rule, &'static str);
 
 impl Tree<'_> {
     pub fn check_nodes(&self, verdict: &mut Verdict) {
-        let (case, machine) = (self.case, &self.case.cluster.machine);
+        let case = self.case;
         let held: FxHashMap<_, _> = case
             .holding
             .shared_nodes
@@ -25,7 +25,7 @@ impl Tree<'_> {
         let mut last = None;
         for seats in self.seats.chunk_by(|a, b| a.0 == b.0) {
             let member = &case.members[seats[0].0];
-            let node = &machine.nodes[member.node];
+            let (node, share) = (case.like(member), held.get(&member.nodes.first()).copied());
             // Neighbouring nodes are mostly alike, and then so is the finding.
             let likeness = (seats.len() == 1).then(|| {
                 (
@@ -33,14 +33,12 @@ impl Tree<'_> {
                     member.entry,
                     node.hardware,
                     node.is_rabbit,
-                    held.get(&member.node),
+                    share,
                 )
             });
             let fault = match last {
                 Some((known, fault)) if likeness.is_some() && known == likeness => fault,
-                _ => self
-                    .check_node(member, seats, held.get(&member.node).copied())
-                    .err(),
+                _ => self.check_node(member, seats, share).err(),
             };
             last = Some((likeness, fault));
             if let Some((rule, fault)) = fault {
@@ -48,7 +46,7 @@ impl Tree<'_> {
                     .entry(fault)
                     .or_insert((rule, Vec::new()))
                     .1
-                    .push(&node.name);
+                    .extend(case.names(member));
             }
         }
         faults
@@ -65,8 +63,8 @@ impl Tree<'_> {
     ) -> Result<(), Fault> {
         let (machine, demand) = (&self.case.cluster.machine, self.demand);
         let (node, hardware) = (
-            &machine.nodes[member.node],
-            machine.hardware_of(member.node),
+            self.case.like(member),
+            machine.hardware_of(member.nodes.first()),
         );
         let listed = self.case.listed(member);
         let seats: Vec<_> = seats.iter().map(|&(_, entry)| self.entry(entry)).collect();

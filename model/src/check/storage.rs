@@ -7,7 +7,6 @@ use crate::demand::{Access, AllocationSet, Budget, Demand, Mount, Strategy, Targ
 use crate::machine::{Allocation, ChassisId};
 use crate::syntax::{counted, hostlist};
 use itertools::Itertools;
-use std::collections::BTreeMap;
 
 pub(super) fn check(
     case: &Case<'_>,
@@ -20,12 +19,12 @@ pub(super) fn check(
     if case.holding.allocations.is_empty() && mounts.is_empty() {
         return;
     }
-    let hosts = case.nodes_by_chassis();
+
     for Match { set, allocation } in matches {
         let allocation = &case.holding.allocations[*allocation];
-        check_amounts(case, set, allocation, &hosts, verdict);
+        check_amounts(case, set, allocation, verdict);
         check_labels(case, set, allocation, verdict);
-        check_location(case, demand, set, allocation, &hosts, verdict);
+        check_location(case, demand, set, allocation, verdict);
         if let (Strategy::PerChassis { family }, Some(demand), false) =
             (set.strategy, demand, case.plan.is_bare())
         {
@@ -36,16 +35,15 @@ pub(super) fn check(
         check_budget(case, budget, verdict);
     }
     for mount in mounts {
-        check_mount(case, mount, &hosts, verdict);
+        check_mount(case, mount, verdict);
     }
     if !mounts.is_empty() || matches.iter().any(|found| found.set.is_local()) {
         let unlinked = case
-            .members
-            .iter()
-            .filter(|member| case.cluster.link_is_dead(member.node));
+            .touched()
+            .filter(|&node| case.cluster.link_is_dead(node));
         verdict.violate_on(
             Rule::Health,
-            unlinked.map(|member| case.name(member)),
+            unlinked.map(|node| case.name(node)),
             "the job needs its link to its rabbit, which is dead",
         );
     }
@@ -89,7 +87,7 @@ fn check_amounts(
     case: &Case<'_>,
     set: &AllocationSet,
     allocation: &Allocation,
-    hosts: &BTreeMap<ChassisId, u64>,
+
     verdict: &mut Verdict,
 ) {
     let count: u64 = allocation.counts.iter().map(|(_, count)| count).sum();
@@ -117,9 +115,10 @@ fn check_amounts(
     }
     let follows = |each: fn(u64) -> u64| {
         case.plan.r.is_none()
-            || hosts
+            || case
+                .hosts
                 .iter()
-                .map(|(&chassis, &nodes)| (chassis, each(nodes)))
+                .map(|&(chassis, nodes)| (chassis, each(nodes)))
                 .filter(|(_, count)| *count > 0)
                 .eq(allocation.counts.iter().copied())
     };
@@ -162,7 +161,7 @@ fn check_location(
     demand: Option<&Demand>,
     set: &AllocationSet,
     allocation: &Allocation,
-    hosts: &BTreeMap<ChassisId, u64>,
+
     verdict: &mut Verdict,
 ) {
     let holds = |chassis: ChassisId| {
@@ -175,22 +174,23 @@ fn check_location(
         let cut_off = case
             .members
             .iter()
-            .filter(|member| !holds(case.cluster.machine.nodes[member.node].chassis));
+            .filter(|member| !holds(case.like(member).chassis));
         verdict.violate_on(
             Rule::Location,
-            cut_off.map(|member| case.name(member)),
+            cut_off.flat_map(|member| case.names(member)),
             &format!("its rabbit does not hold {}", title(allocation)),
         );
     }
     let remote: u64 = allocation
         .counts
         .iter()
-        .filter(|(chassis, _)| !hosts.contains_key(chassis))
+        .filter(|(chassis, _)| !case.has_nodes_in(*chassis))
         .map(|(_, count)| count)
         .sum();
-    let is_passed_over =
-        |&chassis: &ChassisId| !holds(chassis) && has_room(case, demand, set, allocation, chassis);
-    if set.access == Access::PreferLocal && remote > 0 && hosts.keys().any(is_passed_over) {
+    let is_passed_over = |&(chassis, _): &(ChassisId, u64)| {
+        !holds(chassis) && has_room(case, demand, set, allocation, chassis)
+    };
+    if set.access == Access::PreferLocal && remote > 0 && case.hosts.iter().any(is_passed_over) {
         let fault = format!(
             "{} off the job's rabbits, while some of those have room and hold none",
             counted(remote, "allocation")
@@ -263,19 +263,14 @@ fn check_per_chassis(
     }
 }
 
-fn check_mount(
-    case: &Case<'_>,
-    mount: &Mount,
-    hosts: &BTreeMap<ChassisId, u64>,
-    verdict: &mut Verdict,
-) {
+fn check_mount(case: &Case<'_>, mount: &Mount, verdict: &mut Verdict) {
     let machine = &case.cluster.machine;
-    let over = hosts.iter().filter(|&(chassis, &nodes)| {
-        nodes > mount.counts.get(chassis).copied().unwrap_or(0)
-            || !case.cluster.rabbit_serves(*chassis)
+    let over = case.hosts.iter().filter(|&&(chassis, nodes)| {
+        nodes > mount.counts.get(&chassis).copied().unwrap_or(0)
+            || !case.cluster.rabbit_serves(chassis)
     });
     let names: Vec<_> = over
-        .map(|(&chassis, _)| machine.chassis_name(chassis))
+        .map(|&(chassis, _)| machine.chassis_name(chassis))
         .collect();
     verdict.violate_on(
         Rule::Location,

@@ -23,12 +23,12 @@ pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
     if demand.nodes.iter().all(|need| need.exclusive) && !demand.nodes.is_empty() {
         let partial = case.members.iter().filter(|member| {
             !machine
-                .hardware_of(member.node)
+                .hardware_of(member.nodes.first())
                 .is_all_of(&case.listed(member))
         });
         verdict.violate_on(
             Rule::Exclusive,
-            partial.map(|member| case.name(member)),
+            partial.flat_map(|member| case.names(member)),
             "R does not list all the cores and GPUs of this exclusive node",
         );
     }
@@ -52,7 +52,7 @@ pub(super) fn check(case: &Case<'_>, claim: &Claim<'_>, verdict: &mut Verdict) {
         case.members
             .iter()
             .filter(|member| holds(member) == 0)
-            .map(|member| case.name(member)),
+            .flat_map(|member| case.names(member)),
         "it is given less than the request has in a node or slot",
     );
     if verdict.violations.len() == known {
@@ -72,13 +72,18 @@ fn check_spread(
     let kind = need.parent.map(|parent| &demand.groups[parent].kind);
     let group_of = |member: &Member| {
         machine
-            .lineage(machine.nodes[member.node].group)
+            .lineage(case.like(member).group)
             .find(|&group| Some(&machine.groups[group].kind) == kind)
     };
     let held = case
         .members
         .iter()
-        .map(|member| (group_of(member), holds(member)))
+        .map(|member| {
+            (
+                group_of(member),
+                holds(member).saturating_mul(member.nodes.count()),
+            )
+        })
         .into_grouping_map()
         .fold(0u64, |sum, _, held| sum.saturating_add(held));
     if held.len() as u64 != demand.instances(need.parent)
@@ -101,6 +106,6 @@ fn check_spread(
 }
 
 fn amount(case: &Case<'_>, member: &Member, kind: &str) -> u64 {
-    let hardware = case.cluster.machine.hardware_of(member.node);
+    let hardware = case.cluster.machine.hardware_of(member.nodes.first());
     hardware.amount(&case.listed(member), 0, kind)
 }

@@ -1,7 +1,7 @@
 //! Whether the plan's `placement` gives each vertex its instances, each beneath its parent.
 
 use super::written::Written;
-use super::{Case, Rule, Verdict};
+use super::{Case, Rule, Verdict, node_count};
 use crate::demand::Demand;
 use crate::machine::GroupId;
 use crate::plan::Seats;
@@ -36,7 +36,7 @@ impl<'a> Tree<'a> {
         let mut seats = Vec::with_capacity(case.members.len());
         let mut in_r = true;
         for (entry, Seats { ranks, .. }) in witness.nodes.iter().enumerate() {
-            let before = seats.len();
+            let mut found = 0;
             for range in ranks.ranges() {
                 let first = case
                     .members
@@ -44,8 +44,9 @@ impl<'a> Tree<'a> {
                 let count =
                     case.members[first..].partition_point(|member| member.rank <= *range.end());
                 seats.extend((first..first + count).map(|member| (member, entry)));
+                found += node_count(&case.members[first..first + count]);
             }
-            in_r &= (seats.len() - before) as u64 == ranks.len();
+            in_r &= found == ranks.len();
         }
         seats.sort_unstable();
         if !in_r || seats.iter().map(|(member, _)| member).dedup().count() != case.members.len() {
@@ -87,9 +88,10 @@ impl<'a> Tree<'a> {
             .iter()
             .filter(move |(_, entry)| self.entry(*entry).need == need);
         of_need.map(|&(member, entry)| {
+            let (member, each) = (&self.case.members[member], self.entry(entry).instances);
             (
-                self.case.cluster.machine.nodes[self.case.members[member].node].group,
-                self.entry(entry).instances,
+                self.case.like(member).group,
+                each.saturating_mul(member.nodes.count()),
             )
         })
     }

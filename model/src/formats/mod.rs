@@ -2,6 +2,7 @@
 
 pub mod breakdown;
 
+pub mod computes;
 pub(crate) mod flux_config;
 pub(crate) mod jgf;
 pub mod kube;

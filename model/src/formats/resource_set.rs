@@ -2,12 +2,13 @@
 
 use super::facts::{Facts, Host, Origin};
 use crate::error::refuse;
-use crate::machine::{Hardware, Machine, NodeId, Share};
+use crate::machine::{Hardware, Machine, Share, Stretch};
 use crate::syntax::{IdSet, counted, hostlist, or_default};
 use crate::{Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,11 +50,12 @@ pub struct Children {
     pub gpu: IdSet,
 }
 
-/// One rank of an R, found in a machine.
+/// Ranks in a row of one entry of an R, found in a machine.
 #[derive(Debug, Clone, Copy)]
 pub struct Member {
+    /// The first of them.
     pub rank: u32,
-    pub node: NodeId,
+    pub nodes: Stretch,
     /// Its index in `R_lite`.
     pub entry: usize,
 }
@@ -68,8 +70,8 @@ impl Children {
 }
 
 impl ResourceSet {
-    /// Each rank in ascending order, with the index of its entry.
-    fn ranks(&self) -> Result<Vec<(u32, usize)>> {
+    /// Its ranks in ascending order, with the index of their entry.
+    fn ranges(&self) -> Result<Vec<(RangeInclusive<u32>, usize)>> {
         if self.version != 1 {
             refuse!("R has version {}", self.version; "give an R of version 1, as `flux resource R` prints");
         }
@@ -80,16 +82,25 @@ impl ResourceSet {
         entries
             .iter()
             .try_for_each(|entry| entry.children.within_limit())?;
-        let mut ranks: Vec<_> = entries
+        let mut ranges: Vec<_> = entries
             .iter()
             .enumerate()
-            .flat_map(|(index, entry)| entry.rank.iter().map(move |rank| (rank, index)))
+            .flat_map(|(index, entry)| entry.rank.ranges().map(move |ranks| (ranks, index)))
             .collect();
-        ranks.sort_unstable();
-        if let Some(twice) = ranks.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            refuse!("R_lite lists rank {} twice", twice[0].0; "give each rank one entry");
+        ranges.sort_unstable_by_key(|(ranks, _)| *ranks.start());
+        if let Some(twice) = ranges
+            .windows(2)
+            .find(|pair| pair[0].0.end() >= pair[1].0.start())
+        {
+            refuse!("R_lite lists rank {} twice", twice[1].0.start(); "give each rank one entry");
         }
-        Ok(ranks)
+        Ok(ranges)
+    }
+
+    fn ranks(&self) -> Result<Vec<(u32, usize)>> {
+        let each =
+            |(ranks, entry): (RangeInclusive<u32>, usize)| ranks.map(move |rank| (rank, entry));
+        Ok(self.ranges()?.into_iter().flat_map(each).collect())
     }
 
     fn hosts(&self, ranks: usize) -> Result<Vec<Arc<str>>> {
@@ -103,42 +114,62 @@ impl ResourceSet {
     /// Finds each rank's host in a machine, by name: a nested Flux instance renumbers its ranks.
     /// Hosts that the machine excludes are left out.
     pub fn members(&self, machine: &Machine) -> Result<Vec<Member>> {
-        let find = || {
-            let ranks = self.ranks()?;
-            let same_ranks: Option<Vec<_>> = ranks
-                .iter()
-                .map(|&(rank, entry)| {
-                    Some(Member {
-                        rank,
-                        node: machine.ranked(rank)?,
-                        entry,
-                    })
-                })
-                .collect();
-            let names_agree = |members: &Vec<Member>| {
-                self.execution.nodelist
-                    == [machine.hostlist(members.iter().map(|member| member.node))]
-            };
-            if let Some(members) = same_ranks.filter(names_agree) {
-                return Ok(members);
+        self.members_cut_at(machine, &[])
+    }
+
+    /// The same, with a new member at each of these ascending ranks.
+    pub(crate) fn members_cut_at(&self, machine: &Machine, cuts: &[u64]) -> Result<Vec<Member>> {
+        let find = || match self.at_same_ranks(self.ranges()?, machine, cuts) {
+            Some(members) => Ok(members),
+            None => self.by_name(machine),
+        };
+        find().map_err(|e| e.at("execution"))
+    }
+
+    /// `None` unless the machine has the same hosts at these ranks.
+    fn at_same_ranks(
+        &self,
+        ranges: Vec<(RangeInclusive<u32>, usize)>,
+        machine: &Machine,
+        cuts: &[u64],
+    ) -> Option<Vec<Member>> {
+        let (mut members, mut cuts) = (Vec::new(), cuts.iter().copied().peekable());
+        for (ranks, entry) in ranges {
+            let (mut next, end) = (u64::from(*ranks.start()), u64::from(*ranks.end()) + 1);
+            while next < end {
+                while cuts.next_if(|&cut| cut <= next).is_some() {}
+                let (rank, until) = (next as u32, cuts.peek().map_or(end, |&cut| cut.min(end)));
+                let (nodes, _) = machine
+                    .stretch_from(machine.ranked(rank)?)
+                    .split(until - next);
+                members.push(Member { rank, nodes, entry });
+                next += nodes.count();
             }
-            let mut members = Vec::new();
-            for (host, (rank, entry)) in self.hosts(ranks.len())?.into_iter().zip(ranks) {
-                match machine
-                    .ranked(rank)
-                    .filter(|&node| machine.nodes[node].name == host)
-                    .or_else(|| machine.host(&host))
-                {
-                    Some(node) => members.push(Member { rank, node, entry }),
-                    None if machine.excluded.contains(&host) => {}
-                    None => {
-                        refuse!("the machine has no node named {host}"; "give the --cluster that this R belongs to")
-                    }
+        }
+        let hosts = machine.hostlist(members.iter().map(|member| member.nodes));
+        (self.execution.nodelist == [hosts]).then_some(members)
+    }
+
+    fn by_name(&self, machine: &Machine) -> Result<Vec<Member>> {
+        let (ranks, mut members) = (self.ranks()?, Vec::new());
+        for (host, (rank, entry)) in self.hosts(ranks.len())?.into_iter().zip(ranks) {
+            match machine
+                .ranked(rank)
+                .filter(|&node| machine.nodes[node].name == host)
+                .or_else(|| machine.host(&host))
+            {
+                Some(node) => members.push(Member {
+                    rank,
+                    nodes: node.into(),
+                    entry,
+                }),
+                None if machine.excluded.contains(&host) => {}
+                None => {
+                    refuse!("the machine has no node named {host}"; "give the --cluster that this R belongs to")
                 }
             }
-            Ok(members)
-        };
-        find().map_err(|e: crate::InputError| e.at("execution"))
+        }
+        Ok(members)
     }
 
     /// Reads it as the description of a machine.

@@ -40,20 +40,6 @@ pub struct ServersEntry {
     pub allocation_count: u32,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Computes {
-    pub api_version: Arc<str>,
-    pub kind: Arc<str>,
-    pub metadata: Metadata,
-    pub data: Vec<Compute>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Compute {
-    pub name: Arc<str>,
-}
-
 impl ServersSet {
     pub fn count(&self) -> u64 {
         self.storage

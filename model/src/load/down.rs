@@ -43,7 +43,7 @@ fn read(file: &str, text: &str, machine: &Machine) -> Result<(Vec<NodeId>, Vec<A
     let mut nodes = Vec::new();
     for document in Document::parse(file, text)? {
         let members = document.typed::<ResourceSet>(FLUX_R)?.members(machine)?;
-        nodes.extend(members.iter().map(|member| member.node));
+        nodes.extend(members.iter().flat_map(|member| member.nodes.nodes()));
     }
     Ok((nodes, Vec::new()))
 }

@@ -1,6 +1,6 @@
 //! A machine as it stands: what is held and what is down.
 
-use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, is_metadata};
+use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, Stretch, is_metadata};
 use crate::Result;
 
 use crate::syntax::Bytes;
@@ -127,15 +127,33 @@ impl Cluster {
         }
     }
 
-    fn flag(&mut self, node: NodeId, bits: u8, on: bool) {
-        let before = self.flags[node];
-        let after = if on { before | bits } else { before & !bits };
-        self.flags[node] = after;
-        let is_idle = |flags: u8| u32::from(flags & !DEAD_LINK == 0);
-        let is_irregular = |flags: u8| u32::from(flags & (SHARED | DEAD_LINK) != 0);
-        let state = &mut self.chassis[self.machine.nodes[node].chassis];
-        state.idle = state.idle + is_idle(after) - is_idle(before);
-        state.irregular = state.irregular + is_irregular(after) - is_irregular(before);
+    fn flag(&mut self, nodes: impl Into<Stretch>, bits: u8, on: bool) {
+        let nodes = nodes.into();
+        let flags = &mut self.flags[nodes.ids()].raw;
+        let tally = |flags: &[u8]| {
+            let idle = flags.iter().filter(|&flags| flags & !DEAD_LINK == 0);
+            let irregular = flags
+                .iter()
+                .filter(|&flags| flags & (SHARED | DEAD_LINK) != 0);
+            (idle.count() as u32, irregular.count() as u32)
+        };
+        let before = tally(flags);
+        for flags in flags.iter_mut() {
+            *flags = if on { *flags | bits } else { *flags & !bits };
+        }
+        let after = tally(flags);
+        let state = &mut self.chassis[self.machine.like(nodes).chassis];
+        state.idle = state.idle + after.0 - before.0;
+        state.irregular = state.irregular + after.1 - before.1;
+    }
+
+    /// Whether all these nodes are up and wholly free, with working links.
+    #[inline]
+    pub fn are_untouched(&self, nodes: Stretch) -> bool {
+        self.flags[nodes.ids()]
+            .iter()
+            .fold(0, |all, flags| all | flags)
+            == 0
     }
 
     pub fn set_node_down(&mut self, node: NodeId) {
@@ -233,8 +251,8 @@ impl Cluster {
     }
 
     fn apply(&mut self, holding: &Holding, take: bool) {
-        for &node in &holding.whole_nodes {
-            self.flag(node, WHOLE, take);
+        for &nodes in &holding.whole_nodes {
+            self.flag(nodes, WHOLE, take);
         }
         for (node, share) in &holding.shared_nodes {
             let held = match self.shared.remove(node) {

@@ -1,6 +1,6 @@
 //! What one job or file system holds.
 
-use super::{ChassisId, GroupId, NodeId, Share};
+use super::{ChassisId, GroupId, NodeId, Share, Stretch};
 use crate::syntax::Bytes;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub enum Lifetime {
 #[derive(Debug, Clone, Default)]
 pub struct Holding {
     pub name: Arc<str>,
-    pub whole_nodes: Vec<NodeId>,
+    pub whole_nodes: Vec<Stretch>,
     pub shared_nodes: Vec<(NodeId, Arc<Share>)>,
     /// Exclusive groups.
     pub groups: Vec<GroupId>,
@@ -51,10 +51,16 @@ pub struct Allocation {
 
 impl Holding {
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.whole_nodes
-            .iter()
-            .copied()
-            .chain(self.shared_nodes.iter().map(|(node, _)| *node))
+        self.stretches().flat_map(Stretch::nodes)
+    }
+
+    pub fn stretches(&self) -> impl Iterator<Item = Stretch> + '_ {
+        let shared = self.shared_nodes.iter().map(|&(node, _)| node.into());
+        self.whole_nodes.iter().copied().chain(shared)
+    }
+
+    pub fn whole_node_count(&self) -> u64 {
+        self.whole_nodes.iter().map(|nodes| nodes.count()).sum()
     }
 
     /// The part that stays when the job ends, if any does.

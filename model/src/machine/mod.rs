@@ -7,6 +7,7 @@ mod holding;
 mod policy;
 pub(crate) mod profile;
 mod site;
+mod stretch;
 
 pub use cluster::{ChassisState, Cluster, HoldingId};
 pub use hardware::{Domain, Hardware, Pool, Share, describe_amount};
@@ -14,6 +15,7 @@ pub use holding::{Allocation, Holding, Lifetime};
 pub use policy::{MEASURES, Policy};
 pub use profile::Profile;
 pub use site::{Instance, Queue, Services, Site};
+pub use stretch::Stretch;
 
 use crate::Result;
 use crate::error::refuse;
@@ -131,6 +133,7 @@ pub struct Machine {
     group_names: FxHashMap<Arc<str>, GroupId>,
     kinds: FxHashMap<Arc<str>, Kind>,
     computes: IndexVec<GroupId, u64>,
+    stretches: IndexVec<NodeId, u32>,
     /// Each distinct set of labels, with its rabbits and their largest capacity.
     labellings: Vec<(Arc<BTreeSet<String>>, u64, Bytes)>,
 }
@@ -168,6 +171,7 @@ impl Machine {
         }
         let mut machine = Self {
             computes,
+            stretches: stretch::lengths(&nodes),
             hosts: nodes
                 .iter_enumerated()
                 .rev()
@@ -374,10 +378,6 @@ impl Machine {
             .or(self.group_of(chassis).map(|group| &self.groups[group].name))
             .cloned()
             .unwrap_or_default()
-    }
-
-    pub fn hostlist(&self, nodes: impl IntoIterator<Item = NodeId>) -> String {
-        hostlist::compress(nodes.into_iter().map(|node| &*self.nodes[node].name))
     }
 
     fn with_capacity(&self, capacity: Bytes) -> Self {

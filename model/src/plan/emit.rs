@@ -5,24 +5,26 @@ use super::{
     Holds, KeyHold, Layout, Placement, Plan, PoolHold, Seats, SetSizing, Status, Witness, slots,
 };
 use crate::demand::{API_VERSION, Chunking, Demand, FileSystem};
+use crate::formats::computes::{Computes, Hosts};
 use crate::formats::kube::{Metadata, object_name};
 use crate::formats::resource_set::{Children, Entry, Execution, ResourceSet};
-use crate::formats::servers::{Compute, Computes, Servers, ServersEntry, ServersSet, ServersSpec};
-use crate::machine::{ChassisId, Cluster, GroupId, Machine, NodeId, Share};
+use crate::formats::servers::{Servers, ServersEntry, ServersSet, ServersSpec};
+use crate::machine::{ChassisId, Cluster, GroupId, Machine, Share, Stretch};
 use crate::request::Request;
 use crate::syntax::IdSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// Gathers ranks that have equal keys, in order of first appearance.
 pub(super) fn gather<K: Hash + Eq + Clone>(
-    ranks: impl Iterator<Item = (K, u32)>,
+    ranks: impl Iterator<Item = (K, RangeInclusive<u32>)>,
 ) -> Vec<(K, IdSet)> {
     let mut positions: FxHashMap<K, usize> = FxHashMap::default();
-    let mut gathered: Vec<(K, Vec<u32>)> = Vec::new();
+    let mut gathered: Vec<(K, Vec<RangeInclusive<u32>>)> = Vec::new();
     let mut last = 0;
     for (key, rank) in ranks {
         if gathered.get(last).is_none_or(|(known, _)| *known != key) {
@@ -39,9 +41,9 @@ pub(super) fn gather<K: Hash + Eq + Clone>(
         .collect()
 }
 
-/// All that the job holds of one node.
+/// All that the job holds of each of some nodes.
 struct Taken {
-    node: NodeId,
+    nodes: Stretch,
     /// `None` for the whole node.
     share: Option<Arc<Share>>,
 }
@@ -54,7 +56,7 @@ fn taken_nodes(demand: &Demand, placement: &Placement) -> Vec<Taken> {
         .flat_map(|(need, seats)| seats.iter().map(move |seat| (need, seat)));
     let mut taken: Vec<Taken> = Vec::new();
     let mut last: Option<(&Arc<super::Grant>, Arc<Share>)> = None;
-    for (need, seat) in seats.sorted_by_key(|(_, seat)| seat.node) {
+    for (need, seat) in seats.sorted_by_key(|(_, seat)| seat.nodes) {
         let share = (!demand.nodes.get(need).is_some_and(|need| need.exclusive)).then(|| {
             last.take_if(|(grant, _)| !Arc::ptr_eq(grant, &seat.grant));
             last.get_or_insert_with(|| (&seat.grant, Arc::new(seat.grant.share.clone())))
@@ -62,7 +64,7 @@ fn taken_nodes(demand: &Demand, placement: &Placement) -> Vec<Taken> {
                 .clone()
         });
         match (
-            taken.last_mut().filter(|before| before.node == seat.node),
+            taken.last_mut().filter(|before| before.nodes == seat.nodes),
             share,
         ) {
             (
@@ -74,7 +76,7 @@ fn taken_nodes(demand: &Demand, placement: &Placement) -> Vec<Taken> {
             ) => Arc::make_mut(before).add(&more),
             (Some(before), _) => before.share = None,
             (None, share) => taken.push(Taken {
-                node: seat.node,
+                nodes: seat.nodes,
                 share,
             }),
         }
@@ -177,19 +179,20 @@ fn charged_chunks(
     charge.counts.iter().map(charged).collect()
 }
 
-fn computes(machine: &Machine, request: &Request, demand: &Demand, taken: &[Taken]) -> Computes {
+fn computes(
+    machine: &Arc<Machine>,
+    request: &Request,
+    demand: &Demand,
+    taken: &[Taken],
+) -> Computes {
     let first = demand.file_systems.first();
-    let nodes = taken.iter().map(|taken| &machine.nodes[taken.node]);
+    let nodes = taken.iter().map(|taken| taken.nodes);
+    let computes = nodes.filter(|&nodes| !machine.like(nodes).is_rabbit);
     Computes {
         api_version: first.map_or_else(|| API_VERSION.into(), |system| system.api_version.clone()),
         kind: "Computes".into(),
         metadata: workflow(request, demand),
-        data: nodes
-            .filter(|node| !node.is_rabbit)
-            .map(|node| Compute {
-                name: node.name.clone(),
-            })
-            .collect(),
+        data: Hosts::Nodes(machine.clone(), computes.collect()),
     }
 }
 
@@ -215,19 +218,19 @@ fn resource_set(
     demand: &Demand,
     taken: &[Taken],
 ) -> ResourceSet {
-    let node = |taken: &Taken| &machine.nodes[taken.node];
+    let node = |taken: &Taken| machine.like(taken.nodes);
     // A leading `+` marks a property of the enclosing instance, which a job's R leaves out.
     let having = taken.iter().flat_map(|taken| {
         node(taken)
             .properties
             .iter()
             .filter(|name| !name.starts_with('+'))
-            .map(|name| (name, node(taken).rank))
+            .map(|name| (name, machine.ranks(taken.nodes)))
     });
     let execution = Execution {
         entries: r_lite(machine, taken),
-        nodelist: vec![machine.hostlist(taken.iter().map(|taken| taken.node))],
-        nslots: Some(demand.nslots(taken.len() as u64)),
+        nodelist: vec![machine.hostlist(taken.iter().map(|taken| taken.nodes))],
+        nslots: Some(demand.nslots(taken.iter().map(|taken| taken.nodes.count()).sum())),
         properties: gather(having)
             .into_iter()
             .map(|(name, ranks)| (name.to_string(), ranks))
@@ -244,13 +247,13 @@ fn resource_set(
 }
 
 fn r_lite(machine: &Machine, taken: &[Taken]) -> Vec<Entry> {
-    let node = |taken: &Taken| &machine.nodes[taken.node];
+    let node = |taken: &Taken| machine.like(taken.nodes);
     let mut entries: Vec<Entry> = Vec::new();
     let mut positions: FxHashMap<Children, usize> = FxHashMap::default();
     for ((hardware, share), rank) in gather(taken.iter().map(|taken| {
         (
             (node(taken).hardware, taken.share.as_ref()),
-            node(taken).rank,
+            machine.ranks(taken.nodes),
         )
     })) {
         let hardware = &machine.hardware[hardware];
@@ -271,10 +274,10 @@ fn r_lite(machine: &Machine, taken: &[Taken]) -> Vec<Entry> {
 }
 
 fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Taken]) -> Holds {
-    let rank = |taken: &Taken| machine.nodes[taken.node].rank;
+    let rank = |taken: &Taken| machine.ranks(taken.nodes);
     let is_whole = |taken: &&Taken| {
         taken.share.as_ref().is_none_or(|share| {
-            demand.on.is_some() && machine.hardware_of(taken.node).is_all_of(share)
+            demand.on.is_some() && machine.hardware_of(taken.nodes.first()).is_all_of(share)
         })
     };
     let exclusive_groups = demand
@@ -294,13 +297,13 @@ fn holds(machine: &Machine, demand: &Demand, placement: &Placement, taken: &[Tak
 }
 
 fn pool_holds(machine: &Machine, placement: &Placement, taken: &[Taken]) -> Vec<PoolHold> {
-    let rank = |taken: &Taken| machine.nodes[taken.node].rank;
+    let rank = |taken: &Taken| machine.ranks(taken.nodes);
     let in_nodes = taken
         .iter()
         .filter_map(|taken| Some((taken, taken.share.as_ref()?)))
         .flat_map(|(taken, share)| {
             let pools = machine
-                .hardware_of(taken.node)
+                .hardware_of(taken.nodes.first())
                 .pools
                 .iter()
                 .zip(&share.pools)
@@ -340,7 +343,7 @@ fn witness(machine: &Machine, placement: &Placement) -> Witness {
         let alike = gather(
             seats
                 .iter()
-                .map(|seat| ((seat.instances, &seat.grant), machine.nodes[seat.node].rank)),
+                .map(|seat| ((seat.instances, &seat.grant), machine.ranks(seat.nodes))),
         );
         nodes.extend(alike.into_iter().map(|((instances, grant), ranks)| {
             let Share { cores, gpus, pools } = grant.share.clone();

@@ -5,8 +5,8 @@ use crate::error::refuse;
 use crate::formats::resource_set::{Member, ResourceSet};
 use crate::formats::servers::ServersSet;
 use crate::machine::{Allocation, ChassisId, Holding, Lifetime, Machine, Share};
+use crate::syntax::summed;
 use crate::{InputError, Result};
-use itertools::Itertools;
 use std::sync::Arc;
 
 fn unknown(what: &str, name: &str) -> InputError {
@@ -38,17 +38,7 @@ impl Allocation {
             }
         }
         // A rabbit may be listed twice.
-        counts.sort_unstable();
-        let counts = counts
-            .into_iter()
-            .coalesce(|a, b| {
-                if a.0 == b.0 {
-                    Ok((a.0, a.1 + b.1))
-                } else {
-                    Err((a, b))
-                }
-            })
-            .collect();
+        let counts = summed(counts);
         Ok(Self {
             owner: owner.clone(),
             label: set.label.clone(),
@@ -83,12 +73,20 @@ impl Plan {
         self.holding_of(&self.members(machine)?, machine)
     }
 
-    /// The ranks of its R, found in a machine.
+    /// The ranks of its R, found in a machine. The plan says the same of all the ranks of one member.
     pub fn members(&self, machine: &Machine) -> Result<Vec<Member>> {
-        let members = self
-            .r
-            .as_ref()
-            .map_or(Ok(Vec::new()), |r| r.members(machine));
+        let Some(r) = &self.r else {
+            return Ok(Vec::new());
+        };
+        let pools = self.holds.pools.iter().map(|hold| &hold.ranks);
+        let seats = self.placement.nodes.iter().map(|seats| &seats.ranks);
+        let sets = pools.chain(seats).chain([&self.holds.exclusive]);
+        let mut cuts = Vec::new();
+        for ranks in sets.flat_map(|set| set.ranges()) {
+            cuts.extend([u64::from(*ranks.start()), u64::from(*ranks.end()) + 1]);
+        }
+        cuts.sort();
+        let members = r.members_cut_at(machine, &cuts);
         members.map_err(|e| if self.is_bare() { e } else { e.at("R") })
     }
 
@@ -175,7 +173,7 @@ impl Plan {
         let bare = self.is_bare();
         let mut exclusive = self.holds.exclusive.ranges().peekable();
         for member in members {
-            let hardware = machine.hardware_of(member.node);
+            let hardware = machine.hardware_of(member.nodes.first());
             while exclusive
                 .next_if(|ranks| *ranks.end() < member.rank)
                 .is_some()
@@ -185,7 +183,7 @@ impl Plan {
                 .is_some_and(|ranks| ranks.contains(&member.rank))
                 || (bare && hardware.is_all_of(&shares[member.entry]))
             {
-                holding.whole_nodes.push(member.node);
+                holding.whole_nodes.push(member.nodes);
                 continue;
             }
             let mut share = shares[member.entry].clone();
@@ -200,11 +198,13 @@ impl Plan {
                     .iter()
                     .position(|pool| pool.kind == hold.kind && pool.domain == hold.domain)
                 else {
-                    refuse!("{} has no {} where the plan holds it", machine.nodes[member.node].name, hold.kind; "give the --cluster that this was planned for");
+                    refuse!("{} has no {} where the plan holds it", machine.like(member.nodes).name, hold.kind; "give the --cluster that this was planned for");
                 };
                 Arc::make_mut(&mut share).add_pool(pool, hold.amount);
             }
-            holding.shared_nodes.push((member.node, share));
+            holding
+                .shared_nodes
+                .extend(member.nodes.nodes().map(|node| (node, share.clone())));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A demand's needs on named vertices: what the solver finds, before it becomes documents.
 
 use super::Sizing;
-use crate::machine::{ChassisId, GroupId, NodeId, Share};
+use crate::machine::{ChassisId, GroupId, Share, Stretch};
 use crate::syntax::Bytes;
 use std::sync::Arc;
 
@@ -23,12 +23,20 @@ impl Placement {
             .nodes
             .iter()
             .flatten()
-            .map(|seat| machine.nodes[seat.node].chassis)
+            .map(|seat| machine.like(seat.nodes).chassis)
             .collect();
         hosts.dedup();
         hosts.sort_unstable();
         hosts.dedup();
         hosts
+    }
+
+    /// Its nodes, in order.
+    pub fn stretches(&self) -> Vec<Stretch> {
+        let mut all: Vec<_> = self.nodes.iter().flatten().map(|seat| seat.nodes).collect();
+        all.sort_unstable();
+        all.dedup();
+        all
     }
 
     /// The number of allocations of each set.
@@ -40,10 +48,10 @@ impl Placement {
     }
 }
 
-/// Instances of one need on one node.
+/// Instances of one need on each of some nodes. Two seats have the same nodes, or none in common.
 #[derive(Debug, Clone)]
 pub struct Seat {
-    pub node: NodeId,
+    pub nodes: Stretch,
     pub instances: u64,
     pub grant: Arc<Grant>,
 }

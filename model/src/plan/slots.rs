@@ -1,9 +1,9 @@
 //! Which ranks hold which slots.
 
 use super::emit::gather;
-use super::{Grant, Placement, Seat, SlotEntry};
+use super::{Grant, Placement, SlotEntry};
 use crate::demand::Demand;
-use crate::machine::{HardwareId, Machine, Share};
+use crate::machine::{HardwareId, Machine, Share, Stretch};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(super) fn entries(
     let mut numbered: BTreeMap<&Arc<str>, u64> = BTreeMap::new();
     for (index, slot) in demand.slots.iter().enumerate() {
         let first = numbered.entry(&slot.label).or_default();
-        let mut held: Vec<(Key<'_>, u32)> = Vec::new();
+        let mut held: Vec<(Key<'_>, _)> = Vec::new();
         for need in 0..demand.nodes.len().min(placement.nodes.len()) {
             for_each_part(
                 index,
@@ -27,12 +27,12 @@ pub(super) fn entries(
                 machine,
                 demand,
                 placement,
-                |seat, count, number| {
-                    let node = &machine.nodes[seat.node];
+                |nodes, grant, count, number| {
+                    let node = machine.like(nodes);
                     let spanning = number.map(|number| *first + number);
                     held.push((
-                        (need, node.hardware, &seat.grant, count, spanning),
-                        node.rank,
+                        (need, node.hardware, grant, count, spanning),
+                        machine.ranks(nodes),
                     ));
                 },
             );
@@ -61,35 +61,39 @@ fn for_each_part<'a>(
     machine: &Machine,
     demand: &Demand,
     placement: &'a Placement,
-    mut tell: impl FnMut(&'a Seat, u64, Option<u64>),
+    mut tell: impl FnMut(Stretch, &'a Arc<Grant>, u64, Option<u64>),
 ) {
     let (need, seats) = (&demand.nodes[index], &placement.nodes[index]);
     if let Some(&(_, each)) = need.slots.iter().find(|(within, _)| *within == slot) {
         return seats
             .iter()
-            .for_each(|seat| tell(seat, each * seat.instances, None));
+            .for_each(|seat| tell(seat.nodes, &seat.grant, each * seat.instances, None));
     }
     let slot = &demand.slots[slot];
     if !slot.spans.contains(&index) {
         return;
     }
+    let mut each = seats
+        .iter()
+        .flat_map(|seat| seat.nodes.nodes().map(move |node| (node.into(), seat)));
     if let (Some(_), Some(parent)) = (need.fills, need.parent) {
-        let (per_slot, mut seats) = (demand.instances(need.parent) / slot.total, seats.iter());
+        let per_slot = demand.instances(need.parent) / slot.total;
         for (position, &group) in (0..).zip(&placement.groups[parent]) {
-            for seat in seats.by_ref().take(machine.computes_in(group) as usize) {
-                tell(seat, 1, Some(position / per_slot));
+            for (node, seat) in each.by_ref().take(machine.computes_in(group) as usize) {
+                tell(node, &seat.grant, 1, Some(position / per_slot));
             }
         }
         return;
     }
     let (per_slot, mut seen) = (demand.total(need) / slot.total, 0);
-    for seat in seats {
-        if per_slot > 1 || slot.spans.len() > 1 {
-            let numbers = seen / per_slot..=(seen + seat.instances - 1) / per_slot;
-            numbers.for_each(|number| tell(seat, 1, Some(number)));
-        } else {
-            tell(seat, seat.instances, None);
-        }
+    if per_slot <= 1 && slot.spans.len() <= 1 {
+        return seats
+            .iter()
+            .for_each(|seat| tell(seat.nodes, &seat.grant, seat.instances, None));
+    }
+    for (node, seat) in each {
+        let numbers = seen / per_slot..=(seen + seat.instances - 1) / per_slot;
+        numbers.for_each(|number| tell(node, &seat.grant, 1, Some(number)));
         seen += seat.instances;
     }
 }

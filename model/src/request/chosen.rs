@@ -30,7 +30,12 @@ impl Chosen {
         let shares: BTreeMap<_, _> = given
             .members(machine)?
             .into_iter()
-            .map(|member| (member.node, parts[member.entry].clone()))
+            .flat_map(|member| {
+                member
+                    .nodes
+                    .nodes()
+                    .zip(std::iter::repeat(parts[member.entry].clone()))
+            })
             .collect();
         if let Some((&node, _)) = shares
             .iter()

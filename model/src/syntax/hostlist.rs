@@ -126,11 +126,24 @@ pub fn abridged(list: String, width: usize) -> String {
     }
 }
 
+/// Whether a name is the one before it with its number raised by one, in as many digits.
+pub fn follows(before: &str, name: &str) -> bool {
+    let ((prefix, number), (next_prefix, next)) = (split_number(before), split_number(name));
+    before.len() == name.len()
+        && prefix == next_prefix
+        && number.is_some_and(|number| Some(number + 1) == next)
+}
+
 /// The hostlist of `hosts`, in their order.
 pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
+    compress_runs(hosts.into_iter().map(|name| (name, 1)))
+}
+
+/// The same for runs of so many names, each of which [`follows`] the one before.
+pub fn compress_runs<'a>(runs: impl IntoIterator<Item = (&'a str, u64)>) -> String {
     let mut text = String::new();
-    let mut hosts = hosts.into_iter().peekable();
-    while let Some(name) = hosts.next() {
+    let mut runs = runs.into_iter().peekable();
+    while let Some((name, count)) = runs.next() {
         if !text.is_empty() {
             text.push(',');
         }
@@ -144,15 +157,14 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         } else {
             1
         };
-        let mut ranges = vec![(first, first)];
-        while let Some(id) = hosts
-            .peek()
-            .and_then(|next| number_after(prefix, width, next))
+        let mut ranges = vec![(first, first + count - 1)];
+        while let Some(&(next, count)) = runs.peek()
+            && let Some(id) = number_after(prefix, width, next)
         {
-            hosts.next();
+            runs.next();
             match ranges.last_mut() {
-                Some((_, last)) if *last + 1 == id => *last = id,
-                _ => ranges.push((id, id)),
+                Some((_, last)) if *last + 1 == id => *last += count,
+                _ => ranges.push((id, id + count - 1)),
             }
         }
         if ranges == [(first, first)] {
@@ -161,18 +173,22 @@ pub fn compress<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
         }
         text.push_str(prefix);
         for (index, (first, last)) in ranges.into_iter().enumerate() {
-            let _ = write!(
-                text,
-                "{}{first:0width$}",
-                if index == 0 { '[' } else { ',' }
-            );
+            push_number(&mut text, if index == 0 { '[' } else { ',' }, first, width);
             if last > first {
-                let _ = write!(text, "-{last:0width$}");
+                push_number(&mut text, '-', last, width);
             }
         }
         text.push(']');
     }
     text
+}
+
+fn push_number(text: &mut String, mark: char, number: u64, width: usize) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    text.push(mark);
+    text.extend(std::iter::repeat_n('0', width.saturating_sub(digits.len())));
+    text.push_str(digits);
 }
 
 /// The number of a host that has this prefix and is padded to this width.

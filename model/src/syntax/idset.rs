@@ -79,6 +79,12 @@ impl FromIterator<u32> for IdSet {
     }
 }
 
+impl FromIterator<RangeInclusive<u32>> for IdSet {
+    fn from_iter<I: IntoIterator<Item = RangeInclusive<u32>>>(ranges: I) -> Self {
+        Self(ranges.into_iter().collect())
+    }
+}
+
 impl FromStr for IdSet {
     type Err = InputError;
 

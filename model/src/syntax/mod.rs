@@ -82,3 +82,15 @@ fn unbracketed(text: &str) -> &str {
 pub fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
+
+/// Each key once, in order, with the sum of its amounts.
+pub fn summed<K: Ord + Copy>(mut amounts: Vec<(K, u64)>) -> Vec<(K, u64)> {
+    amounts.sort_by_key(|&(key, _)| key);
+    amounts.dedup_by(|(key, amount), (kept, sum)| {
+        if key == kept {
+            *sum = sum.saturating_add(*amount);
+        }
+        key == kept
+    });
+    amounts
+}

@@ -14,7 +14,7 @@ use loose::Bins;
 use patterns::{NodeClass, Patterns};
 use std::ops::Range;
 use warren_model::demand::{Demand, NodeNeed};
-use warren_model::machine::{ChassisId, GroupId, NodeId};
+use warren_model::machine::{ChassisId, GroupId, NodeId, Stretch};
 use warren_model::plan::Stop;
 use warren_model::{Bytes, Cluster};
 
@@ -105,6 +105,11 @@ pub fn largest(mut least: u64, mut most: u64, mut passes: impl FnMut(u64) -> boo
         }
     }
     least
+}
+
+pub fn one_by_one(stretches: Vec<(Stretch, usize)>) -> impl Iterator<Item = (NodeId, usize)> {
+    let each = |(nodes, class): (Stretch, usize)| nodes.nodes().map(move |node| (node, class));
+    stretches.into_iter().flat_map(each)
 }
 
 impl Leaf<'_> {
@@ -231,17 +236,42 @@ impl<'a> Survey<'a> {
     }
 
     /// A chassis's usable nodes with their classes, by rank.
-    pub fn nodes(&self, chassis: ChassisId) -> Vec<(NodeId, usize)> {
+    pub fn nodes(&self, chassis: ChassisId) -> impl Iterator<Item = (NodeId, usize)> + use<> {
+        one_by_one(self.stretches(chassis))
+    }
+
+    /// The same in stretches. Only idle nodes that are equally spared form one.
+    pub fn stretches(&self, chassis: ChassisId) -> Vec<(Stretch, usize)> {
+        let (cluster, mut all) = (self.cluster, Vec::<(Stretch, usize)>::new());
+        let is_spared = |node| self.spared.is_some_and(|earlier| earlier.is_idle(node));
+        let is_plain = |node| self.demands[0].on.is_none() && cluster.is_idle(node);
+        let mut add = |node, class| {
+            if let Some((last, of)) = all.last_mut()
+                && let Some(longer) = cluster.machine.extended(*last, node)
+                && (*of, is_spared(last.first())) == (class, is_spared(node))
+                && is_plain(last.first())
+                && is_plain(node)
+            {
+                *last = longer;
+            } else {
+                all.push((node.into(), class));
+            }
+        };
         if let Some(listed) = self.chassis[chassis].listed.clone() {
-            return self.listed[listed].to_vec();
+            self.listed[listed]
+                .iter()
+                .for_each(|&(node, class)| add(node, class));
+        } else if let [entry] = self.entries(chassis) {
+            let nodes = &cluster.machine.chassis[chassis].nodes;
+            let whole = cluster.machine.stretch_from(nodes[0]);
+            if self.spared.is_none() && whole.count() == entry.count && cluster.are_untouched(whole)
+            {
+                return vec![(whole, entry.class)];
+            }
+            let idle = nodes.iter().filter(|&&node| cluster.is_idle(node));
+            idle.for_each(|&node| add(node, entry.class));
         }
-        let idle = self.cluster.machine.chassis[chassis]
-            .nodes
-            .iter()
-            .filter(|&&node| self.cluster.is_idle(node));
-        self.entries(chassis).first().map_or(Vec::new(), |entry| {
-            idle.map(|&node| (node, entry.class)).collect()
-        })
+        all
     }
 
     /// How much it would spoil to put a job's nodes in a chassis: less where less is left whole.

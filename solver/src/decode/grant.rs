@@ -5,7 +5,7 @@ use crate::formulation::Formulation;
 
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use warren_model::machine::{HardwareId, NodeId, Share};
+use warren_model::machine::{HardwareId, Share, Stretch};
 use warren_model::plan::{Grant, Placement, Seat};
 
 /// A node's build and what is held of it, with its instances of each leaf.
@@ -18,13 +18,13 @@ impl Formulation<'_> {
     /// Gives every seat its cores, GPUs and pools.
     pub(super) fn grant(
         &self,
-        seats: Vec<Vec<(NodeId, u64)>>,
+        seats: Vec<Vec<(Stretch, u64)>>,
         placements: &mut [Option<Placement>],
     ) {
         let (survey, cluster, leaves) = (self.survey, self.survey.cluster, seats.len());
         let ungranted = Arc::new(Grant::default());
-        let seat = |&(node, instances): &(NodeId, u64)| Seat {
-            node,
+        let seat = |&(nodes, instances): &(Stretch, u64)| Seat {
+            nodes,
             instances,
             grant: ungranted.clone(),
         };
@@ -47,7 +47,8 @@ impl Formulation<'_> {
         let mut known: FxHashMap<Load<'_>, Grants> = FxHashMap::default();
         let (mut last, mut instances): (Option<(Load<'_>, Grants)>, _) = (None, vec![0; leaves]);
         for here in by_node.chunk_by(|a, b| a.0 == b.0) {
-            let (id, leaf, at) = here[0];
+            let (nodes, leaf, at) = here[0];
+            let id = nodes.first();
             if let Some(chosen) = &self.tasks[0].demand.on {
                 lists[leaf][at].grant = Arc::new(Grant {
                     share: (*chosen.shares[&id]).clone(),
@@ -77,7 +78,7 @@ impl Formulation<'_> {
             }
             for (list, grant) in lists.iter_mut().zip(grants).skip(leaves) {
                 list.extend(grant.clone().map(|grant| Seat {
-                    node: id,
+                    nodes,
                     instances: 1,
                     grant,
                 }));

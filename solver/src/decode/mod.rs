@@ -6,8 +6,8 @@ mod trim;
 
 pub use deferred::{deferrable, place_deferred, spread_metadata};
 
-use crate::classes::Survey;
 use crate::classes::loose::{Cut, Undealt};
+use crate::classes::{Survey, one_by_one};
 use crate::formulation::offers::Offer;
 use crate::formulation::patterns::PatternColumns;
 use crate::formulation::pooled::{Block, Blocks};
@@ -17,15 +17,15 @@ use crate::program::Var;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use warren_model::machine::{ChassisId, GroupId, NodeId};
+use warren_model::machine::{ChassisId, GroupId, NodeId, Stretch};
 use warren_model::plan::Placement;
 use warren_model::plan::Stop;
 
 /// What the solution makes available, in order of preference.
 #[derive(Default)]
 pub(super) struct Available {
-    /// By leaf.
-    pub nodes: Vec<Vec<(NodeId, u64)>>,
+    /// By leaf, with the instances on each node.
+    pub nodes: Vec<Vec<(Stretch, u64)>>,
     /// By job and group need.
     pub groups: Vec<Vec<Vec<(GroupId, u64)>>>,
     /// By job and set.
@@ -98,15 +98,19 @@ impl Formulation<'_> {
     }
 
     /// A chassis's usable nodes, the tightest fit first.
-    fn nodes_by_fit(&self, chassis: ChassisId) -> Vec<(NodeId, usize)> {
-        let (cluster, mut nodes) = (self.survey.cluster, self.survey.nodes(chassis));
+    fn stretches_by_fit(&self, chassis: ChassisId) -> Vec<(Stretch, usize)> {
+        let (cluster, mut nodes) = (self.survey.cluster, self.survey.stretches(chassis));
         if cluster.state(chassis).irregular > 0 {
-            nodes.sort_by_key(|&(node, _)| {
-                Reverse(cluster.held_share(node).map(|held| held.cores.len()))
+            nodes.sort_by_key(|&(nodes, _)| {
+                Reverse(
+                    cluster
+                        .held_share(nodes.first())
+                        .map(|held| held.cores.len()),
+                )
             });
         }
         if let Some(earlier) = self.survey.spared {
-            nodes.sort_by_key(|&(node, _)| earlier.is_idle(node));
+            nodes.sort_by_key(|&(nodes, _)| earlier.is_idle(nodes.first()));
         }
         nodes
     }
@@ -175,13 +179,19 @@ impl Formulation<'_> {
             left *= survey.leaves[leaf].need.count_in(group, machine);
         }
         let capacity = |class: usize| survey.classes[class].most[leaf];
-        let roomiest = self
-            .nodes_by_fit(chassis)
-            .into_iter()
-            .sorted_by_key(|&(_, class)| Reverse(capacity(class)));
-        for (node, class) in roomiest.take(nodes as usize) {
-            available.nodes[leaf].push((node, capacity(class).min(left)));
-            left -= capacity(class).min(left);
+        let (mut roomiest, mut nodes) = (self.stretches_by_fit(chassis), nodes);
+        roomiest.sort_by_key(|&(_, class)| Reverse(capacity(class)));
+        for (stretch, class) in roomiest {
+            let mut rest = Some(stretch);
+            while let Some(stretch) = rest
+                && let each @ 1.. = capacity(class).min(left)
+                && nodes > 0
+            {
+                let taken;
+                (taken, rest) = stretch.split(nodes.min(left / each));
+                available.nodes[leaf].push((taken, each));
+                (nodes, left) = (nodes - taken.count(), left - each * taken.count());
+            }
         }
     }
 
@@ -203,12 +213,9 @@ impl Formulation<'_> {
             for (position, &chassis) in (0..).zip(chassis) {
                 let share = count / size
                     + u64::from((position + size - dealt % size) % size < count % size);
-                let alike = self
-                    .nodes_by_fit(chassis)
-                    .into_iter()
-                    .filter(|&(node, of)| {
-                        of == class && self.scope(survey.cluster.machine.nodes[node].group) == scope
-                    });
+                let alike = one_by_one(self.stretches_by_fit(chassis)).filter(|&(node, of)| {
+                    of == class && self.scope(survey.cluster.machine.nodes[node].group) == scope
+                });
                 open.entry((scope, class))
                     .or_default()
                     .extend(alike.take(share as usize).map(|(node, _)| node));
@@ -246,7 +253,7 @@ impl Formulation<'_> {
                 for (leaf, &listed) in pattern.instances.iter().enumerate() {
                     let instances = listed + loose.get(position).map_or(0, |loose| loose[leaf]);
                     if instances > 0 {
-                        available.nodes[leaf].push((node, instances));
+                        available.nodes[leaf].push((node.into(), instances));
                     }
                 }
             }
@@ -267,7 +274,7 @@ impl Formulation<'_> {
                     let is_alike = |&(node, class): &(NodeId, usize)| {
                         class == entry.class && machine.nodes[node].group == entry.group
                     };
-                    let alike = self.nodes_by_fit(cell.chassis).into_iter().filter(is_alike);
+                    let alike = one_by_one(self.stretches_by_fit(cell.chassis)).filter(is_alike);
                     self.apply_patterns(
                         entry.class,
                         columns,

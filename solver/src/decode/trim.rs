@@ -5,10 +5,11 @@ use crate::formulation::Formulation;
 use crate::program::Var;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+
 use warren_model::demand::{Demand, Strategy};
-use warren_model::machine::{ChassisId, GroupId, Machine, NodeId};
+use warren_model::machine::{ChassisId, GroupId, Machine, Stretch};
 use warren_model::plan::{Layout, Placement};
+use warren_model::syntax::summed;
 
 /// Works down one job's tree.
 struct Picker<'a> {
@@ -18,67 +19,120 @@ struct Picker<'a> {
     groups: Vec<Vec<(GroupId, u64)>>,
 }
 
-impl Picker<'_> {
-    /// Takes `count` for each instance of a parent from the candidates beneath it and outside the fences.
-    ///
-    /// Returns each candidate that is taken and its amount, in order of parent.
-    fn pick<T: Copy + Ord>(
-        &self,
-        parent: Option<usize>,
-        count: impl Fn(Option<GroupId>) -> u64,
-        fences: &FxHashSet<GroupId>,
+/// What each instance of a parent still lacks.
+struct Shortfall<'a> {
+    machine: &'a Machine,
+    /// `None` where the parent is the job.
+    positions: Option<FxHashMap<GroupId, usize>>,
+    short: Vec<u64>,
+    fences: &'a FxHashSet<GroupId>,
+}
+
+impl Shortfall<'_> {
+    /// The innermost instance around a group that lacks anything, unless the group is fenced off.
+    fn lacking(&self, group: GroupId) -> Option<usize> {
+        let mut lineage = self.machine.lineage(group);
+        if !self.fences.is_empty()
+            && self
+                .machine
+                .lineage(group)
+                .any(|above| self.fences.contains(&above))
+        {
+            return None;
+        }
+        let lacks = |position: &usize| self.short[*position] > 0;
+        match &self.positions {
+            Some(positions) => {
+                lineage.find_map(|above| positions.get(&above).copied().filter(lacks))
+            }
+            None => Some(0).filter(lacks),
+        }
+    }
+
+    /// Takes what it can of an amount that lies in a group. Returns the first instance that got any, and the total.
+    fn take(&mut self, group: GroupId, amount: u64) -> Option<(usize, u64)> {
+        let (first, mut left) = (self.lacking(group).filter(|_| amount > 0)?, amount);
+        while left > 0
+            && let Some(position) = self.lacking(group)
+        {
+            let taken = left.min(self.short[position]);
+            (left, self.short[position]) = (left - taken, self.short[position] - taken);
+        }
+        Some((first, amount - left))
+    }
+
+    /// Each candidate that is taken and its amount, in order of parent.
+    fn pick<T: Ord>(
+        mut self,
         candidates: impl Iterator<Item = (T, GroupId, u64)>,
     ) -> Vec<(T, u64)> {
-        let parents = parent.map_or(&[][..], |parent| &self.groups[parent]);
-        let positions: FxHashMap<GroupId, usize> =
-            parents.iter().map(|(group, _)| *group).zip(0..).collect();
-        let mut short = match parent {
-            Some(_) => parents
-                .iter()
-                .map(|&(group, times)| count(Some(group)) * times)
-                .collect(),
-            None => vec![count(None) * self.copies],
+        let take = |(candidate, group, amount)| {
+            let (position, taken) = self.take(group, amount)?;
+            Some((position, candidate, taken))
         };
-        let mut picks = Vec::new();
-        for (candidate, group, amount) in candidates {
-            if !fences.is_empty()
-                && self
-                    .machine
-                    .lineage(group)
-                    .any(|above| fences.contains(&above))
+        in_order(candidates.filter_map(take).collect())
+    }
+
+    /// The same for nodes, with the amount on each. A stretch is cut where a parent has enough.
+    fn pick_nodes(mut self, candidates: &[(Stretch, u64)]) -> Vec<(Stretch, u64)> {
+        let mut picks = Vec::with_capacity(candidates.len());
+        for &(stretch, each) in candidates {
+            let (group, mut rest) = (self.machine.like(stretch).group, Some(stretch));
+            while let Some(stretch) = rest
+                && let Some(position) = self.lacking(group)
             {
-                continue;
+                let nodes;
+                (nodes, rest) = stretch.split(self.short[position] / each);
+                let taken = self.take(group, each * nodes.count());
+                picks.extend(taken.map(|(_, taken)| (position, nodes, taken / nodes.count())));
             }
-            let (mut first, mut left) = (None, amount);
-            let mut give = |position: usize| {
-                let taken = left.min(short[position]);
-                (left, short[position]) = (left - taken, short[position] - taken);
-                first = first.or((taken > 0).then_some(position));
-            };
-            match parent {
-                Some(_) => self
-                    .machine
-                    .lineage(group)
-                    .filter_map(|above| positions.get(&above).copied())
-                    .for_each(give),
-                None => give(0),
-            }
-            picks.extend(first.map(|position| (position, candidate, amount - left)));
         }
-        picks.sort();
-        picks
-            .into_iter()
-            .map(|(_, candidate, amount)| (candidate, amount))
-            .collect()
+        in_order(picks)
     }
 }
 
-/// The job's chassis, each with the number of nodes that pay its rabbit.
+fn in_order<T: Ord>(mut picks: Vec<(usize, T, u64)>) -> Vec<(T, u64)> {
+    picks.sort();
+    picks
+        .into_iter()
+        .map(|(_, candidate, amount)| (candidate, amount))
+        .collect()
+}
+
+impl<'a> Picker<'a> {
+    /// `count` for each instance of a parent, to be had beneath it and outside the fences.
+    fn shortfall<'b>(
+        &self,
+        parent: Option<usize>,
+        count: impl Fn(Option<GroupId>) -> u64,
+        fences: &'b FxHashSet<GroupId>,
+    ) -> Shortfall<'b>
+    where
+        'a: 'b,
+    {
+        let parents = parent.map(|parent| self.groups[parent].iter());
+        Shortfall {
+            machine: self.machine,
+            positions: parents
+                .clone()
+                .map(|parents| parents.map(|(group, _)| *group).zip(0..).collect()),
+            short: match parents {
+                Some(parents) => parents
+                    .map(|&(group, times)| count(Some(group)) * times)
+                    .collect(),
+                None => vec![count(None) * self.copies],
+            },
+            fences,
+        }
+    }
+}
+
+/// The job's chassis in order, each with the number of nodes that pay its rabbit.
 fn hosts(
     machine: &Machine,
     demand: &Demand,
-    seats: &[Vec<(NodeId, u64)>],
-) -> BTreeMap<ChassisId, u64> {
+    seats: &[Vec<(Stretch, u64)>],
+) -> Vec<(ChassisId, u64)> {
     let mut paying = Vec::new();
     for (need, seats) in demand.nodes.iter().zip(seats) {
         let paid = |instances| {
@@ -93,18 +147,13 @@ fn hosts(
         paying.extend(
             seats
                 .iter()
-                .map(|&(node, instances)| (node, paid(instances))),
+                .map(|&(nodes, instances)| (nodes, paid(instances))),
         );
     }
-    paying.sort_unstable();
-    paying.dedup_by_key(|(node, _)| *node);
-    let chassis = |(node, _): &(NodeId, u64)| machine.nodes[*node].chassis;
-    let mut hosts = BTreeMap::new();
-    for run in paying.chunk_by(|a, b| chassis(a) == chassis(b)) {
-        *hosts.entry(chassis(&run[0])).or_default() +=
-            run.iter().map(|(_, paid)| paid).sum::<u64>();
-    }
-    hosts
+    paying.sort();
+    paying.dedup_by_key(|(nodes, _)| *nodes);
+    let by_chassis = |(nodes, paid)| (machine.like(nodes).chassis, paid * nodes.count());
+    summed(paying.into_iter().map(by_chassis).collect())
 }
 
 impl Formulation<'_> {
@@ -134,7 +183,7 @@ impl Formulation<'_> {
         job: usize,
         available: &Available,
         value: &impl Fn(Var) -> u64,
-        seats: &mut [Vec<(NodeId, u64)>],
+        seats: &mut [Vec<(Stretch, u64)>],
     ) -> Placement {
         let (survey, demand, machine) = (
             self.survey,
@@ -161,31 +210,33 @@ impl Formulation<'_> {
             } else {
                 FxHashSet::default()
             };
-            picker
-                .groups
-                .push(picker.pick(need.parent, |_| need.count, &fences, candidates));
+            picker.groups.push(
+                picker
+                    .shortfall(need.parent, |_| need.count, &fences)
+                    .pick(candidates),
+            );
         }
         let first = survey.leaves.partition_point(|leaf| leaf.job < job);
         for (leaf, need) in (first..).zip(&demand.nodes) {
-            let candidates = available.nodes[leaf]
-                .iter()
-                .map(|&(node, instances)| (node, machine.nodes[node].group, instances));
             let count = |group: Option<GroupId>| {
                 group.map_or(need.count, |group| need.count_in(group, machine))
             };
-            seats[leaf] = picker.pick(need.parent, count, &fences(need.parent), candidates);
+            seats[leaf] = picker
+                .shortfall(need.parent, count, &fences(need.parent))
+                .pick_nodes(&available.nodes[leaf]);
         }
         let mut placement = Placement::default();
         for (need, columns) in demand.pools.iter().zip(&self.supplies[job].pools) {
             let candidates = columns
                 .iter()
                 .map(|&(group, pool, column, unit)| ((group, pool), group, value(column) * unit));
-            let picks = picker.pick(
-                need.parent,
-                |_| need.amount,
-                &self.fences(job, available, |_| true),
-                candidates,
-            );
+            let picks = picker
+                .shortfall(
+                    need.parent,
+                    |_| need.amount,
+                    &self.fences(job, available, |_| true),
+                )
+                .pick(candidates);
             placement.pools.push(
                 picks
                     .into_iter()
@@ -212,13 +263,13 @@ impl Formulation<'_> {
         &self,
         job: usize,
         set: usize,
-        hosts: &BTreeMap<ChassisId, u64>,
+        hosts: &[(ChassisId, u64)],
         groups: &[Vec<(GroupId, u64)>],
         offered: &[(ChassisId, u64)],
     ) -> Layout {
         let (task, machine) = (&self.tasks[job], &self.survey.cluster.machine);
-        let mut counts: BTreeMap<ChassisId, u64> = match task.demand.sets[set].strategy {
-            Strategy::PerCompute => hosts.clone(),
+        let mut counts: Vec<(ChassisId, u64)> = match task.demand.sets[set].strategy {
+            Strategy::PerCompute => hosts.to_vec(),
             Strategy::PerChassis { family } => {
                 let of_family = task
                     .demand
@@ -234,15 +285,17 @@ impl Formulation<'_> {
                     .filter_map(|(id, chassis)| Some((id, *named.get(&chassis.group?)?)))
                     .collect()
             }
-            Strategy::PerServer => hosts.keys().map(|&chassis| (chassis, 1)).collect(),
-            _ => BTreeMap::new(),
+            Strategy::PerServer => hosts.iter().map(|&(chassis, _)| (chassis, 1)).collect(),
+            _ => Vec::new(),
         };
         if task.demand.sets[set].is_counted() {
             // One on each of the job's rabbits comes first, then their stacks, then other rabbits.
-            let (local, remote): (Vec<_>, Vec<_>) = offered
-                .iter()
-                .sorted()
-                .partition(|(chassis, _)| hosts.contains_key(chassis));
+            let (local, remote): (Vec<_>, Vec<_>) =
+                offered.iter().sorted().partition(|(chassis, _)| {
+                    hosts
+                        .binary_search_by_key(chassis, |(host, _)| *host)
+                        .is_ok()
+                });
             let firsts = local.iter().map(|&&(chassis, _)| (chassis, 1));
             let stacks = local.iter().map(|&&(chassis, count)| (chassis, count - 1));
             let mut left = task.allots[set].count;
@@ -252,13 +305,14 @@ impl Formulation<'_> {
                     .copied()
                     .sorted_by_key(|&(chassis, _)| by_need(self.survey, job, chassis)),
             ) {
-                *counts.entry(chassis).or_default() += count.min(left);
+                counts.push((chassis, count.min(left)));
                 left -= count.min(left);
             }
         }
+        counts.retain(|(_, count)| *count > 0);
         Layout {
             size: task.allots[set].size,
-            counts: counts.into_iter().filter(|(_, count)| *count > 0).collect(),
+            counts: summed(counts),
             sizing: None,
         }
     }

@@ -23,12 +23,9 @@ pub fn notes(
         let mut hosts: BTreeMap<ChassisId, u64> = BTreeMap::new();
         let nodes = found
             .placement
-            .nodes
-            .iter()
-            .flatten()
-            .map(|seat| seat.node)
-            .sorted()
-            .dedup();
+            .stretches()
+            .into_iter()
+            .flat_map(|nodes| nodes.nodes());
         nodes.for_each(|node| {
             *hosts
                 .entry(cluster.machine.nodes[node].chassis)

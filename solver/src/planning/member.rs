@@ -2,7 +2,6 @@
 
 use crate::choices::{Attempt, Found, Search};
 use crate::deadline::Deadline;
-use itertools::Itertools;
 use warren_model::demand::{Demand, Requirement, Strategy};
 use warren_model::workload::{Job, Worth};
 use warren_model::{Bytes, Cluster, InputError, Request, limits};
@@ -79,18 +78,16 @@ impl Candidate {
         let nodes = || {
             alone
                 .placement
-                .nodes
+                .stretches()
                 .iter()
-                .flatten()
-                .map(|seat| seat.node)
-                .unique()
-                .count()
+                .map(|nodes| nodes.count())
+                .sum::<u64>()
         };
         Ok(Member {
             chassis: alone.placement.hosts(&cluster.machine).len() as u64,
             weight: self
                 .weight
-                .unwrap_or_else(|| Worth::new(nodes().max(1) as u64))
+                .unwrap_or_else(|| Worth::new(nodes().max(1)))
                 .thousandths(),
             candidate: self.clone(),
             alone,

@@ -1,24 +1,14 @@
-//! The one module that talks to good_lp and HiGHS.
-//!
-//! good_lp builds the model. Re-solving, names, export and interrupts exist only in HiGHS's C API.
+//! A program in HiGHS, through its C API.
 #![allow(unsafe_code)]
 
-use super::{Program, Terms};
+use super::Program;
+use super::instance::{Instance, Matrix};
 use crate::deadline::{Deadline, TimeLimit};
-use good_lp::{Expression, ProblemVariables, SolverModel, variable};
+
 use highs_sys as sys;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::Path;
 use warren_model::Bytes;
-
-/// Stands in for `highs::parallel::available_core_count` in a program linked with `--wrap`.
-///
-/// HiGHS calls it on every run, and it reads two files under /sys for each core. On a large login
-/// node that takes longer than the solve, and warren gives HiGHS one thread anyway.
-#[unsafe(export_name = "__wrap__ZN5highs8parallel20available_core_countEv")]
-extern "C" fn available_core_count() -> std::ffi::c_uint {
-    1
-}
 
 pub(super) enum Answer {
     Optimal(Vec<f64>),
@@ -29,42 +19,32 @@ pub(super) enum Answer {
 
 /// A program loaded into HiGHS. Its goals are the last rows, and are free until they are capped.
 pub(super) struct Session<'a> {
-    model: ::highs::Model,
+    model: Instance,
     program: &'a Program,
     deadline: Deadline<'a>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(program: &'a Program, deadline: Deadline<'a>) -> Option<Self> {
-        let mut variables = ProblemVariables::new();
-        let columns: Vec<_> = program
-            .uppers
-            .iter()
-            .map(|&upper| variables.add(variable().min(0).max(upper as f64)))
-            .collect();
-        let expression = |terms: &Terms, unit: f64| {
-            let mut sum = Expression::with_capacity(terms.len());
-            terms.iter().for_each(|&(var, coefficient)| {
-                sum.add_mul(coefficient as f64 / unit, columns[var.index()])
-            });
-            sum
-        };
-        let mut problem = variables.minimise(0).using(good_lp::highs);
-        for row in &program.rows {
+        let rows = program.rows.iter().map(|row| {
             let unit = if row.in_bytes {
                 Bytes::GIB.0 as f64
             } else {
                 1.0
             };
-            problem.add_constraint(expression(&row.terms, unit).leq(row.most as f64 / unit));
+            (&row.terms, unit, row.most as f64 / unit)
+        });
+        let goals = program
+            .goals
+            .iter()
+            .map(|goal| (&goal.terms, 1.0, f64::INFINITY));
+        let mut matrix = Matrix::new(program.columns());
+        for (terms, unit, most) in rows.chain(goals) {
+            matrix.add_row(terms, unit, most);
         }
-        for goal in &program.goals {
-            problem.add_constraint(expression(&goal.terms, 1.0).leq(f64::INFINITY));
-        }
-        let mut model = problem.try_into_inner().ok()?;
-        // A thread's first solve fixes the size of its pool, and rayon owns the cores.
-        model.set_option("threads", 1);
-        model.set_option("presolve", "off");
+        let uppers: Vec<f64> = program.uppers.iter().map(|&upper| upper as f64).collect();
+        let mut model = Instance::new();
+        model.load(&matrix, &uppers)?;
         Some(Self {
             model,
             program,
@@ -131,15 +111,12 @@ impl<'a> Session<'a> {
     /// Branches to a proof, or for so many nodes. Also returns the bound that was proven.
     pub fn branch(&mut self, nodes: Option<i32>) -> (Answer, f64) {
         self.set_integral();
-        self.model.set_option("mip_rel_gap", 0.0);
+
         self.model
-            .set_option("mip_max_nodes", nodes.unwrap_or(i32::MAX));
-        // It has a fixed cost that dwarfs a small model.
-        self.model
-            .set_option("mip_heuristic_run_feasibility_jump", false);
-        self.model.set_option("presolve", "on");
+            .set_int(c"mip_max_nodes", nodes.unwrap_or(i32::MAX));
+        self.model.set_text(c"presolve", c"on");
         let mut answer = self.run(sys::kHighsCallbackMipInterrupt);
-        self.model.set_option("presolve", "off");
+        self.model.set_text(c"presolve", c"off");
         // Presolve has a record of calling feasible models infeasible.
         if matches!(answer, Answer::Infeasible | Answer::Stopped(None)) {
             answer = self.run(sys::kHighsCallbackMipInterrupt);
@@ -148,7 +125,7 @@ impl<'a> Session<'a> {
         // SAFETY: the model is live, the name is a C string, and `bound` outlives the call.
         unsafe {
             sys::Highs_getDoubleInfoValue(
-                self.model.as_ptr(),
+                self.model.as_mut_ptr(),
                 c"mip_dual_bound".as_ptr(),
                 &raw mut bound,
             );
@@ -180,16 +157,17 @@ impl<'a> Session<'a> {
         let none = std::ptr::null_mut();
         // SAFETY: the model is live, `self.deadline` outlives the run, and `values` has a slot per column.
         let status = unsafe {
-            if let Some(left) = self.deadline.left() {
-                // The callback is not polled during presolve or inside a heuristic.
-                let spent = if interrupt == sys::kHighsCallbackMipInterrupt {
-                    0.0
-                } else {
-                    sys::Highs_getRunTime(highs)
-                };
-                self.model
-                    .set_option("time_limit", spent + left.as_secs_f64());
-            }
+            // The callback is not polled during presolve or inside a heuristic.
+            let spent = if interrupt == sys::kHighsCallbackMipInterrupt {
+                0.0
+            } else {
+                sys::Highs_getRunTime(highs)
+            };
+            let left = self
+                .deadline
+                .left()
+                .map_or(f64::INFINITY, |left| left.as_secs_f64());
+            sys::Highs_setDoubleOptionValue(highs, c"time_limit".as_ptr(), spent + left);
             sys::Highs_setCallback(highs, Some(poll), (&raw mut self.deadline).cast());
             sys::Highs_startCallback(highs, interrupt);
             sys::Highs_run(highs);

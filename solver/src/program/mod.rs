@@ -2,8 +2,10 @@
 
 mod exact;
 mod highs;
+mod instance;
 mod optimise;
 mod round;
+mod start;
 
 pub use highs::write_model;
 pub use optimise::{Empty, Outcome, bounded, optimise, relax};

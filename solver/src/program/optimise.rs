@@ -4,7 +4,7 @@
 //! rounding or a short dive nearly always finds one. Only otherwise does HiGHS branch.
 
 use super::highs::{Answer, Session};
-use super::{Program, Row, Terms, round, sum};
+use super::{Program, Row, Terms, round, start, sum};
 use crate::deadline::Deadline;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -45,6 +45,9 @@ pub fn optimise(program: &Program, deadline: Deadline<'_>) -> Outcome {
     }
     if program.columns() == 0 {
         return Outcome::Found(Vec::new(), None);
+    }
+    if let Some(values) = start::hoped_for(program) {
+        return Outcome::Found(values, None);
     }
     let is_small = program.columns() <= MEMO_COLUMNS;
     if is_small && let Some(known) = MEMO.with_borrow(|memo| memo.get(program).cloned()) {

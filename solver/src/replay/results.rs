@@ -140,12 +140,12 @@ impl Ran {
         Self {
             name: name.into(),
             wait: start - submit,
-            nodes: holding.nodes().count() as u64,
+            nodes: holding.stretches().map(|nodes| nodes.count()).sum(),
             chassis: holding
-                .nodes()
-                .map(|node| machine.nodes[node].chassis)
+                .stretches()
+                .map(|nodes| machine.like(nodes).chassis)
+                .sorted()
                 .dedup()
-                .unique()
                 .count() as u64,
             bytes: holding.bytes().0,
             osts: osts().sum(),
@@ -223,7 +223,7 @@ impl Tally {
         let shared = holding.shared_nodes.iter().map(|(node, share)| {
             share.cores.len() as f64 / self.machine.hardware_of(*node).cores().len().max(1) as f64
         });
-        holding.whole_nodes.len() as f64 + shared.sum::<f64>()
+        holding.whole_node_count() as f64 + shared.sum::<f64>()
     }
 
     pub fn start(&mut self, ran: &Ran, holding: &Holding) {

@@ -1,9 +1,9 @@
 //! Whether R has the nodes, processors, groups and slots that the tree adds up to.
 
 use super::{Asked, Role, Written, total};
-use crate::check::{Case, Rule, Verdict};
+use crate::check::{Case, Rule, Verdict, node_count};
 use crate::formats::resource_set::Entry;
-use crate::machine::{GroupId, Machine, NodeId};
+use crate::machine::{GroupId, Machine, Stretch};
 use crate::syntax::{counted, grouped};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -115,7 +115,7 @@ fn check_spread(case: &Case<'_>, written: &Written<'_>, kind: &str, verdict: &mu
     let Some(asked) = with_nodes.map(|group| group.total).max() else {
         return;
     };
-    let reached = nodes_by_group(machine, case.members.iter().map(|member| member.node))
+    let reached = nodes_by_group(machine, case.members.iter().map(|member| member.nodes))
         .into_keys()
         .filter(|&group| *machine.groups[group].kind == *kind)
         .count() as u64;
@@ -148,7 +148,7 @@ fn check_whole_groups(
     let whole_nodes = case.holding.whole_nodes.iter().copied();
     let held = nodes_by_group(
         machine,
-        whole_nodes.filter(|&node| !machine.nodes[node].is_rabbit),
+        whole_nodes.filter(|&nodes| !machine.like(nodes).is_rabbit),
     );
     let sizes = named
         .iter()
@@ -177,15 +177,12 @@ fn check_whole_groups(
 /// How many of these nodes lie beneath each group, at any depth.
 fn nodes_by_group(
     machine: &Machine,
-    nodes: impl Iterator<Item = NodeId>,
+    nodes: impl Iterator<Item = Stretch>,
 ) -> FxHashMap<GroupId, u64> {
     let mut counts = FxHashMap::default();
-    for (count, group) in nodes
-        .map(|node| machine.nodes[node].group)
-        .dedup_with_count()
-    {
-        for above in machine.lineage(group) {
-            *counts.entry(above).or_default() += count as u64;
+    for nodes in nodes {
+        for above in machine.lineage(machine.like(nodes).group) {
+            *counts.entry(above).or_default() += nodes.count();
         }
     }
     counts
@@ -201,10 +198,7 @@ fn check_nodes(case: &Case<'_>, written: &Written<'_>, whole: Bounds, verdict: &
         .map(|node| node.total);
     let least = exclusive.saturating_add(shared.max().unwrap_or(0));
     let most = total(nodes.chain(written.with_role(Role::Floating))).saturating_add(whole.1);
-    let (given, held) = (
-        case.members.len() as u64,
-        case.holding.whole_nodes.len() as u64,
-    );
+    let (given, held) = (node_count(case.members), case.holding.whole_node_count());
     // A request for storage alone says nothing against the R beside which it is checked.
     let any_will_do = most == 0 && case.plan.is_bare();
     if !(least..=most).contains(&given) && !any_will_do {

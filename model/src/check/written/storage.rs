@@ -6,7 +6,7 @@ use crate::demand::{FileSystem, Strategy};
 use crate::formats::servers::Servers;
 use crate::machine::{Machine, Profile, describe_amount};
 use crate::request::{Edit, Vertex};
-use crate::syntax::{Bytes, text_of, unit_size};
+use crate::syntax::{Bytes, summed, text_of, unit_size};
 use itertools::Itertools;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -296,12 +296,12 @@ fn held_of(case: &Case<'_>, kind: &str) -> u64 {
     let builds = holding
         .whole_nodes
         .iter()
-        .map(|&node| machine.nodes[node].hardware);
-    let whole = builds.dedup_with_count().map(|(nodes, build)| {
+        .map(|&nodes| (machine.like(nodes).hardware, nodes.count()));
+    let whole = summed(builds.collect()).into_iter().map(|(build, nodes)| {
         let hardware = &machine.hardware[build];
         hardware
             .amount(&hardware.all_of(0), 0, kind)
-            .saturating_mul(nodes as u64)
+            .saturating_mul(nodes)
     });
     let shared = holding
         .shared_nodes

@@ -18,8 +18,9 @@ impl Held {
     pub fn all_in(plan: &Plan, machine: &Machine) -> Option<Vec<Self>> {
         let entries = plan.r.as_ref().map_or(&[][..], |r| &r.execution.entries);
         let members = plan.members(machine).ok()?.into_iter();
-        let held = members.map(|member| Self {
-            node: member.node,
+        let nodes = members.flat_map(|member| member.nodes.nodes().map(move |node| (node, member)));
+        let held = nodes.map(|(node, member)| Self {
+            node,
             cores: entries[member.entry].children.core.len(),
             gpus: entries[member.entry].children.gpu.len(),
             is_whole: plan.holds.exclusive.contains(member.rank),

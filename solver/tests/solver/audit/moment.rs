@@ -37,7 +37,7 @@ impl Moment<'_> {
     pub fn site(&self, base: &Site) -> Site {
         let mut site = base.without_rabbits(&self.lost);
         for holding in &self.held {
-            for node in &holding.whole_nodes {
+            for node in holding.whole_nodes.iter().flat_map(|nodes| nodes.nodes()) {
                 site.nodes[node.index()].whole = true;
             }
             for (node, share) in &holding.shared_nodes {

@@ -234,7 +234,7 @@ impl Site {
         for (rank, node) in self.nodes.iter().enumerate() {
             let id = NodeId::new(rank);
             if node.whole {
-                others.whole_nodes.push(id);
+                others.whole_nodes.push(id.into());
             } else if node.is_held() {
                 others.shared_nodes.push((id, Arc::new(node.held_share())));
             }
