@@ -6,6 +6,7 @@ use crate::formats::servers::{Servers, ServersSet};
 use crate::plan::Plan;
 use crate::syntax::hostlist;
 use itertools::Itertools;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// More metadata targets than this make Lustre slower, not faster.
 const MOST_MDTS: u64 = 50;
@@ -39,7 +40,12 @@ fn faults(set: &ServersSet) -> Vec<String> {
         return vec!["it has no allocation on any rabbit".into()];
     }
     let entries = set.storage.iter();
-    let twice = hostlist::compress(entries.clone().map(|entry| &*entry.name).duplicates());
+    let mut seen = FxHashSet::with_capacity_and_hasher(set.storage.len(), FxBuildHasher);
+    let again = entries
+        .clone()
+        .map(|entry| &*entry.name)
+        .filter(|name| !seen.insert(*name));
+    let twice = hostlist::compress(again.sorted().dedup());
     let idle = entries.filter(|entry| entry.allocation_count == 0);
     let idle = hostlist::compress(idle.map(|entry| &*entry.name));
     [

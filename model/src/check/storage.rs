@@ -4,7 +4,7 @@ use super::claim::Claim;
 use super::servers::Match;
 use super::{Case, Rule, Verdict, stacking};
 use crate::demand::{Access, AllocationSet, Budget, Demand, Mount, Strategy, Target};
-use crate::machine::{Allocation, ChassisId};
+use crate::machine::{Allocation, ChassisId, Rabbit};
 use crate::syntax::{counted, hostlist};
 use itertools::Itertools;
 
@@ -141,19 +141,23 @@ fn check_labels(
     allocation: &Allocation,
     verdict: &mut Verdict,
 ) {
-    let unlabelled = allocation
+    let machine = &case.cluster.machine;
+    let used = allocation
         .counts
         .iter()
-        .filter_map(|&(chassis, _)| case.cluster.machine.chassis[chassis].rabbit.as_ref())
-        .filter(|rabbit| !rabbit.has_labels(&set.labels));
-    let names = hostlist::compress(unlabelled.map(|rabbit| &*rabbit.name));
-    if !names.is_empty() {
-        let (title, labels) = (title(allocation), set.labels.join(", "));
-        verdict.violate(
-            Rule::Labels,
-            format!("{title}: {names} lacks some of the labels {labels}"),
-        );
+        .map(|&(chassis, _)| &machine.chassis[chassis]);
+    let mut unlike = used.clone().dedup_by(|a, b| a.labelling == b.labelling);
+    let lacks = |rabbit: &&Rabbit| !rabbit.has_labels(&set.labels);
+    if !unlike.any(|chassis| chassis.rabbit.iter().any(|rabbit| lacks(&rabbit))) {
+        return;
     }
+    let unlabelled = used.flat_map(|chassis| &chassis.rabbit).filter(lacks);
+    let names = hostlist::compress(unlabelled.map(|rabbit| &*rabbit.name));
+    let (title, labels) = (title(allocation), set.labels.join(", "));
+    verdict.violate(
+        Rule::Labels,
+        format!("{title}: {names} lacks some of the labels {labels}"),
+    );
 }
 
 fn check_location(

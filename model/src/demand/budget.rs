@@ -66,6 +66,7 @@ impl Demand {
     }
 
     /// What the job may take of a rabbit that has so much free.
+    #[inline]
     pub fn within_budget(&self, chassis: ChassisId, free: Bytes) -> Bytes {
         match &self.budget {
             Some(budget) => free.min(budget.get(&chassis).copied().unwrap_or_default()),

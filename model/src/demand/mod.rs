@@ -278,6 +278,7 @@ impl Demand {
         })
     }
 
+    #[inline]
     pub fn admits_rabbit(&self, chassis: ChassisId) -> bool {
         self.filters
             .iter()

@@ -1,6 +1,8 @@
 //! A machine as it stands: what is held and what is down.
 
-use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, Stretch, is_metadata};
+use super::{
+    Chassis, ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, Stretch, is_metadata,
+};
 use crate::Result;
 
 use crate::syntax::Bytes;
@@ -30,6 +32,8 @@ pub struct ChassisState {
     pub rabbit_down: bool,
     /// Inside another job's exclusive group.
     pub fenced: bool,
+    /// Its rabbit's, copied here so that a pass over the chassis reads little memory.
+    capacity: Option<Bytes>,
     /// Wide enough that releasing always undoes taking.
     used: u128,
     pub allocations: u64,
@@ -37,6 +41,23 @@ pub struct ChassisState {
     pub metadata: (u64, u64),
     /// The exclusive colocation keys held here, once per holder.
     pub keys: Vec<Arc<str>>,
+}
+
+impl ChassisState {
+    #[inline]
+    pub fn serves(&self) -> bool {
+        !self.rabbit_down && !self.fenced && self.capacity.is_some()
+    }
+
+    #[inline]
+    fn used(&self) -> Bytes {
+        Bytes(self.used.try_into().unwrap_or(u64::MAX))
+    }
+
+    #[inline]
+    pub fn free(&self) -> Bytes {
+        self.capacity.unwrap_or_default() - self.used()
+    }
 }
 
 /// A machine, its site's policy, and what is held or down.
@@ -55,17 +76,14 @@ pub struct Cluster {
 impl Cluster {
     /// A machine with everything up and free.
     pub fn new(machine: Arc<Machine>, site: Arc<Site>) -> Self {
-        let fresh = |nodes: usize| ChassisState {
-            idle: nodes as u32,
+        let fresh = |chassis: &Chassis| ChassisState {
+            idle: chassis.nodes.len() as u32,
+            capacity: chassis.rabbit.as_ref().map(|rabbit| rabbit.capacity),
             ..ChassisState::default()
         };
         Self {
             flags: index_vec![0; machine.nodes.len()],
-            chassis: machine
-                .chassis
-                .iter()
-                .map(|chassis| fresh(chassis.nodes.len()))
-                .collect(),
+            chassis: machine.chassis.iter().map(fresh).collect(),
             shared: FxHashMap::default(),
             pools: FxHashMap::default(),
             holdings: BTreeMap::new(),
@@ -121,30 +139,27 @@ impl Cluster {
 
     /// The same holdings with every rabbit of one capacity.
     pub fn with_capacity(&self, capacity: Bytes) -> Self {
-        Self {
-            machine: Arc::new(self.machine.with_capacity(capacity)),
-            ..self.clone()
+        let mut resized = self.clone();
+        resized.machine = Arc::new(self.machine.with_capacity(capacity));
+        for state in &mut resized.chassis {
+            state.capacity = state.capacity.map(|_| capacity);
         }
+        resized
     }
 
     fn flag(&mut self, nodes: impl Into<Stretch>, bits: u8, on: bool) {
         let nodes = nodes.into();
-        let flags = &mut self.flags[nodes.ids()].raw;
-        let tally = |flags: &[u8]| {
-            let idle = flags.iter().filter(|&flags| flags & !DEAD_LINK == 0);
-            let irregular = flags
-                .iter()
-                .filter(|&flags| flags & (SHARED | DEAD_LINK) != 0);
-            (idle.count() as u32, irregular.count() as u32)
-        };
-        let before = tally(flags);
-        for flags in flags.iter_mut() {
-            *flags = if on { *flags | bits } else { *flags & !bits };
-        }
-        let after = tally(flags);
         let state = &mut self.chassis[self.machine.like(nodes).chassis];
-        state.idle = state.idle + after.0 - before.0;
-        state.irregular = state.irregular + after.1 - before.1;
+        let is_idle = |flags: u8| u32::from(flags & !DEAD_LINK == 0);
+        let is_irregular = |flags: u8| u32::from(flags & (SHARED | DEAD_LINK) != 0);
+        for alike in self.flags[nodes.ids()].raw.chunk_by_mut(u8::eq) {
+            let (before, count) = (alike[0], alike.len() as u32);
+            let after = if on { before | bits } else { before & !bits };
+            alike.fill(after);
+            state.idle = state.idle + count * is_idle(after) - count * is_idle(before);
+            state.irregular =
+                state.irregular + count * is_irregular(after) - count * is_irregular(before);
+        }
     }
 
     /// Whether all these nodes are up and wholly free, with working links.
@@ -338,6 +353,11 @@ impl Cluster {
         &self.chassis[chassis]
     }
 
+    #[inline]
+    pub fn states(&self) -> &IndexVec<ChassisId, ChassisState> {
+        &self.chassis
+    }
+
     pub fn is_down(&self, node: NodeId) -> bool {
         self.flags[node] & DOWN != 0
     }
@@ -390,23 +410,17 @@ impl Cluster {
     /// Whether the chassis has a rabbit that takes allocations.
     #[inline]
     pub fn rabbit_serves(&self, chassis: ChassisId) -> bool {
-        let state = &self.chassis[chassis];
-        !state.rabbit_down && !state.fenced && self.machine.chassis[chassis].rabbit.is_some()
+        self.chassis[chassis].serves()
     }
 
     pub fn used_bytes(&self, chassis: ChassisId) -> Bytes {
-        Bytes(self.chassis[chassis].used.try_into().unwrap_or(u64::MAX))
+        self.chassis[chassis].used()
     }
 
     /// The unallocated bytes of a rabbit, whether it is up or down.
     #[inline]
     pub fn free_bytes(&self, chassis: ChassisId) -> Bytes {
-        self.machine.chassis[chassis]
-            .rabbit
-            .as_ref()
-            .map_or(Bytes::ZERO, |rabbit| {
-                rabbit.capacity - self.used_bytes(chassis)
-            })
+        self.chassis[chassis].free()
     }
 
     /// How many more allocations a rabbit may take under the site's cap.

@@ -91,6 +91,8 @@ pub struct Chassis {
     pub rabbit: Option<Rabbit>,
     /// Set where all its nodes are compute nodes of one build in one group.
     pub uniform: Option<(HardwareId, GroupId)>,
+    /// Which of the machine's [distinct sets of labels](Machine::labellings) its rabbit has.
+    pub labelling: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -134,12 +136,33 @@ pub struct Machine {
     kinds: FxHashMap<Arc<str>, Kind>,
     computes: IndexVec<GroupId, u64>,
     stretches: IndexVec<NodeId, u32>,
-    /// Each distinct set of labels, with its rabbits and their largest capacity.
-    labellings: Vec<(Arc<BTreeSet<String>>, u64, Bytes)>,
+    labellings: Vec<Labelling>,
+}
+
+/// A distinct set of labels, with its rabbits and their largest capacity.
+type Labelling = (Arc<BTreeSet<String>>, u64, Bytes);
+
+fn number_labellings(chassis: &mut IndexVec<ChassisId, Chassis>) -> Vec<Labelling> {
+    let (mut numbers, mut all) = (FxHashMap::default(), Vec::new());
+    for chassis in chassis {
+        let Some(Rabbit {
+            labels, capacity, ..
+        }) = &chassis.rabbit
+        else {
+            continue;
+        };
+        chassis.labelling = *numbers.entry(labels.clone()).or_insert(all.len());
+        if chassis.labelling == all.len() {
+            all.push((labels.clone(), 0, Bytes::ZERO));
+        }
+        let (_, count, largest) = &mut all[chassis.labelling];
+        (*count, *largest) = (*count + 1, *capacity.max(largest));
+    }
+    all
 }
 
 impl Machine {
-    /// Indexes a machine. Nodes ascend by rank; each chassis's `nodes` and `uniform` are filled in.
+    /// Indexes a machine. Nodes ascend by rank; each chassis's `nodes`, `uniform` and `labelling` are filled in.
     pub fn new(
         nodes: IndexVec<NodeId, Node>,
         groups: IndexVec<GroupId, Group>,
@@ -155,11 +178,7 @@ impl Machine {
             chassis.uniform = if is_alike { build } else { None };
             chassis.nodes.push(id);
         }
-        let mut labellings: FxHashMap<_, (u64, Bytes)> = FxHashMap::default();
-        for rabbit in chassis.iter().filter_map(|chassis| chassis.rabbit.as_ref()) {
-            let (count, largest) = labellings.entry(rabbit.labels.clone()).or_default();
-            (*count, *largest) = (*count + 1, rabbit.capacity.max(*largest));
-        }
+        let labellings = number_labellings(&mut chassis);
         let mut computes = index_vec![0; groups.len()];
         for node in nodes.iter().filter(|node| !node.is_rabbit) {
             computes[node.group] += 1;
@@ -185,10 +204,7 @@ impl Machine {
                 .iter_enumerated()
                 .map(|(id, group)| (group.name.clone(), id))
                 .collect(),
-            labellings: labellings
-                .into_iter()
-                .map(|(labels, (count, largest))| (labels, count, largest))
-                .collect(),
+            labellings,
             kinds: FxHashMap::default(),
             excluded: BTreeSet::new(),
             nodes,
@@ -317,6 +333,11 @@ impl Machine {
 
     pub fn rabbit_count(&self) -> u64 {
         self.rabbits.len() as u64
+    }
+
+    /// The distinct sets of labels that its rabbits have.
+    pub fn labellings(&self) -> impl Iterator<Item = &BTreeSet<String>> {
+        self.labellings.iter().map(|(labels, ..)| &**labels)
     }
 
     /// How many rabbits have all the labels of any of these lists, and their largest capacity.

@@ -29,16 +29,19 @@ impl Bytes {
     pub const TIB: Self = Self(1 << 40);
 
     /// One of `parts` equal shares that together hold all of it.
+    #[inline]
     pub fn share(self, parts: u64) -> Self {
         Self(self.0.div_ceil(parts.max(1)))
     }
 
     /// How many pieces of `size` fit; without limit if they are empty.
+    #[inline]
     pub fn holds(self, size: Self) -> u64 {
         self.0.checked_div(size.0).unwrap_or(u64::MAX)
     }
 
     /// How many pieces of `size` it takes to hold this.
+    #[inline]
     pub fn pieces(self, size: Self) -> u64 {
         self.0.div_ceil(size.0.max(1))
     }
@@ -152,12 +155,14 @@ impl fmt::Display for Bytes {
 
 impl ops::Add for Bytes {
     type Output = Self;
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
 }
 
 impl ops::AddAssign for Bytes {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }
@@ -165,6 +170,7 @@ impl ops::AddAssign for Bytes {
 
 impl ops::Sub for Bytes {
     type Output = Self;
+    #[inline]
     fn sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
@@ -172,6 +178,7 @@ impl ops::Sub for Bytes {
 
 impl ops::Mul<u64> for Bytes {
     type Output = Self;
+    #[inline]
     fn mul(self, count: u64) -> Self {
         Self(self.0.saturating_mul(count))
     }

@@ -14,7 +14,8 @@ pub struct Screen<'a> {
     /// For each set and then each exclusion: the free bytes of the rabbits that it may use, ascending.
     frees: Vec<OnceCell<Vec<Bytes>>>,
     /// What all rabbits have left once the job's nodes are served.
-    spare: Option<u128>,
+    spare: OnceCell<Option<u128>>,
+    least_nodes: u64,
     least_chassis: u64,
     /// Worked out only once the wanted counts have failed.
     crowding: Option<Crowding>,
@@ -34,6 +35,7 @@ impl Crowding {
         let ([leaf], stocks) = (&survey.leaves[..], &survey.stocks[0]) else {
             return None;
         };
+        survey.demands[0].sets.iter().find(|set| set.is_counted())?;
         let node_bytes = stocks
             .iter()
             .map(|stock| stock.node_bytes)
@@ -77,27 +79,27 @@ impl Crowding {
 
 impl<'a> Screen<'a> {
     pub fn new(survey: &'a Survey<'a>, exclusions: &'a [Exclusion], outlook: &Outlook) -> Self {
-        let demand = survey.demands[0];
-        let shares_nodes = demand.nodes.iter().any(|need| !need.exclusive);
-        let nodes =
-            outlook
-                .least_nodes
-                .saturating_mul(if shares_nodes { 1 } else { survey.copies });
-        let stocks = survey.stocks[0].iter().filter(|stock| stock.allowed != 0);
-        let cheapest = stocks
-            .clone()
-            .map(|stock| stock.node_bytes)
-            .min()
-            .unwrap_or(Bytes::ZERO);
-        let free: u128 = stocks.map(|stock| u128::from(stock.free.0)).sum();
         Self {
             survey,
             exclusions,
-            spare: free.checked_sub(times(cheapest, nodes)),
+            spare: OnceCell::new(),
+            least_nodes: outlook.least_nodes,
             least_chassis: outlook.least_chassis,
-            frees: vec![OnceCell::new(); demand.sets.len() + exclusions.len()],
+            frees: vec![OnceCell::new(); survey.demands[0].sets.len() + exclusions.len()],
             crowding: None,
         }
+    }
+
+    fn find_spare(&self) -> Option<u128> {
+        let survey = self.survey;
+        let shares_nodes = survey.demands[0].nodes.iter().any(|need| !need.exclusive);
+        let nodes = self
+            .least_nodes
+            .saturating_mul(if shares_nodes { 1 } else { survey.copies });
+        let stocks = survey.stocks[0].iter().filter(|stock| stock.allowed != 0);
+        let cheapest = stocks.clone().map(|stock| stock.node_bytes).min();
+        let free: u128 = stocks.map(|stock| u128::from(stock.free.0)).sum();
+        free.checked_sub(times(cheapest.unwrap_or_default(), nodes))
     }
 
     /// The same screen, but finer and slower to set up.
@@ -133,6 +135,9 @@ impl<'a> Screen<'a> {
 
     pub fn check(&self, allots: &[Allot]) -> Result<(), Infeasible> {
         let sets = &self.survey.demands[0].sets;
+        if sets.is_empty() {
+            return Ok(());
+        }
         let counted = || {
             sets.iter()
                 .zip(allots)
@@ -142,7 +147,10 @@ impl<'a> Screen<'a> {
         let bytes = counted().map(|(_, (set, allot))| {
             times(allot.size, allot.count).max(times(set.capacity, self.survey.copies))
         });
-        require(Some(bytes.fold(0, u128::saturating_add)) <= self.spare)?;
+        require(
+            Some(bytes.fold(0, u128::saturating_add))
+                <= *self.spare.get_or_init(|| self.find_spare()),
+        )?;
         for (set, (_, allot)) in counted() {
             require(!allot.physical || allot.count >= self.least_chassis)?;
             require(self.takes(set, mask([set]), allot.size, allot.limit, allot.count))?;

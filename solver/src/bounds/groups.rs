@@ -1,6 +1,6 @@
 //! Which racks or chassis could stand for a job's groups, and how many chassis that takes.
 
-use super::nodes::fewest;
+use super::nodes::{Amounts, fewest};
 use super::{Infeasible, Outlook, require};
 use crate::classes::Survey;
 use index_vec::{IndexVec, index_vec};
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use warren_model::Cluster;
 use warren_model::demand::{Demand, GroupNeed, NodeNeed};
-use warren_model::machine::{GroupId, Machine};
+use warren_model::machine::{ChassisId, GroupId, Machine};
 
 /// A child of the request, and how much of it lies in which group.
 struct Child<'a> {
@@ -48,17 +48,16 @@ pub(super) fn open(cluster: &Cluster, need: &GroupNeed) -> Vec<GroupId> {
         .collect()
 }
 
+/// Each chassis that has any of an amount.
+fn each<'a>(amounts: &'a Amounts<'_>) -> impl Iterator<Item = (ChassisId, u64)> + 'a {
+    let some = amounts.iter().filter(|(_, amount)| *amount > 0);
+    some.flat_map(|&(hosts, amount)| hosts.iter().map(move |&chassis| (chassis, amount)))
+}
+
 /// The instances of a leaf that each group could hold directly, given what each chassis could.
-fn by_group(survey: &Survey<'_>, leaf: usize, held: &[u64]) -> Vec<(GroupId, u64)> {
+fn by_group(survey: &Survey<'_>, leaf: usize, held: &Amounts<'_>) -> Vec<(GroupId, u64)> {
     let mut amounts = Vec::new();
-    for (chassis, &held) in survey
-        .cluster
-        .machine
-        .chassis
-        .indices()
-        .zip(held)
-        .filter(|(_, held)| **held > 0)
-    {
+    for (chassis, held) in each(held) {
         let entries = survey.entries(chassis).iter();
         match entries.clone().map(|entry| entry.group).all_equal_value() {
             Ok(group) => amounts.push((group, held)),
@@ -78,7 +77,7 @@ pub(super) fn candidates(
     survey: &Survey<'_>,
     demand: &Demand,
     first_leaf: usize,
-    holdings: &[Vec<u64>],
+    holdings: &[Amounts<'_>],
 ) -> Result<Vec<Vec<GroupId>>, Infeasible> {
     let machine = &survey.cluster.machine;
     let mut children = Vec::new();
@@ -108,10 +107,10 @@ pub(super) fn candidates(
         for child in children.iter().filter(|child| child.parent == Some(index)) {
             child.narrow(&mut all[index], machine);
         }
-        let each = if need.exclusive { 1 } else { survey.copies };
+        let times = if need.exclusive { 1 } else { survey.copies };
         let amounts = all[index]
             .iter()
-            .map(|&group| (machine.groups[group].parent.unwrap_or(group), each))
+            .map(|&group| (machine.groups[group].parent.unwrap_or(group), times))
             .collect();
         children.push(Child {
             parent: need.parent,
@@ -166,7 +165,7 @@ impl Outlook {
         &mut self,
         survey: &Survey<'_>,
         demand: &Demand,
-        holdings: &[Vec<u64>],
+        holdings: &[Amounts<'_>],
     ) -> Option<()> {
         let machine = &survey.cluster.machine;
         let ([need], [held]) = (&demand.nodes[..], holdings) else {
@@ -175,16 +174,11 @@ impl Outlook {
         let parent = need
             .parent
             .filter(|&parent| !machine.kind(&demand.groups[parent].kind).is_chassis)?;
-        let mut beneath: FxHashMap<GroupId, Vec<u64>> = self.candidates[parent]
+        let mut beneath: FxHashMap<GroupId, Vec<(u64, u64)>> = self.candidates[parent]
             .iter()
             .map(|&group| (group, Vec::new()))
             .collect();
-        for (chassis, &held) in machine
-            .chassis
-            .indices()
-            .zip(held)
-            .filter(|(_, held)| **held > 0)
-        {
+        for (chassis, held) in each(held) {
             let around = survey
                 .entries(chassis)
                 .iter()
@@ -195,12 +189,12 @@ impl Outlook {
                 .at_most_one()
                 .ok()?
             {
-                beneath.entry(group).or_default().push(held);
+                beneath.entry(group).or_default().push((held, 1));
             }
         }
         self.chassis_in = beneath
             .into_iter()
-            .map(|(group, held)| (group, fewest(&held, need.count_in(group, machine))))
+            .map(|(group, held)| (group, fewest(held, need.count_in(group, machine))))
             .collect();
         let cheapest = self
             .chassis_in

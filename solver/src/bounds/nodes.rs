@@ -2,8 +2,9 @@
 
 use super::{Infeasible, groups, require};
 use crate::classes::Survey;
-use index_vec::IndexVec;
+use crate::rabbit::room_for;
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use warren_model::demand::{Demand, Strategy};
 use warren_model::machine::{ChassisId, GroupId, Machine};
@@ -28,20 +29,28 @@ pub struct Threshold {
     pub spare: u64,
 }
 
-/// How many of these amounts, the largest first, reach `total`.
-pub(super) fn fewest(amounts: &[u64], total: u64) -> u64 {
-    if amounts.iter().any(|&amount| amount >= total) {
+/// How many chassis, the largest first, reach `total`. Each amount comes with how many chassis have it.
+pub(super) fn fewest(mut amounts: Vec<(u64, u64)>, total: u64) -> u64 {
+    if amounts.iter().any(|&(amount, _)| amount >= total) {
         return 1;
     }
-    let mut amounts = amounts.to_vec();
-    amounts.sort_unstable_by(|a, b| b.cmp(a));
-    let mut reached = 0u64;
-    let mut count = 0;
-    while reached < total && count < amounts.len() {
-        (reached, count) = (reached.saturating_add(amounts[count]), count + 1);
+    amounts.sort_unstable_by_key(|&(amount, _)| Reverse(amount));
+    let (mut left, mut count) = (total, 0);
+    for (amount, times) in amounts.into_iter().filter(|(amount, _)| *amount > 0) {
+        let taken = left.div_ceil(amount).min(times);
+        (left, count) = (
+            left.saturating_sub(taken.saturating_mul(amount)),
+            count + taken,
+        );
+        if left == 0 {
+            break;
+        }
     }
-    count as u64
+    count
 }
+
+/// Runs of chassis that are alike, with an amount for each chassis.
+pub(super) type Amounts<'a> = Vec<(&'a [ChassisId], u64)>;
 
 /// Whether nothing but room for its one need decides how few chassis a job takes.
 fn is_plain(demand: &Demand, machine: &Machine) -> bool {
@@ -63,11 +72,15 @@ fn is_plain(demand: &Demand, machine: &Machine) -> bool {
 impl Outlook {
     pub fn new(survey: &Survey<'_>, job: usize) -> Result<Self, Infeasible> {
         let (demand, copies) = (survey.demands[job], survey.copies);
-        let rooms: IndexVec<ChassisId, Option<u64>> = survey.rooms(job).collect();
-        let by_chassis = |amount: &dyn Fn(ChassisId, u64) -> u64| -> Vec<u64> {
+        let room = room_for(demand);
+        let rooms: Amounts<'_> = survey
+            .hosts(job)
+            .filter_map(|(hosts, stock)| Some((hosts, room(&stock)?)))
+            .collect();
+        let by_chassis = |amount: &dyn Fn(ChassisId, u64) -> u64| -> Amounts<'_> {
             rooms
-                .iter_enumerated()
-                .map(|(chassis, room)| room.map_or(0, |room| amount(chassis, room)))
+                .iter()
+                .map(|&(hosts, room)| (hosts, amount(hosts[0], room)))
                 .collect()
         };
         let first = survey.leaves.partition_point(|leaf| leaf.job < job);
@@ -100,9 +113,15 @@ impl Outlook {
     }
 
     /// The chassis must together have `total` of something.
-    fn cover(&mut self, amounts: &[u64], total: u64) -> Result<(), Infeasible> {
-        require(amounts.iter().copied().fold(0, u64::saturating_add) >= total)?;
-        self.least_chassis = self.least_chassis.max(fewest(amounts, total));
+    fn cover(&mut self, amounts: &Amounts<'_>, total: u64) -> Result<(), Infeasible> {
+        let amounts = amounts
+            .iter()
+            .map(|(hosts, amount)| (*amount, hosts.len() as u64));
+        let all = amounts
+            .clone()
+            .map(|(amount, times)| amount.saturating_mul(times));
+        require(all.fold(0, u64::saturating_add) >= total)?;
+        self.least_chassis = self.least_chassis.max(fewest(amounts.collect(), total));
         Ok(())
     }
 
@@ -122,14 +141,13 @@ impl Outlook {
         &mut self,
         survey: &Survey<'_>,
         leaf: usize,
-        rooms: &IndexVec<ChassisId, Option<u64>>,
+        rooms: &Amounts<'_>,
         total: u64,
     ) {
         let mut nodes: BTreeMap<u64, u64> = BTreeMap::new();
-        for (chassis, room) in rooms.iter_enumerated() {
-            let mut room = room.unwrap_or(0);
-            for (capacity, count) in survey.capacities(leaf, chassis) {
-                *nodes.entry(capacity).or_default() += count.min(room);
+        for &(hosts, mut room) in rooms {
+            for (capacity, count) in survey.capacities(leaf, hosts[0]) {
+                *nodes.entry(capacity).or_default() += count.min(room) * hosts.len() as u64;
                 room -= count.min(room);
             }
         }

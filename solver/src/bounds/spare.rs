@@ -1,13 +1,13 @@
 //! What a machine has for a job that starts now, and that must leave room for another one later.
 
 use super::{Catalogue, Infeasible, Needs, require};
-use crate::rabbit::free_space;
+use crate::rabbit::space_of;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use warren_model::{Bytes, Cluster};
 
 /// The free bytes and the idle nodes of a chassis.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Host {
     free: Bytes,
     idle: u64,
@@ -15,14 +15,19 @@ struct Host {
 
 impl Host {
     fn serves(self, per_node: Bytes) -> u64 {
-        self.free.holds(per_node).min(self.idle)
+        // Division is slow, and mostly there is room.
+        if per_node * self.idle <= self.free {
+            self.idle
+        } else {
+            self.free.holds(per_node)
+        }
     }
 }
 
 /// Totals against which whole groups of waiting jobs are ruled out at once.
 pub struct Spare {
-    /// Each chassis that has idle nodes now, and the same later.
-    hosts: Vec<(Host, Host)>,
+    /// Each chassis that has idle nodes now, and the same later, with how many in a row are so.
+    hosts: Vec<((Host, Host), u64)>,
     /// What each node of the other job needs of its rabbit.
     reserved: Bytes,
     /// How many more nodes could serve the other job than it needs.
@@ -47,31 +52,42 @@ impl Spare {
         catalogue: &Catalogue,
         chunks: Option<u64>,
     ) -> Self {
-        let hosts = |cluster: &Cluster| -> Vec<Host> {
-            let free = free_space(cluster, chunks).into_iter_enumerated();
-            free.map(|(id, free)| Host {
-                free,
-                idle: cluster.state(id).idle.into(),
-            })
-            .collect()
-        };
         let takes = |(bit, key): (usize, &Arc<str>)| {
             let rabbits = later.machine.chassis.indices();
             let mut without = rabbits
                 .filter(|&id| later.rabbit_serves(id) && !later.state(id).keys.contains(key));
             u32::from(without.nth((other.keys >> bit & 1) as usize).is_some()) << bit
         };
-        let then = hosts(later);
-        let served: u64 = then.iter().map(|host| host.serves(other.per_node)).sum();
-        let bytes: u128 = then.iter().map(|host| u128::from(host.free.0)).sum();
+        let (free_now, free_later) = (space_of(now, chunks), space_of(later, chunks));
+        let (mut hosts, mut served, mut bytes) = (Vec::new(), 0u64, 0u128);
+        for ((id, state), then) in now.states().iter_enumerated().zip(later.states()) {
+            let then = Host {
+                free: free_later(id),
+                idle: then.idle.into(),
+            };
+            bytes += u128::from(then.free.0);
+            if then.idle > 0 && other.nodes > 0 {
+                served += then.serves(other.per_node);
+            }
+            if state.idle > 0 {
+                let host = Host {
+                    free: free_now(id),
+                    idle: state.idle.into(),
+                };
+                match hosts.last_mut() {
+                    Some((last, count)) if *last == (host, then) => *count += 1,
+                    _ => hosts.push(((host, then), 1)),
+                }
+            }
+        }
         Self {
-            hosts: hosts(now)
-                .into_iter()
-                .zip(then)
-                .filter(|(host, _)| host.idle > 0)
-                .collect(),
+            hosts,
             reserved: other.per_node,
-            slack: served.saturating_sub(other.nodes),
+            slack: if other.nodes > 0 {
+                served.saturating_sub(other.nodes)
+            } else {
+                u64::MAX
+            },
             bytes: bytes.saturating_sub(other.bytes.0.into()),
             keys: catalogue.keys.iter().enumerate().map(takes).sum(),
             most: FxHashMap::default(),
@@ -96,7 +112,11 @@ impl Spare {
         if let Some(&known) = self.most.get(&per_node) {
             return known;
         }
-        let served: u64 = self.hosts.iter().map(|(now, _)| now.serves(per_node)).sum();
+        let served: u64 = self
+            .hosts
+            .iter()
+            .map(|((now, _), count)| now.serves(per_node) * count)
+            .sum();
         let most = match self.reserved {
             Bytes::ZERO => served.min(self.slack),
             _ => served.min(self.most_within_slack(per_node)),
@@ -110,7 +130,7 @@ impl Spare {
         let ratio = self.reserved.0 as f64 / per_node.0.max(1) as f64;
         let prices = [ratio.min(1.0), 1.0, ratio.clamp(1.0, 16.0), 16.0];
         let mut bounds = prices.map(|price| price * self.slack as f64);
-        for (now, later) in &self.hosts {
+        for &((now, later), count) in &self.hosts {
             let (before, mut gains) = (later.serves(self.reserved), [0.0f64; 4]);
             for taken in 1..=now.serves(per_node) {
                 let after = Host {
@@ -125,7 +145,7 @@ impl Spare {
             bounds
                 .iter_mut()
                 .zip(gains)
-                .for_each(|(bound, gain)| *bound += gain);
+                .for_each(|(bound, gain)| *bound += gain * count as f64);
         }
         (bounds.into_iter().fold(f64::INFINITY, f64::min) + 1e-3) as u64
     }

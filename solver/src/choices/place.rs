@@ -9,7 +9,7 @@ use crate::classes::{Survey, View};
 use crate::deadline::Deadline;
 use crate::decode::{Decoded, deferrable, place_deferred, spread_metadata};
 use crate::formulation::{Formulation, Goals, Settings, Task};
-use crate::program::{Outcome, Program, optimise, relax};
+use crate::program::{Outcome, Program, hoped_for, optimise, relax};
 use crate::rabbit::Allot;
 use itertools::Itertools;
 use std::cell::Cell;
@@ -161,7 +161,7 @@ impl<'a> Placer<'a> {
     pub fn check(&self, screen: &Screen<'_>, allots: &[Allot]) -> Result<(), Infeasible> {
         screen.check(allots)?;
         if self.search.effort > Effort::Screen {
-            let tasks = [self.without(allots, &self.small_sets(allots))];
+            let tasks = [self.without(allots, &self.small_sets(allots, true))];
             let formulation = Formulation::new(
                 self.survey,
                 &tasks,
@@ -172,9 +172,9 @@ impl<'a> Placer<'a> {
         Ok(())
     }
 
-    fn small_sets(&self, allots: &[Allot]) -> Vec<usize> {
+    fn small_sets(&self, allots: &[Allot], lending: bool) -> Vec<usize> {
         if self.search.pooling {
-            deferrable(self.survey, allots)
+            deferrable(self.survey, allots, lending)
         } else {
             Vec::new()
         }
@@ -192,21 +192,40 @@ impl<'a> Placer<'a> {
     }
 
     pub fn solve(&self, screen: &Screen<'_>, allots: &[Allot]) -> Attempt<Pass<Placement>> {
-        screen.check(allots)?;
-        let (effort, whole) = (self.search.effort, self.without(allots, &[]));
-        match effort {
-            Effort::Screen => return Ok(Pass::NotRuledOut),
-            Effort::Any if self.is_settled_by_arithmetic() => return Ok(Pass::Fits),
-            Effort::Any
-                if self.survey.copies == 1
-                    && allots.iter().filter(|allot| allot.count > 0).count() <= FEW_SETS =>
-            {
-                return self.hope(&whole, false);
-            }
-            _ => {}
+        let effort = self.search.effort;
+        if effort == Effort::Any && self.is_settled_by_arithmetic() {
+            return Ok(Pass::Fits);
         }
-        let mut deferred = self.small_sets(allots);
-        let mut pass = self.hope(&self.without(allots, &deferred), true)?;
+        // Most jobs meet every bound on their own rabbits, and then no other rabbit need be looked at.
+        let is_plain = self.search.pooling && self.survey.copies == 1;
+        if effort > Effort::Screen
+            && is_plain
+            && let Ok(pass) = self.defer(allots, false)
+        {
+            return Ok(pass);
+        }
+        screen.check(allots)?;
+        match effort {
+            Effort::Screen => Ok(Pass::NotRuledOut),
+            _ => self.defer(allots, true),
+        }
+    }
+
+    /// Solves without the small sets, and then adds them. Without `lending`, a miss says nothing.
+    fn defer(&self, allots: &[Allot], lending: bool) -> Attempt<Pass<Placement>> {
+        let solve = |task: &Task<'_>, decode| match lending {
+            true => self.hope(task, decode),
+            false => self
+                .on_own_rabbits(task, decode)
+                .ok_or(Stop::Methods.into()),
+        };
+        let whole = self.without(allots, &[]);
+        let has_few = allots.iter().filter(|allot| allot.count > 0).count() <= FEW_SETS;
+        if self.search.effort == Effort::Any && self.survey.copies == 1 && has_few {
+            return solve(&whole, false);
+        }
+        let mut deferred = self.small_sets(allots, lending);
+        let mut pass = solve(&self.without(allots, &deferred), true)?;
         if let Pass::Placed(placement, _) = &mut pass
             && !deferred.is_empty()
             && !place_deferred(self.survey, &whole, &deferred, placement)
@@ -214,12 +233,34 @@ impl<'a> Placer<'a> {
             if self.search.tries == 0 {
                 return Err(Stop::Tries.into());
             }
-            (pass, deferred) = (self.hope(&whole, true)?, Vec::new());
+            (pass, deferred) = (solve(&whole, true)?, Vec::new());
         }
         if let Pass::Placed(placement, _) = &mut pass {
             spread_metadata(self.survey, &whole, &deferred, placement);
         }
         Ok(pass)
+    }
+
+    fn goals(&self) -> Goals {
+        if self.search.effort == Effort::Best {
+            Goals::Best
+        } else {
+            Goals::Nothing
+        }
+    }
+
+    fn on_own_rabbits(&self, task: &Task<'_>, decode: bool) -> Option<Pass<Placement>> {
+        self.search.view.deadline.check().ok()?;
+        let formulation =
+            Formulation::on_own_rabbits(self.survey, std::slice::from_ref(task), self.goals())?;
+        let values = hoped_for(&formulation.program)?;
+        if !decode {
+            return Some(Pass::Fits);
+        }
+        match formulation.decode(&values).ok()? {
+            Decoded::Placed(mut jobs) => Some(Pass::Placed(jobs.remove(0)?, None)),
+            Decoded::Breaks(_) => None,
+        }
     }
 
     /// With one need and only per-compute storage, the outlook's sums are exact.
@@ -237,11 +278,7 @@ impl<'a> Placer<'a> {
 
     /// Hope keeps every placement on the fewest nodes, so it settles the matter if one exists.
     fn hope(&self, task: &Task<'_>, decode: bool) -> Attempt<Pass<Placement>> {
-        let goals = if self.search.effort == Effort::Best {
-            Goals::Best
-        } else {
-            Goals::Nothing
-        };
+        let goals = self.goals();
         let settings = Settings::new(goals, self.search.pooling);
         if task.outlook.threshold.is_some() && self.search.pooling {
             match self.optimise(

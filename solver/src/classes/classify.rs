@@ -53,29 +53,48 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    /// Adds a chassis's entries, from its tallies where those say enough.
-    #[inline]
-    pub fn read(&mut self, chassis: ChassisId) -> Result<Seen, Stop> {
-        let (state, first) = (self.cluster.state(chassis), self.entries.len());
-        match self.cluster.machine.chassis[chassis].uniform {
-            _ if self.patterns.leaves.is_empty() => {}
-            Some((build, group)) if self.is_unfiltered && state.irregular == 0 => {
-                if state.idle > 0
-                    && let Some(class) = self.class(build, false, None)?
-                {
-                    self.entries.push(Entry {
-                        class,
-                        group,
-                        count: state.idle.into(),
-                    });
+    /// Reads every chassis that may have usable nodes, and returns those that do.
+    pub fn read_all(
+        &mut self,
+        seen: &mut IndexVec<ChassisId, Seen>,
+    ) -> Result<Vec<ChassisId>, Stop> {
+        let (cluster, mut hosts) = (self.cluster, Vec::with_capacity(seen.len()));
+        if self.patterns.leaves.is_empty() {
+            return Ok(hosts);
+        }
+        let is_chosen = self.patterns.demands[0].on.is_some();
+        for (chassis, state) in cluster.states().iter_enumerated() {
+            if state.idle > 0 || state.irregular > 0 || is_chosen {
+                let first = self.entries.len();
+                seen[chassis] = self.read(chassis)?;
+                if self.entries.len() > first {
+                    hosts.push(chassis);
                 }
             }
-            _ => return self.read_nodes(chassis),
+        }
+        Ok(hosts)
+    }
+
+    /// Adds a chassis's entries, from its tallies where those say enough.
+    #[inline]
+    fn read(&mut self, chassis: ChassisId) -> Result<Seen, Stop> {
+        let (state, first) = (self.cluster.state(chassis), self.entries.len());
+        let uniform = self.cluster.machine.chassis[chassis].uniform;
+        let Some((build, group)) = uniform.filter(|_| self.is_unfiltered && state.irregular == 0)
+        else {
+            return self.read_nodes(chassis);
+        };
+        if let Some(class) = self.class(build, false, None)? {
+            let count = state.idle.into();
+            self.entries.push(Entry {
+                class,
+                group,
+                count,
+            });
         }
         Ok(Seen {
-            entries: first..self.entries.len(),
-            listed: None,
-            has_partly_held: false,
+            entries: (first as u32, self.entries.len() as u32),
+            ..Seen::default()
         })
     }
 
@@ -116,8 +135,8 @@ impl<'a> Classifier<'a> {
         self.admitted.fill(true);
         self.entries[first..].sort_unstable();
         Ok(Seen {
-            entries: first..self.entries.len(),
-            listed: Some(first_listed..self.listed.len()),
+            entries: (first as u32, self.entries.len() as u32),
+            listed: (first_listed as u32, self.listed.len() as u32),
             has_partly_held,
         })
     }
@@ -131,7 +150,8 @@ impl<'a> Classifier<'a> {
         held: Option<&Share>,
     ) -> Result<Option<usize>, Stop> {
         if let (None, Some((last, rabbit, admitted, class))) = (held, &self.last_idle)
-            && (*last, *rabbit, admitted) == (build, is_rabbit, &self.admitted)
+            && (*last, *rabbit) == (build, is_rabbit)
+            && admitted.iter().eq(&self.admitted)
         {
             return Ok(*class);
         }

@@ -6,9 +6,9 @@ pub mod loose;
 pub mod patterns;
 
 use crate::deadline::Deadline;
-use crate::rabbit::{self, Stock};
+use crate::rabbit::{self, Stock, Stocks};
 use classify::Classifier;
-use index_vec::IndexVec;
+use index_vec::{IndexVec, index_vec};
 use inside::Lens;
 use loose::Bins;
 use patterns::{NodeClass, Patterns};
@@ -80,18 +80,27 @@ pub struct Survey<'a> {
     pub lens: Lens,
     pub classes: Vec<NodeClass>,
     /// By job.
-    pub stocks: Vec<IndexVec<ChassisId, Stock>>,
+    pub stocks: Vec<Stocks<'a>>,
+    /// The chassis that have usable nodes, in order.
+    hosts: Vec<ChassisId>,
+    /// Those of them in a row that the jobs cannot tell apart, but by their groups; with the first job's stock.
+    alike: Vec<(Range<usize>, Stock)>,
     entries: Vec<Entry>,
     chassis: IndexVec<ChassisId, Seen>,
     /// The usable nodes, with their classes, of the chassis that had to be read node by node.
     listed: Vec<(NodeId, usize)>,
 }
 
+#[derive(Clone, Copy, Default)]
 struct Seen {
-    entries: Range<usize>,
-    /// `None` where the idle nodes are all of one class.
-    listed: Option<Range<usize>>,
+    entries: (u32, u32),
+    /// Empty where the idle nodes are all of one class.
+    listed: (u32, u32),
     has_partly_held: bool,
+}
+
+fn between<T>(all: &[T], (first, end): (u32, u32)) -> &[T] {
+    &all[first as usize..end as usize]
 }
 
 /// The largest value from `least` to `most` that passes a test which only gets harder. `least` is taken to pass.
@@ -144,20 +153,20 @@ impl<'a> Survey<'a> {
                 view,
             },
         );
-        let mut chassis = IndexVec::with_capacity(cluster.machine.chassis.len());
-        for id in cluster.machine.chassis.indices() {
-            chassis.push(classifier.read(id)?);
-        }
+        let mut chassis = index_vec![Seen::default(); cluster.machine.chassis.len()];
+        let hosts = classifier.read_all(&mut chassis)?;
         let Classifier {
             classes,
             entries,
             listed,
             ..
         } = classifier;
-        Ok(Self {
+        let mut survey = Self {
+            hosts,
+            alike: Vec::new(),
             stocks: demands
                 .iter()
-                .map(|demand| rabbit::stocks(cluster, demand, view.reserve))
+                .map(|demand| Stocks::new(cluster, demand, view.reserve))
                 .collect(),
             copies: view.copies,
             spared: view.spared,
@@ -170,16 +179,55 @@ impl<'a> Survey<'a> {
             entries,
             chassis,
             listed,
+        };
+        survey.alike = survey.find_alike();
+        Ok(survey)
+    }
+
+    fn find_alike(&self) -> Vec<(Range<usize>, Stock)> {
+        let mut alike: Vec<(Range<usize>, Stock)> = Vec::new();
+        let mut last = None;
+        for (at, &chassis) in self.hosts.iter().enumerate() {
+            let stock = self.stocks[0].of(chassis);
+            let nodes = match self.entries(chassis) {
+                [only] if self.demands.len() == 1 => {
+                    Some((only.class, only.count, self.unspared(chassis)))
+                }
+                _ => None,
+            };
+            match alike.last_mut() {
+                Some((hosts, same)) if nodes.is_some() && nodes == last && *same == stock => {
+                    hosts.end += 1
+                }
+                _ => alike.push((at..at + 1, stock)),
+            }
+            last = nodes;
+        }
+        alike
+    }
+
+    /// The chassis that have usable nodes, in runs that differ only in their groups, with a job's stock on each.
+    pub fn hosts(&self, job: usize) -> impl Iterator<Item = (&[ChassisId], Stock)> {
+        self.alike.iter().map(move |(hosts, stock)| {
+            let hosts = &self.hosts[hosts.clone()];
+            (
+                hosts,
+                if job == 0 {
+                    *stock
+                } else {
+                    self.stocks[job].of(hosts[0])
+                },
+            )
         })
     }
 
-    /// The most that any rabbit has free for the first job.
-    pub fn largest_stock(&self) -> Bytes {
-        self.stocks[0]
-            .iter()
-            .map(|stock| stock.free)
-            .max()
-            .unwrap_or_default()
+    /// The most that any rabbit has free for the first job; without `lending`, any that has usable nodes.
+    pub fn largest_stock(&self, lending: bool) -> Bytes {
+        let largest = match lending {
+            true => self.stocks[0].iter().map(|stock| stock.free).max(),
+            false => self.hosts(0).map(|(_, stock)| stock.free).max(),
+        };
+        largest.unwrap_or_default()
     }
 
     /// Whether every node pattern is listed, so that any solution of the program is a placement.
@@ -231,8 +279,9 @@ impl<'a> Survey<'a> {
             .sum()
     }
 
+    #[inline]
     pub fn entries(&self, chassis: ChassisId) -> &[Entry] {
-        &self.entries[self.chassis[chassis].entries.clone()]
+        between(&self.entries, self.chassis[chassis].entries)
     }
 
     /// A chassis's usable nodes with their classes, by rank.
@@ -257,10 +306,8 @@ impl<'a> Survey<'a> {
                 all.push((node.into(), class));
             }
         };
-        if let Some(listed) = self.chassis[chassis].listed.clone() {
-            self.listed[listed]
-                .iter()
-                .for_each(|&(node, class)| add(node, class));
+        if let listed @ [_, ..] = between(&self.listed, self.chassis[chassis].listed) {
+            listed.iter().for_each(|&(node, class)| add(node, class));
         } else if let [entry] = self.entries(chassis) {
             let nodes = &cluster.machine.chassis[chassis].nodes;
             let whole = cluster.machine.stretch_from(nodes[0]);

@@ -16,8 +16,8 @@ use warren_model::plan::Placement;
 const SMALL: u64 = 32;
 
 /// The sets to leave out.
-pub fn deferrable(survey: &Survey<'_>, allots: &[Allot]) -> Vec<usize> {
-    let largest = survey.largest_stock();
+pub fn deferrable(survey: &Survey<'_>, allots: &[Allot], lending: bool) -> Vec<usize> {
+    let largest = survey.largest_stock(lending);
     let is_small = |&set: &usize| {
         let (
             Allot {
@@ -82,7 +82,9 @@ pub fn place_deferred(
         let spreads = is_metadata(&task.demand.sets[set].label);
         let crowd = |chassis: &ChassisId| spreads.then(|| survey.cluster.state(*chassis).metadata);
         let others = std::iter::once_with(|| {
-            let others = stocks
+            let others = survey
+                .cluster
+                .states()
                 .indices()
                 .filter(|chassis| hosts.binary_search(chassis).is_err());
             others.sorted_by_cached_key(|&chassis| (crowd(&chassis), by_need(survey, 0, chassis)))
@@ -101,7 +103,7 @@ pub fn place_deferred(
                 task.demand,
                 &task.allots,
                 &task.exclusions,
-                &stocks[chassis],
+                &stocks.of(chassis),
                 &held(placement, chassis),
                 set,
             );

@@ -50,7 +50,7 @@ pub(super) fn by_need(
 ) -> (Reverse<u64>, ChassisId) {
     (
         Reverse(
-            survey.stocks[job][chassis].free.0
+            survey.stocks[job].of(chassis).free.0
                 / (2 * u64::from(survey.cluster.state(chassis).idle) + 1),
         ),
         chassis,
@@ -128,12 +128,13 @@ impl Formulation<'_> {
             let used = class.blocks.iter().filter(|block| value(block.column) > 0);
             let (hosting, lending): (Vec<_>, Vec<_>) =
                 used.partition(|block| block.offer.is_some());
+            if hosting.is_empty() && lending.is_empty() {
+                continue;
+            }
             let mut members = class.members.clone();
             for used in [hosting, lending] {
                 match used.first().map(|block| block.offer) {
-                    Some(Some(_)) => {
-                        members.sort_by_cached_key(|&chassis| survey.looseness(chassis))
-                    }
+                    Some(Some(_)) => members.sort_by_key(|&chassis| survey.looseness(chassis)),
                     Some(None) => {
                         members.sort_by_cached_key(|&chassis| by_need(survey, 0, chassis))
                     }

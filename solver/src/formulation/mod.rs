@@ -82,6 +82,8 @@ pub struct Settings<'a> {
     pub pooling: bool,
     /// Assumes that the fewest nodes by arithmetic can be had, which rules out most patterns.
     pub hopeful: bool,
+    /// Chassis without any of the job's nodes may hold its allocations.
+    pub lending: bool,
     /// Each job has a column that says whether it runs.
     pub optional: bool,
     pub named: bool,
@@ -95,6 +97,7 @@ impl Settings<'_> {
             goals,
             pooling,
             hopeful: false,
+            lending: true,
             optional: false,
             named: false,
             cuts: &[],
@@ -180,6 +183,34 @@ pub fn nodes_vary(demand: &Demand) -> bool {
 
 impl<'a> Formulation<'a> {
     pub fn new(survey: &'a Survey<'a>, tasks: &'a [Task<'a>], settings: Settings<'a>) -> Self {
+        let pooling = settings.pooling.then(|| Pooling::of(survey, tasks, true));
+        Self::encoded(survey, tasks, settings, pooling.flatten())
+    }
+
+    /// The part of the program in which a job's nodes and all its allocations lie together, if that is small.
+    pub fn on_own_rabbits(
+        survey: &'a Survey<'a>,
+        tasks: &'a [Task<'a>],
+        goals: Goals,
+    ) -> Option<Self> {
+        let settings = Settings {
+            hopeful: true,
+            lending: false,
+            ..Settings::new(goals, true)
+        };
+        let demand = tasks[0].demand;
+        (demand.nodes.len() == 1 && demand.groups.is_empty()).then_some(())?;
+        let pooling =
+            Pooling::of(survey, tasks, false).filter(|pooling| pooling.form == Form::OneLeaf)?;
+        Some(Self::encoded(survey, tasks, settings, Some(pooling)))
+    }
+
+    fn encoded(
+        survey: &'a Survey<'a>,
+        tasks: &'a [Task<'a>],
+        settings: Settings<'a>,
+        pooling: Option<Pooling>,
+    ) -> Self {
         let mut formulation = Self {
             program: if settings.named {
                 Program::named()
@@ -192,11 +223,6 @@ impl<'a> Formulation<'a> {
             survey,
             tasks,
             settings,
-        };
-        let pooling = if settings.pooling {
-            Pooling::of(survey, tasks)
-        } else {
-            None
         };
         let in_patterns = pooling
             .as_ref()

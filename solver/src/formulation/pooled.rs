@@ -95,7 +95,8 @@ impl Formulation<'_> {
             let hosting = offers
                 .iter()
                 .filter(|offer| !larger().any(|offers| offers.contains(offer)));
-            let lending = (index > 0 && larger().next().is_none()).then_some(None);
+            let lending =
+                (self.settings.lending && index > 0 && larger().next().is_none()).then_some(None);
             for offer in hosting.copied().map(Some).chain(lending) {
                 let (most, tie) = match offer {
                     Some(Offer::Fixed { nodes, .. })

@@ -3,7 +3,7 @@
 use super::offers::{Form, Host, Offer};
 use super::{Formulation, Task};
 use crate::classes::Survey;
-use crate::rabbit::{Beside, Combinations};
+use crate::rabbit::{Beside, Combinations, Stock};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use warren_model::demand::{Demand, Strategy};
@@ -73,7 +73,7 @@ fn form(survey: &Survey<'_>, demand: &Demand, machine: &Machine) -> Option<Form>
 
 impl Pooling {
     /// `None` where pooling would not be exact, or patterns would explode.
-    pub fn of(survey: &Survey<'_>, tasks: &[Task<'_>]) -> Option<Self> {
+    pub fn of(survey: &Survey<'_>, tasks: &[Task<'_>], lending: bool) -> Option<Self> {
         let [task] = tasks else { return None };
         Some(Self {
             form: form(survey, task.demand, &survey.cluster.machine)?,
@@ -81,7 +81,7 @@ impl Pooling {
                 task.demand,
                 &task.allots,
                 &task.exclusions,
-                survey.largest_stock(),
+                survey.largest_stock(lending),
             )?,
         })
     }
@@ -120,6 +120,26 @@ impl Formulation<'_> {
             .positions(move |groups| own.is_some_and(|own| groups.binary_search(&own).is_ok()))
     }
 
+    /// The chassis that could serve, in runs that the program cannot tell apart.
+    fn runs_of_chassis<'b>(
+        &'b self,
+        form: Form,
+        lenders: &'b [ChassisId],
+    ) -> impl Iterator<Item = (&'b [ChassisId], Stock)> {
+        let survey = self.survey;
+        let longest = if self.scopes.is_empty() && form != Form::NamedChassis {
+            usize::MAX
+        } else {
+            1
+        };
+        let hosts = survey
+            .hosts(0)
+            .flat_map(move |(hosts, stock)| hosts.chunks(longest).map(move |hosts| (hosts, stock)));
+        let stock = |chassis: ChassisId| survey.stocks[0][chassis];
+        let lenders = lenders.chunk_by(move |&a, &b| stock(a) == stock(b));
+        hosts.chain(lenders.map(move |alike| (alike, stock(alike[0]))))
+    }
+
     /// Sorts the chassis by what they offer beside each combination of targets.
     pub(super) fn classify(&self, Pooling { form, combinations }: &Pooling) -> Vec<Sorted> {
         let survey = self.survey;
@@ -134,7 +154,16 @@ impl Formulation<'_> {
         let mut known: FxHashMap<(u32, u64), u32> = FxHashMap::default();
         let mut members: Vec<Vec<ChassisId>> = Vec::new();
         let (mut build, mut eligible, mut signature) = (Vec::new(), Vec::new(), Vec::new());
-        for (chassis, stock) in survey.stocks[0].iter_enumerated() {
+        let mut lenders = Vec::new();
+        if self.settings.lending && combinations.all.len() > 1 {
+            lenders.extend(
+                survey.stocks[0]
+                    .indices()
+                    .filter(|&id| survey.entries(id).is_empty()),
+            );
+        }
+        for (alike, stock) in self.runs_of_chassis(*form, &lenders) {
+            let chassis = alike[0];
             let entries = survey.entries(chassis);
             eligible.clear();
             if *form == Form::NamedChassis {
@@ -155,7 +184,7 @@ impl Formulation<'_> {
                 .saturating_mul(survey.copies);
             signature.clear();
             for targets in &combinations.all {
-                signature.push(match (combinations.beside(targets, stock), build) {
+                signature.push(match (combinations.beside(targets, &stock), build) {
                     (Beside::DoesNotFit, _) => DOES_NOT_FIT,
                     (Beside::Room(room), Some(build)) => {
                         let host = Host {
@@ -180,7 +209,7 @@ impl Formulation<'_> {
             }
             let class = signatures.number(&signature) as usize;
             members.resize_with(members.len().max(class + 1), Vec::new);
-            members[class].push(chassis);
+            members[class].extend(alike);
         }
         let list = |code: &u32| Some(lists.values[code.checked_sub(NOTHING)? as usize].clone());
         let spelt = |signature: &Vec<u32>| {

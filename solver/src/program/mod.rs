@@ -9,6 +9,7 @@ mod start;
 
 pub use highs::write_model;
 pub use optimise::{Empty, Outcome, bounded, optimise, relax};
+pub use start::hoped_for;
 
 use warren_model::syntax::gcd;
 

@@ -20,7 +20,7 @@ struct Point<'a> {
 }
 
 /// A point at which each goal is at its hope, and which no exchange of two columns makes cheaper in ties.
-pub(super) fn hoped_for(program: &Program) -> Option<Vec<i64>> {
+pub fn hoped_for(program: &Program) -> Option<Vec<i64>> {
     let mut point = Point::zero(program)?;
     point.cover()?;
     while point.exchange() {}

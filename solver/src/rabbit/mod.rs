@@ -6,4 +6,6 @@ mod stock;
 
 pub use allot::{Allot, Exclusion, Reason, exclusions, further};
 pub use loads::{Beside, Combinations};
-pub use stock::{SetMask, Stock, free_space, mask, needs_links, rooms, stocks};
+pub use stock::{
+    SetMask, Stock, Stocks, free_space, mask, needs_links, room_for, rooms, space_of, stocks,
+};

@@ -3,9 +3,10 @@
 use index_vec::IndexVec;
 use itertools::Itertools;
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use warren_model::demand::{AllocationSet, Demand, Strategy};
-use warren_model::machine::{Chassis, ChassisId, Rabbit};
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+use warren_model::demand::{AllocationSet, Chunking, Demand, Strategy};
+use warren_model::machine::ChassisId;
 use warren_model::{Bytes, Cluster};
 
 /// A set of a demand's allocation sets, one bit for each.
@@ -41,6 +42,7 @@ impl Stock {
     }
 
     /// What is left beside so many bytes and allocations, if those fit.
+    #[inline]
     pub fn beside(&self, bytes: Bytes, allocations: u64) -> Option<Self> {
         Some(Self {
             free: Bytes(self.free.0.checked_sub(bytes.0)?),
@@ -50,6 +52,7 @@ impl Stock {
     }
 
     /// How many of the job's compute nodes it serves; `None` if it bars the chassis.
+    #[inline]
     pub fn room(&self) -> Option<u64> {
         let most = self.most_nodes?.min(self.free.holds(self.node_bytes));
         // Most sites have no cap, and division is slow.
@@ -82,97 +85,75 @@ pub fn needs_links(demand: &Demand) -> bool {
         || demand.sets.iter().any(|set| set.is_local())
 }
 
-/// The bytes that each rabbit can give out, in whole chunks if Fluxion cuts it into so many.
-pub fn free_space(cluster: &Cluster, chunks: Option<u64>) -> IndexVec<ChassisId, Bytes> {
+/// The bytes that a rabbit can give out, in whole chunks if Fluxion cuts it into so many.
+pub fn space_of(cluster: &Cluster, chunks: Option<u64>) -> impl Fn(ChassisId) -> Bytes {
     let chunks = chunks.map(|chunks| cluster.free_chunks(chunks));
-    let free = |id| match &chunks {
+    move |id| match &chunks {
         _ if !cluster.rabbit_serves(id) => Bytes::ZERO,
         Some(chunks) => chunks[id].0 * chunks[id].1,
         None => cluster.free_bytes(id),
-    };
-    cluster.machine.chassis.indices().map(free).collect()
+    }
 }
 
-/// How many of a job's nodes each rabbit serves, beside the sets that each of the job's rabbits holds.
+/// The same for each rabbit.
+pub fn free_space(cluster: &Cluster, chunks: Option<u64>) -> IndexVec<ChassisId, Bytes> {
+    cluster
+        .states()
+        .indices()
+        .map(space_of(cluster, chunks))
+        .collect()
+}
+
+/// How many of a job's nodes a rabbit serves, beside the sets that each of the job's rabbits holds.
+pub fn room_for(demand: &Demand) -> impl Fn(&Stock) -> Option<u64> + use<> {
+    let sets = demand.sets.iter();
+    let per_server = sets.filter(|set| set.strategy == Strategy::PerServer);
+    let (bytes, count) = (
+        per_server.clone().map(|set| set.size(1)).sum(),
+        per_server.count() as u64,
+    );
+    move |stock| stock.beside(bytes, count)?.room()
+}
+
+/// The same for each rabbit.
 pub fn rooms<'a>(
     demand: &Demand,
     stocks: &'a IndexVec<ChassisId, Stock>,
 ) -> impl Iterator<Item = Option<u64>> + use<'a> {
-    let per_server = || {
-        demand
-            .sets
-            .iter()
-            .filter(|set| set.strategy == Strategy::PerServer)
-    };
-    let (bytes, count) = (
-        per_server().map(|set| set.size(1)).sum(),
-        per_server().count() as u64,
-    );
-    stocks
-        .iter()
-        .map(move |stock| stock.beside(bytes, count)?.room())
+    stocks.iter().map(room_for(demand))
 }
 
 /// Every rabbit's stock. `reserve` keeps that many bytes for each node that stays idle.
 pub fn stocks(cluster: &Cluster, demand: &Demand, reserve: Bytes) -> IndexVec<ChassisId, Stock> {
-    let mut rules = Rules::of(demand);
-    let chunks = demand
-        .charge()
-        .map(|flux| (flux, cluster.free_chunks(flux.chunks)));
-    let empty = Stock {
-        node_bytes: demand.bytes_per_node(),
-        node_allocations: rules.per_compute.count_ones().into(),
-        ..Stock::default()
-    };
-    let stock = |(id, chassis): (ChassisId, &Chassis)| {
-        let (mut stock, state) = (empty, cluster.state(id));
-        let serves = cluster.rabbit_serves(id) && demand.admits_rabbit(id);
-        if let Some(rabbit) = &chassis.rabbit
-            && serves
-            && !demand.sets.is_empty()
-        {
-            (stock.free, stock.slots) = (
-                demand.within_budget(id, cluster.free_bytes(id)),
-                cluster.allocations_left(id),
-            );
-            stock.allowed = rules.allowed(rabbit, &state.keys);
-            if let Some((flux, chunks)) = &chunks {
-                let (chunk, free) = chunks[id];
-                (stock.free, stock.slots) = (chunk * free, u64::MAX);
-                if flux.per_node && chunk > Bytes::ZERO {
-                    stock.node_bytes = chunk * flux.cost(chunk, stock.node_bytes, 1);
-                }
-            }
-        }
-        if reserve > Bytes::ZERO && state.idle > 0 {
-            stock.reserve(reserve, state.idle.into());
-        }
-        if serves || demand.mounts.is_empty() {
-            stock.most_nodes = rules.most_nodes(id, stock.allowed);
-        }
-        stock
-    };
-    cluster
-        .machine
-        .chassis
-        .iter_enumerated()
-        .map(stock)
-        .collect()
+    Stocks::new(cluster, demand, reserve).list()
 }
 
-/// What a demand's labels, keys and mounts ask of any rabbit.
-struct Rules<'a> {
+/// The rabbits' stocks for one demand. Most jobs look at few, so all are listed only once it is dereferenced.
+pub struct Stocks<'a> {
+    cluster: &'a Cluster,
     demand: &'a Demand,
+    reserve: Bytes,
+    empty: Stock,
+    chunks: Option<(Chunking, IndexVec<ChassisId, (Bytes, u64)>)>,
     per_compute: SetMask,
     /// The other sets that each of the job's rabbits must hold.
     at_every_host: SetMask,
     nodes_by_keys: u64,
-    /// Neighbouring rabbits mostly share their labels.
-    last_labels: Option<(*const BTreeSet<String>, SetMask)>,
+    /// The sets that each of the machine's sets of labels allows.
+    by_labels: Vec<SetMask>,
+    all: OnceLock<IndexVec<ChassisId, Stock>>,
 }
 
-impl<'a> Rules<'a> {
-    fn of(demand: &'a Demand) -> Self {
+impl Deref for Stocks<'_> {
+    type Target = IndexVec<ChassisId, Stock>;
+
+    fn deref(&self) -> &Self::Target {
+        self.all.get_or_init(|| self.list())
+    }
+}
+
+impl<'a> Stocks<'a> {
+    pub fn new(cluster: &'a Cluster, demand: &'a Demand, reserve: Bytes) -> Self {
         let is_per_compute = |set: &AllocationSet| set.strategy == Strategy::PerCompute;
         let per_compute = sets_where(demand, is_per_compute);
         let mut keys = demand
@@ -181,8 +162,23 @@ impl<'a> Rules<'a> {
             .filter(|set| is_per_compute(set))
             .flat_map(|set| &set.keys)
             .peekable();
+        let allowed = |labels: &BTreeSet<String>| {
+            sets_where(demand, |set| {
+                set.labels.iter().all(|label| labels.contains(label))
+            })
+        };
         Self {
+            cluster,
             demand,
+            reserve,
+            empty: Stock {
+                node_bytes: demand.bytes_per_node(),
+                node_allocations: per_compute.count_ones().into(),
+                ..Stock::default()
+            },
+            chunks: demand
+                .charge()
+                .map(|flux| (flux, cluster.free_chunks(flux.chunks))),
             per_compute,
             at_every_host: sets_where(demand, AllocationSet::is_local) & !per_compute,
             // A key is held once on a rabbit, so a per-compute set that has one allows one node.
@@ -191,17 +187,53 @@ impl<'a> Rules<'a> {
             } else {
                 u64::MAX
             },
-            last_labels: None,
+            by_labels: cluster.machine.labellings().map(allowed).collect(),
+            all: OnceLock::new(),
         }
     }
 
-    fn allowed(&mut self, rabbit: &Rabbit, held_keys: &[Arc<str>]) -> SetMask {
-        let labels = Arc::as_ptr(&rabbit.labels);
-        let by_labels = match self.last_labels {
-            Some((last, sets)) if last == labels => sets,
-            _ => sets_where(self.demand, |set| rabbit.has_labels(&set.labels)),
+    fn list(&self) -> IndexVec<ChassisId, Stock> {
+        self.cluster
+            .states()
+            .indices()
+            .map(|id| self.of(id))
+            .collect()
+    }
+
+    #[inline]
+    pub fn of(&self, id: ChassisId) -> Stock {
+        let (cluster, demand) = (self.cluster, self.demand);
+        let (mut stock, state) = (self.empty, cluster.state(id));
+        let serves = state.serves() && demand.admits_rabbit(id);
+        if serves && !demand.sets.is_empty() {
+            (stock.free, stock.slots) = (
+                demand.within_budget(id, state.free()),
+                cluster.allocations_left(id),
+            );
+            stock.allowed = self.allowed(id, &state.keys);
+            if let Some((flux, chunks)) = &self.chunks {
+                let (chunk, free) = chunks[id];
+                (stock.free, stock.slots) = (chunk * free, u64::MAX);
+                if flux.per_node && chunk > Bytes::ZERO {
+                    stock.node_bytes = chunk * flux.cost(chunk, stock.node_bytes, 1);
+                }
+            }
+        }
+        if self.reserve > Bytes::ZERO && state.idle > 0 {
+            stock.reserve(self.reserve, state.idle.into());
+        }
+        if serves || demand.mounts.is_empty() {
+            stock.most_nodes = self.most_nodes(id, stock.allowed);
+        }
+        stock
+    }
+
+    #[inline]
+    fn allowed(&self, chassis: ChassisId, held_keys: &[Arc<str>]) -> SetMask {
+        let by_labels = match self.by_labels[..] {
+            [only] => only,
+            _ => self.by_labels[self.cluster.machine.chassis[chassis].labelling],
         };
-        self.last_labels = Some((labels, by_labels));
         if held_keys.is_empty() {
             return by_labels;
         }
@@ -211,6 +243,7 @@ impl<'a> Rules<'a> {
             })
     }
 
+    #[inline]
     fn most_nodes(&self, chassis: ChassisId, allowed: SetMask) -> Option<u64> {
         let has_all = |sets: SetMask| allowed & sets == sets;
         let own = if has_all(self.per_compute) {

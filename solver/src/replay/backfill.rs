@@ -78,10 +78,14 @@ impl Simulation<'_> {
         let (needs, request) = (self.waiting.needs(head), self.request(head)?);
         let head = Head { needs, request };
         loop {
+            let idle = self.cluster.idle_nodes();
+            let Some(small) = self.waiting.next(next, |_, needs| needs.nodes <= idle) else {
+                return Ok(());
+            };
             let catalogue = &self.waiting.catalogue;
             let mut spare = Spare::of(&self.cluster, catalogue, self.scenario.as_flux);
             let has_room = |_, needs: &Needs| spare.screen(needs).is_ok();
-            let Some(earliest) = self.waiting.next(next, has_room) else {
+            let Some(earliest) = self.waiting.next(small, has_room) else {
                 return Ok(());
             };
             let reserved = self.reservation.take();

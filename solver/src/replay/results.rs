@@ -165,6 +165,8 @@ pub(super) struct Tally {
     now: f64,
     last_end: f64,
     machine: std::sync::Arc<Machine>,
+    /// By chassis.
+    has_nodes: Vec<bool>,
     /// In use by the replay's jobs; a shared node counts by its cores.
     nodes: f64,
     bytes: Bytes,
@@ -209,6 +211,11 @@ impl Tally {
             first,
             now: first,
             last_end: first,
+            has_nodes: machine
+                .chassis
+                .iter()
+                .map(|chassis| !chassis.nodes.is_empty())
+                .collect(),
             machine,
             nodes: 0.0,
             bytes: Bytes::ZERO,
@@ -305,14 +312,10 @@ impl Tally {
         };
         results.node_utilization += span * sample.nodes;
         results.storage_utilization += span * sample.storage;
-        let full = self
-            .machine
-            .chassis
-            .iter_enumerated()
-            .filter(|(id, chassis)| cluster.state(*id).idle == 0 && !chassis.nodes.is_empty());
-        results.stranded_storage += span
-            * full.map(|(id, _)| cluster.free_bytes(id)).sum::<Bytes>().0 as f64
-            / self.capacity;
+        let chassis = cluster.states().iter().zip(&self.has_nodes);
+        let full = chassis.filter(|&(state, &has_nodes)| state.idle == 0 && has_nodes);
+        results.stranded_storage +=
+            span * full.map(|(state, _)| state.free()).sum::<Bytes>().0 as f64 / self.capacity;
         match block {
             Some(Block::Nodes) => results.blocked.nodes += span,
             Some(Block::Bytes) => results.blocked.bytes += span,
