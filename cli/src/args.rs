@@ -324,9 +324,12 @@ pub enum Policy {
 pub struct Replay {
     /// SWF, CSV, sacct output, `flux jobs --json` or a workload file; - is standard input
     pub trace: PathBuf,
-    /// First come, first served, or with EASY backfill
-    #[arg(long, value_enum, ignore_case = true, default_value = "easy")]
-    pub policy: Policy,
+    /// First come, first served, or with EASY backfill [default: the site's Fluxion's, else easy]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub policy: Option<Policy>,
+    /// Backfill only among the first N waiting jobs [default: the site's Fluxion's, else all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub queue_depth: Option<u64>,
     /// Give a share of the jobs storage: share=0.3,type=lustre,per-node=64GiB-800GiB
     #[arg(long, value_name = "RULE", value_parser = parsed::<StorageRule>)]
     pub storage: Vec<StorageRule>,

@@ -131,8 +131,10 @@ pub fn run(args: &Replay) -> Result<Exit> {
     let cluster = args.machine.load()?;
     let trace = Trace::read(&args.trace, args.processors_per_node)?;
     trace.notes.iter().for_each(|note| tell("note", note));
+    let site = Scenario::at(&cluster.site);
     let scenario = Scenario {
-        policy: args.policy.into(),
+        policy: args.policy.map_or(site.policy, Policy::from),
+        queue_depth: args.queue_depth.or(site.queue_depth),
         load: args.load,
         scale_nodes: args.scale_nodes,
         storage: args.storage.clone(),

@@ -197,3 +197,36 @@ fn shards_of_traces_that_differ_only_in_a_limit_do_not_merge() {
     let ran = Folder::new().sh(script);
     assert!(ran.stderr.contains("shards of different sweeps"), "{ran:?}");
 }
+
+#[test]
+fn the_queue_follows_the_sites_fluxion_unless_flags_say_otherwise() {
+    let folder = Folder::new();
+    // The last job could pass the two that wait for the whole machine.
+    let job = |nodes: u64| json!({"nodes": nodes, "runtime": 100});
+    folder.write(
+        "jobs.json",
+        json!({"jobs": [job(1), job(2), job(2), job(1)]}).to_string(),
+    );
+    let makespan = |table: &str, flags: &str| {
+        folder.write("flux.toml", format!("[sched-fluxion-qmanager]\n{table}"));
+        let replay = format!("replay -c chassis=1,nodes=2,cores=4 -c flux.toml jobs.json {flags}");
+        folder.json(&replay)["makespan"].as_f64().unwrap()
+    };
+    let easy = "queue-policy = 'easy'\n";
+    let shallow = format!("{easy}queue-params.queue-depth = 2");
+    assert_eq!(makespan("", ""), 400.0);
+    assert_eq!(makespan("", "--policy easy"), 300.0);
+    assert_eq!(makespan(easy, ""), 300.0);
+    assert_eq!(makespan(&shallow, ""), 400.0);
+    assert_eq!(makespan(&shallow, "--queue-depth 3"), 300.0);
+    assert_eq!(
+        makespan(&format!("{easy}queue-params.max-queue-depth = 2"), ""),
+        400.0
+    );
+    assert_eq!(makespan("queue-policy = 'hybrid'", ""), 300.0);
+    let ran = folder.sh("warren replay -c chassis=1,nodes=2,cores=4 -c flux.toml jobs.json");
+    assert!(
+        ran.stderr.contains("hybrid, which is replayed as easy"),
+        "{ran:?}"
+    );
+}

@@ -269,6 +269,7 @@ impl Demand {
         if slots == 0 { nodes } else { slots }
     }
 
+    #[inline]
     pub fn admits(&self, machine: &Machine, node: NodeId) -> bool {
         let node = &machine.nodes[node];
         self.filters.iter().all(|filter| {

@@ -1,6 +1,7 @@
 //! Flux's configuration, as far as it bears on placement.
 
 use super::facts::{Facts, Host, Origin};
+use super::manager::Manager;
 use super::policy::{PolicyTable, QueueTable};
 use super::resource_set::Children;
 use crate::error::refuse;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 pub const REMEDY: &str = "see flux-config(5) for this key";
 
 /// The keys that [`FluxConfig`] reads, as JSON pointers.
-pub const KEYS: [&str; 9] = [
+pub const KEYS: [&str; 10] = [
     "/bootstrap/hosts",
     "/resource/config",
     "/resource/exclude",
@@ -28,6 +29,7 @@ pub const KEYS: [&str; 9] = [
     "/rabbit/policy",
     "/rabbit/drain_compute_nodes",
     "/sched-fluxion-resource/match-policy",
+    "/sched-fluxion-qmanager",
 ];
 
 #[derive(Default, Deserialize)]
@@ -40,6 +42,8 @@ pub struct FluxConfig {
     rabbit: Rabbit,
     #[serde(rename = "sched-fluxion-resource")]
     fluxion: Fluxion,
+    #[serde(rename = "sched-fluxion-qmanager")]
+    pub manager: Option<Manager>,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,6 +7,7 @@ pub(crate) mod flux_config;
 pub(crate) mod jgf;
 pub mod kube;
 pub mod machine_file;
+mod manager;
 pub(crate) mod mapping;
 pub(crate) mod policy;
 mod services;

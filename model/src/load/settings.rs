@@ -103,6 +103,7 @@ impl Settings {
             default_queue: default_queue.cloned(),
             policy,
             node_exclusive: config.is_node_exclusive(),
+            queueing: config.manager.as_ref().map(|manager| manager.queueing()),
             keeps_unlinked: config.keeps_unlinked(),
             presets: config.presets().collect(),
             maximums: config.maximums().collect(),

@@ -18,6 +18,9 @@ const SHARED: u8 = 4;
 const FENCED: u8 = 8;
 const DEAD_LINK: u8 = 16;
 
+/// Numbers of cores and of GPUs.
+pub type Processors = [u32; 2];
+
 /// A receipt for a holding, with which to release it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HoldingId(u64);
@@ -67,6 +70,8 @@ pub struct Cluster {
     pub site: Arc<Site>,
     flags: IndexVec<NodeId, u8>,
     shared: FxHashMap<NodeId, Arc<Share>>,
+    /// How many cores and GPUs those are. It is empty until a node is shared.
+    processors: IndexVec<NodeId, Processors>,
     chassis: IndexVec<ChassisId, ChassisState>,
     pools: FxHashMap<(GroupId, usize), u64>,
     holdings: BTreeMap<HoldingId, Arc<Holding>>,
@@ -85,6 +90,7 @@ impl Cluster {
             flags: index_vec![0; machine.nodes.len()],
             chassis: machine.chassis.iter().map(fresh).collect(),
             shared: FxHashMap::default(),
+            processors: IndexVec::new(),
             pools: FxHashMap::default(),
             holdings: BTreeMap::new(),
             taken: 0,
@@ -280,6 +286,8 @@ impl Cluster {
                 None => continue,
             };
             self.flag(*node, SHARED, !held.is_empty());
+            self.processors.resize(self.flags.len(), [0; 2]);
+            self.processors[*node] = [held.cores.len() as u32, held.gpus.len() as u32];
             if !held.is_empty() {
                 self.shared.insert(*node, held);
             }
@@ -358,11 +366,13 @@ impl Cluster {
         &self.chassis
     }
 
+    #[inline]
     pub fn is_down(&self, node: NodeId) -> bool {
         self.flags[node] & DOWN != 0
     }
 
     /// Up, and not wholly held.
+    #[inline]
     pub fn has_room(&self, node: NodeId) -> bool {
         !self.is_down(node) && !self.is_wholly_held(node)
     }
@@ -374,15 +384,18 @@ impl Cluster {
     }
 
     /// Some job holds all of it, part of it, or a group around it.
+    #[inline]
     pub fn is_held(&self, node: NodeId) -> bool {
         self.flags[node] & (WHOLE | SHARED | FENCED) != 0
     }
 
     /// Some job holds all of it, or a group around it.
+    #[inline]
     pub fn is_wholly_held(&self, node: NodeId) -> bool {
         self.flags[node] & (WHOLE | FENCED) != 0
     }
 
+    #[inline]
     pub fn link_is_dead(&self, node: NodeId) -> bool {
         self.flags[node] & DEAD_LINK != 0
     }
@@ -391,6 +404,26 @@ impl Cluster {
     #[inline]
     pub fn held_share(&self, node: NodeId) -> Option<&Arc<Share>> {
         (self.flags[node] & SHARED != 0).then(|| self.shared.get(&node))?
+    }
+
+    /// How many cores and GPUs that part has.
+    #[inline]
+    pub fn held_processors(&self, node: NodeId) -> Option<Processors> {
+        (self.flags[node] & SHARED != 0).then(|| self.processors[node])
+    }
+
+    /// The cores and GPUs that a job could have of a node.
+    #[inline]
+    pub fn free_processors(&self, node: NodeId) -> Processors {
+        if !self.has_room(node) {
+            return [0; 2];
+        }
+        let (hardware, held) = (
+            self.machine.hardware_of(node),
+            self.held_processors(node).unwrap_or_default(),
+        );
+        let all = [hardware.cores().len() as u32, hardware.gpus().len() as u32];
+        [0, 1].map(|kind| all[kind].saturating_sub(held[kind]))
     }
 
     /// What no job holds of a node, whether it is up or down.

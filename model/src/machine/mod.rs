@@ -9,12 +9,12 @@ pub(crate) mod profile;
 mod site;
 mod stretch;
 
-pub use cluster::{ChassisState, Cluster, HoldingId};
+pub use cluster::{ChassisState, Cluster, HoldingId, Processors};
 pub use hardware::{Domain, Hardware, Pool, Share, describe_amount};
 pub use holding::{Allocation, Holding, Lifetime};
 pub use policy::{MEASURES, Policy};
 pub use profile::Profile;
-pub use site::{Instance, Queue, Services, Site};
+pub use site::{Instance, Queue, Queueing, Services, Site};
 pub use stretch::Stretch;
 
 use crate::Result;
@@ -353,6 +353,7 @@ impl Machine {
         )
     }
 
+    #[inline]
     pub fn hardware_of(&self, node: NodeId) -> &Hardware {
         &self.hardware[self.nodes[node].hardware]
     }

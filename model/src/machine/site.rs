@@ -14,6 +14,8 @@ pub struct Site {
     pub policy: Policy,
     /// Fluxion's match policy gives every job whole nodes.
     pub node_exclusive: bool,
+    /// `None` unless the files have Fluxion's `sched-fluxion-qmanager` table.
+    pub queueing: Option<Queueing>,
     /// Flux leaves a node whose link is dead to jobs without storage, where by default it drains it.
     pub keeps_unlinked: bool,
     /// Named lists of `#DW` directives.
@@ -35,6 +37,15 @@ pub struct Queue {
     pub nodes: Constraint,
     /// With what it inherits from its parent and the site.
     pub policy: Policy,
+}
+
+/// How Fluxion works through its queue.
+#[derive(Debug, Clone)]
+pub struct Queueing {
+    /// `fcfs`, `easy`, `hybrid` or `conservative`.
+    pub policy: String,
+    pub depth: u64,
+    pub differs_by_queue: bool,
 }
 
 /// A persistent file system.

@@ -23,6 +23,7 @@ impl IdSet {
         )
     }
 
+    #[inline]
     pub fn len(&self) -> u64 {
         self.0.len()
     }
@@ -69,7 +70,13 @@ impl IdSet {
 
     /// The `count` lowest ids.
     pub fn lowest(&self, count: u64) -> Self {
-        self.iter().take(count as usize).collect()
+        let mut left = count;
+        let part = |range: RangeInclusive<u32>| {
+            let taken = left.min(u64::from(range.end() - range.start()) + 1);
+            left -= taken;
+            Some(*range.start()..=range.start() + taken.checked_sub(1)? as u32)
+        };
+        self.ranges().map_while(part).collect()
     }
 }
 

@@ -4,6 +4,7 @@ mod counts;
 mod groups;
 mod needs;
 mod nodes;
+mod slots;
 mod spare;
 mod totals;
 

@@ -1,9 +1,11 @@
 //! What a machine has for a job that starts now, and that must leave room for another one later.
 
+use super::slots::Slots;
 use super::{Catalogue, Infeasible, Needs, require};
 use crate::rabbit::space_of;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
+use warren_model::machine::ChassisState;
 use warren_model::{Bytes, Cluster};
 
 /// The free bytes and the idle nodes of a chassis.
@@ -25,7 +27,10 @@ impl Host {
 }
 
 /// Totals against which whole groups of waiting jobs are ruled out at once.
-pub struct Spare {
+pub struct Spare<'a> {
+    catalogue: &'a Catalogue,
+    /// If any job shares nodes.
+    slots: Option<Slots>,
     /// Each chassis that has idle nodes now, and the same later, with how many in a row are so.
     hosts: Vec<((Host, Host), u64)>,
     /// What each node of the other job needs of its rabbit.
@@ -39,8 +44,8 @@ pub struct Spare {
     most: FxHashMap<Bytes, u64>,
 }
 
-impl Spare {
-    pub fn of(cluster: &Cluster, catalogue: &Catalogue, chunks: Option<u64>) -> Self {
+impl<'a> Spare<'a> {
+    pub fn of(cluster: &Cluster, catalogue: &'a Catalogue, chunks: Option<u64>) -> Self {
         Self::beside(cluster, cluster, &Needs::default(), catalogue, chunks)
     }
 
@@ -49,13 +54,13 @@ impl Spare {
         now: &Cluster,
         later: &Cluster,
         other: &Needs,
-        catalogue: &Catalogue,
+        catalogue: &'a Catalogue,
         chunks: Option<u64>,
     ) -> Self {
-        let takes = |(bit, key): (usize, &Arc<str>)| {
-            let rabbits = later.machine.chassis.indices();
-            let mut without = rabbits
-                .filter(|&id| later.rabbit_serves(id) && !later.state(id).keys.contains(key));
+        let takes = |(bit, (key, size)): (usize, &(Arc<str>, Bytes))| {
+            let has_room = |state: &&ChassisState| chunks.is_some() || state.free() >= *size;
+            let rabbits = later.states().iter().filter(has_room);
+            let mut without = rabbits.filter(|state| state.serves() && !state.keys.contains(key));
             u32::from(without.nth((other.keys >> bit & 1) as usize).is_some()) << bit
         };
         let (free_now, free_later) = (space_of(now, chunks), space_of(later, chunks));
@@ -81,6 +86,10 @@ impl Spare {
             }
         }
         Self {
+            catalogue,
+            slots: catalogue
+                .has_parts()
+                .then(|| Slots::beside(now, later, other, catalogue, chunks)),
             hosts,
             reserved: other.per_node,
             slack: if other.nodes > 0 {
@@ -97,6 +106,12 @@ impl Spare {
     /// A quick test, which smaller needs pass too.
     pub fn screen(&mut self, needs: &Needs) -> Result<(), Infeasible> {
         require(needs.keys & !self.keys == 0 && u128::from(needs.bytes.0) <= self.bytes)?;
+        if let Some(slots) = &mut self.slots {
+            slots.screen(needs, self.catalogue)?;
+        }
+        if needs.nodes == 0 {
+            return Ok(());
+        }
         // Rounding down to five significant bits keeps the distinct sizes few.
         let dropped = needs.per_node.0.max(1).ilog2().saturating_sub(4);
         require(needs.nodes <= self.most_nodes(Bytes::ZERO))?;
@@ -105,7 +120,7 @@ impl Spare {
 
     /// The test of its nodes, to the byte.
     pub fn check(&mut self, needs: &Needs) -> Result<(), Infeasible> {
-        require(needs.nodes <= self.most_nodes(needs.per_node))
+        require(needs.nodes == 0 || needs.nodes <= self.most_nodes(needs.per_node))
     }
 
     fn most_nodes(&mut self, per_node: Bytes) -> u64 {

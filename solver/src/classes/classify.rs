@@ -1,17 +1,17 @@
 //! Sorts a machine's nodes into classes, working out each distinct state once.
 
-use super::inside::Room;
 use super::patterns::{NodeClass, Patterns, Sample};
 use super::{Entry, Seen};
 use crate::rabbit::needs_links;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use warren_model::Cluster;
-use warren_model::machine::{ChassisId, HardwareId, NodeId, Share};
+use warren_model::machine::{ChassisId, HardwareId, NodeId, Processors, Share};
 use warren_model::plan::Stop;
 
-/// All that a request can see of a node.
-type NodeKey = (HardwareId, bool, Option<Room>, Vec<bool>);
+/// A node's build, whether it is a rabbit, the jobs that it admits as bits, and the processors that are held of it.
+type Glance = (HardwareId, bool, u64, Option<Processors>);
 
 pub(super) struct Classifier<'a> {
     cluster: &'a Cluster,
@@ -23,8 +23,14 @@ pub(super) struct Classifier<'a> {
     is_unfiltered: bool,
     takes_only_idle: bool,
     whole: IndexVec<HardwareId, Option<Share>>,
-    known: FxHashMap<NodeKey, Option<usize>>,
-    last_idle: Option<(HardwareId, bool, Vec<bool>, Option<usize>)>,
+    /// By all that the request can see of a node.
+    known: FxHashMap<Vec<u64>, Option<usize>>,
+    key: Vec<u64>,
+    /// For the nodes of which that is no more than a glance shows.
+    glanced: FxHashMap<Glance, Option<usize>>,
+    last_idle: Option<(Glance, Option<usize>)>,
+    sees_only_processors: bool,
+    most_taken: OnceCell<Vec<u64>>,
     positions: FxHashMap<NodeClass, usize>,
     pub classes: Vec<NodeClass>,
     pub entries: Vec<Entry>,
@@ -43,7 +49,11 @@ impl<'a> Classifier<'a> {
             takes_only_idle: patterns.leaves.iter().all(|leaf| leaf.need.exclusive),
             whole: cluster.machine.hardware.iter().map(|_| None).collect(),
             known: FxHashMap::default(),
+            key: Vec::new(),
+            glanced: FxHashMap::default(),
             last_idle: None,
+            sees_only_processors: patterns.lens.sees_only_processors(),
+            most_taken: OnceCell::new(),
             positions: FxHashMap::default(),
             classes: Vec::new(),
             entries: Vec::with_capacity(cluster.machine.chassis.len()),
@@ -107,17 +117,15 @@ impl<'a> Classifier<'a> {
             let held = match &demands[0].on {
                 Some(chosen) if chosen.shares.contains_key(&id) => None,
                 None if cluster.is_idle(id) => None,
-                None if !self.takes_only_idle && cluster.has_room(id) => cluster.held_share(id),
+                None if !self.takes_only_idle && cluster.has_room(id) => Some(id),
                 _ => continue,
             };
             for (job, demand) in demands.iter().enumerate() {
                 self.admitted[job] = !(self.needs_links[job] && cluster.link_is_dead(id))
-                    && demand.admits(machine, id);
+                    && (self.is_unfiltered || demand.admits(machine, id));
             }
             let node = &machine.nodes[id];
-            let Some(class) =
-                self.class(node.hardware, node.is_rabbit, held.map(|held| &**held))?
-            else {
+            let Some(class) = self.class(node.hardware, node.is_rabbit, held)? else {
                 continue;
             };
             self.listed.push((id, class));
@@ -141,23 +149,37 @@ impl<'a> Classifier<'a> {
         })
     }
 
-    /// A node's class, or `None` if it is of no use.
+    /// A node's class, or `None` if it is of no use. `held` is the node, if it is partly held.
     #[inline]
     fn class(
         &mut self,
         build: HardwareId,
         is_rabbit: bool,
-        held: Option<&Share>,
+        held: Option<NodeId>,
     ) -> Result<Option<usize>, Stop> {
-        if let (None, Some((last, rabbit, admitted, class))) = (held, &self.last_idle)
-            && (*last, *rabbit) == (build, is_rabbit)
-            && admitted.iter().eq(&self.admitted)
-        {
-            return Ok(*class);
+        if self.admitted.len() > 64 || (held.is_some() && !self.sees_only_processors) {
+            return self.look_up(build, is_rabbit, held);
         }
-        let class = self.look_up(build, is_rabbit, held)?;
+        let admitted = self
+            .admitted
+            .iter()
+            .fold(0, |bits, &admits| bits << 1 | u64::from(admits));
+        let glance = (
+            build,
+            is_rabbit,
+            admitted,
+            held.and_then(|node| self.cluster.held_processors(node)),
+        );
+        let class = match self.last_idle {
+            Some((last, class)) if last == glance => return Ok(class),
+            _ if let Some(&class) = self.glanced.get(&glance) => class,
+            _ => {
+                let class = self.look_up(build, is_rabbit, held)?;
+                *self.glanced.entry(glance).or_insert(class)
+            }
+        };
         if held.is_none() {
-            self.last_idle = Some((build, is_rabbit, self.admitted.clone(), class));
+            self.last_idle = Some((glance, class));
         }
         Ok(class)
     }
@@ -166,18 +188,30 @@ impl<'a> Classifier<'a> {
         &mut self,
         build: HardwareId,
         is_rabbit: bool,
-        held: Option<&Share>,
+        held: Option<NodeId>,
     ) -> Result<Option<usize>, Stop> {
         let (hardware, lens) = (&self.cluster.machine.hardware[build], self.patterns.lens);
+        let held = held.and_then(|node| self.cluster.held_share(node));
         let all = self.whole[build].get_or_insert_with(|| hardware.all_of(0));
-        let room = held.map(|held| lens.room(hardware, all, Some(held)));
-        let key = (build, is_rabbit, room, self.admitted.clone());
-        if let Some(&class) = self.known.get(&key) {
+        let mut room = lens.room(hardware, all, held.map(|held| &**held));
+        if held.is_some() {
+            lens.trim(
+                &mut room,
+                self.most_taken.get_or_init(|| self.patterns.most_taken()),
+            );
+        }
+        let flags = [is_rabbit, held.is_none()]
+            .into_iter()
+            .chain(self.admitted.iter().copied());
+        self.key.clear();
+        self.key.push(build.raw().into());
+        self.key.extend(flags.map(u64::from).chain(room.numbers()));
+        if let Some(&class) = self.known.get(&self.key) {
             return Ok(class);
         }
         let found = self.patterns.classify(&Sample {
             hardware,
-            room: &lens.room(hardware, all, held),
+            room: &room,
             is_idle: held.is_none(),
             is_rabbit,
             admitted: &self.admitted,
@@ -188,7 +222,7 @@ impl<'a> Classifier<'a> {
                 self.classes.len() - 1
             })
         });
-        self.known.insert(key, class);
+        self.known.insert(self.key.clone(), class);
         Ok(class)
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use warren_model::demand::{DomainNeed, Inside};
 use warren_model::machine::{Hardware, Share};
 use warren_model::plan::Grant;
+use warren_model::syntax::gcd;
 
 /// So many instances of one need, for one job.
 #[derive(Clone, Copy)]
@@ -23,15 +24,27 @@ pub struct Want<'a> {
 pub struct Lens {
     kinds: Vec<Arc<str>>,
     sees_domains: bool,
+    /// For each type, the largest unit that its amounts share.
+    units: Vec<u64>,
 }
 
 /// What those needs can tell of a node's free part.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default)]
 pub struct Room {
     /// For each domain and type, what is free beneath it.
     amounts: Vec<u64>,
     /// For each domain, whether all of it is free.
     whole: Vec<bool>,
+}
+
+impl Room {
+    /// All that tells it from another of the same lens and hardware.
+    pub fn numbers(&self) -> impl Iterator<Item = u64> {
+        self.amounts
+            .iter()
+            .copied()
+            .chain(self.whole.iter().map(|&whole| whole.into()))
+    }
 }
 
 impl Lens {
@@ -43,8 +56,13 @@ impl Lens {
 
     fn add(&mut self, inside: &Inside) {
         for take in &inside.takes {
-            self.kinds
-                .extend((!self.kinds.contains(&take.kind)).then(|| take.kind.clone()));
+            match self.kinds.iter().position(|kind| *kind == take.kind) {
+                Some(kind) => self.units[kind] = gcd(self.units[kind], take.amount),
+                None => {
+                    self.kinds.push(take.kind.clone());
+                    self.units.push(take.amount);
+                }
+            }
         }
         self.sees_domains |= !inside.domains.is_empty();
         inside
@@ -76,6 +94,25 @@ impl Lens {
             }
         }
         room
+    }
+
+    /// Whether it sees no more of a node than how many cores and GPUs are free.
+    pub fn sees_only_processors(&self) -> bool {
+        !self.sees_domains
+            && self
+                .kinds
+                .iter()
+                .all(|kind| matches!(&**kind, "core" | "gpu"))
+    }
+
+    /// Leaves out what is of no use to needs that take at most these amounts, so that more nodes are alike.
+    pub fn trim(&self, room: &mut Room, most: &[u64]) {
+        // A domain that is taken whole costs what it has, which need not be a number of units.
+        if !self.sees_domains {
+            for ((free, &unit), &most) in room.amounts.iter_mut().zip(&self.units).zip(most) {
+                *free = most.min(*free - *free % unit.max(1));
+            }
+        }
     }
 
     pub fn fits(&self, hardware: &Hardware, room: &Room, wants: &[Want<'_>]) -> bool {

@@ -3,6 +3,7 @@
 mod classify;
 pub mod inside;
 pub mod loose;
+pub mod matching;
 pub mod patterns;
 
 use crate::deadline::Deadline;
@@ -355,7 +356,8 @@ impl<'a> Survey<'a> {
     /// The most instances of a leaf that a chassis holds if its rabbit serves `room` nodes.
     pub fn holds(&self, leaf: usize, chassis: ChassisId, room: u64) -> u64 {
         let need = self.leaves[leaf].need;
-        let mut room = if need.on_rabbit { u64::MAX } else { room };
+        let serves = if need.on_rabbit { u64::MAX } else { room };
+        let mut room = serves;
         let mut take = |(most, count): (u64, u64)| {
             // An instance that is a node pays for storage; floating ones pay by the node.
             let paid = if need.floating {
@@ -374,6 +376,16 @@ impl<'a> Survey<'a> {
         match self.entries(chassis) {
             [] => 0,
             [entry] => take((self.classes[entry.class].most[leaf], entry.count)),
+            // Where the rabbit serves every node, their order is of no account.
+            entries
+                if need.floating
+                    && entries.iter().map(|entry| entry.count).sum::<u64>() <= serves =>
+            {
+                let each = entries
+                    .iter()
+                    .map(|entry| (self.classes[entry.class].most[leaf], entry.count));
+                each.map(take).fold(0, u64::saturating_add)
+            }
             _ => self
                 .capacities(leaf, chassis)
                 .into_iter()

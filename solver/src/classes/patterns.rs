@@ -3,7 +3,7 @@
 use super::inside::{Lens, Room, Want};
 use super::{Leaf, View, largest};
 use itertools::Itertools;
-use warren_model::demand::Demand;
+use warren_model::demand::{Demand, Inside};
 use warren_model::machine::Hardware;
 use warren_model::plan::Stop;
 
@@ -179,6 +179,22 @@ impl Patterns<'_> {
             instances: instances.to_vec(),
             spare: None,
         })
+    }
+
+    /// The most of each of the lens's types that the jobs could take of one node.
+    pub fn most_taken(&self) -> Vec<u64> {
+        let leaves = self
+            .leaves
+            .iter()
+            .map(|leaf| (&leaf.need.inside, self.limit(leaf)));
+        let once = self.demands.iter().map(|demand| (&demand.per_node, 1));
+        let mut most = self.lens.amounts(&Inside::default());
+        for (inside, times) in leaves.chain(once) {
+            for (most, each) in most.iter_mut().zip(self.lens.amounts(inside)) {
+                *most = most.saturating_add(each.saturating_mul(times));
+            }
+        }
+        most
     }
 
     fn limit(&self, leaf: &Leaf<'_>) -> u64 {

@@ -7,6 +7,7 @@ mod trim;
 pub use deferred::{deferrable, place_deferred, spread_metadata};
 
 use crate::classes::loose::{Cut, Undealt};
+use crate::classes::matching::Matching;
 use crate::classes::{Survey, one_by_one};
 use crate::formulation::offers::Offer;
 use crate::formulation::patterns::PatternColumns;
@@ -163,6 +164,15 @@ impl Formulation<'_> {
         for (&count, on) in block.targets.iter().zip(&mut available.allocations[0]) {
             if count > 0 {
                 on.push((chassis, count));
+            }
+        }
+        if let Some(Offer::Matched { need, .. }) = block.offer
+            && let Some(matching) = Matching::new(survey, need, chassis)
+        {
+            available.groups[0][need]
+                .extend(machine.chassis[chassis].group.map(|group| (group, 1)));
+            for (node, leaf) in matching.assign(one_by_one(self.stretches_by_fit(chassis))) {
+                available.nodes[leaf].push((node.into(), 1));
             }
         }
         let Some(Offer::Fixed {

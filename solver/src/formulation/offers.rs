@@ -2,7 +2,9 @@
 
 use super::Item;
 use crate::bounds::Threshold;
+use crate::classes::matching::Matching;
 use crate::classes::{Survey, largest};
+use itertools::Itertools;
 use warren_model::machine::ChassisId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,6 +16,8 @@ pub enum Offer {
         leaf: usize,
         nodes: u64,
     },
+    /// One instance of a chassis need whose several leaves take this many nodes, each its own.
+    Matched { need: usize, nodes: u64 },
     /// Any of its nodes, up to `room` compute nodes. Further columns say which.
     Open { room: u64 },
 }
@@ -23,7 +27,7 @@ pub enum Offer {
 pub(super) enum Form {
     /// One need, so a chassis is known by how many instances it holds.
     OneLeaf,
-    /// Chassis that each hold one need, and never two of them.
+    /// Chassis that each stand for one chassis need, and never for two.
     NamedChassis,
     /// Several needs that no chassis vertex binds together.
     Open,
@@ -68,8 +72,9 @@ impl Host<'_> {
                     .into_iter()
                     .collect()
             }
-            Form::NamedChassis => leaves
-                .filter_map(|leaf| self.as_group(leaf, eligible))
+            Form::NamedChassis => eligible
+                .iter()
+                .filter_map(|&need| self.as_group(need))
                 .collect(),
             Form::OneLeaf => leaves
                 .flat_map(|leaf| self.instances(leaf, threshold))
@@ -88,12 +93,19 @@ impl Host<'_> {
         }) + 1
     }
 
-    fn as_group(&self, leaf: usize, eligible: &[usize]) -> Option<Offer> {
-        let (survey, need) = (self.survey, self.survey.leaves[leaf].need);
-        let (machine, parent) = (
-            &survey.cluster.machine,
-            need.parent.filter(|parent| eligible.contains(parent))?,
-        );
+    fn as_group(&self, parent: usize) -> Option<Offer> {
+        let (survey, machine) = (self.survey, &self.survey.cluster.machine);
+        let leaves = survey
+            .leaves
+            .iter()
+            .positions(|leaf| leaf.need.parent == Some(parent));
+        let Ok(leaf) = leaves.exactly_one() else {
+            let matching = Matching::new(survey, parent, self.chassis)?;
+            let (need, nodes) = (parent, matching.nodes());
+            return (nodes <= self.room && matching.exists())
+                .then_some(Offer::Matched { need, nodes });
+        };
+        let need = survey.leaves[leaf].need;
         let count = need.count_in(machine.chassis[self.chassis].group?, machine);
         let most = if survey.demands[0].groups[parent].exclusive {
             1
@@ -135,9 +147,15 @@ impl Host<'_> {
             threshold
                 .is_none_or(|threshold| loss(&served, nodes as usize, threshold) <= threshold.spare)
         };
-        (1..=self.enough(leaf, held))
-            .filter(is_useful)
-            .map(|nodes| offer(self.holds(leaf, nodes).min(total), nodes))
-            .collect()
+        let mut offers = Vec::new();
+        let mut instances = 0u64;
+        for (nodes, &capacity) in (1..).zip(&served) {
+            instances = instances.saturating_add(capacity).min(total);
+            offers.extend(is_useful(&nodes).then(|| offer(instances, nodes)));
+            if instances == held {
+                break;
+            }
+        }
+        offers
     }
 }

@@ -99,7 +99,7 @@ impl Formulation<'_> {
                 (self.settings.lending && index > 0 && larger().next().is_none()).then_some(None);
             for offer in hosting.copied().map(Some).chain(lending) {
                 let (most, tie) = match offer {
-                    Some(Offer::Fixed { nodes, .. })
+                    Some(Offer::Fixed { nodes, .. } | Offer::Matched { nodes, .. })
                         if let Some(free) = survey.unspared(members[0]) =>
                     {
                         (most_hosts, signed(nodes.saturating_sub(free.into())))
@@ -161,6 +161,10 @@ impl Formulation<'_> {
                 ..
             }) => {
                 supply.add(item, scope, column, instances);
+                supply.nodes.push((column, signed(nodes)));
+            }
+            Some(Offer::Matched { need, nodes }) => {
+                supply.add(Item::Group(need), scope, column, 1);
                 supply.nodes.push((column, signed(nodes)));
             }
             Some(Offer::Open { room }) => self.add_open_nodes(&mut block, room, like),
@@ -243,7 +247,9 @@ fn describe(task: &Task<'_>, targets: &[u64], offer: Option<Offer>) -> String {
         .enumerate()
         .filter(|(_, (_, count))| **count > 0);
     let offered = match offer {
-        Some(Offer::Fixed { nodes, .. } | Offer::Open { room: nodes }) => {
+        Some(
+            Offer::Fixed { nodes, .. } | Offer::Matched { nodes, .. } | Offer::Open { room: nodes },
+        ) => {
             format!("with_{nodes}_nodes")
         }
         None => "without_nodes".into(),

@@ -3,10 +3,11 @@
 use super::offers::{Form, Host, Offer};
 use super::{Formulation, Task};
 use crate::classes::Survey;
+use crate::classes::matching::MOST_MATCHED;
 use crate::rabbit::{Beside, Combinations, Stock};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use warren_model::demand::{Demand, Strategy};
+use warren_model::demand::{Demand, NodeNeed, Strategy};
 use warren_model::machine::{ChassisId, Machine};
 
 /// A job whose chassis can be pooled exactly.
@@ -22,16 +23,37 @@ pub(super) type Sorted = (Vec<Option<Vec<Offer>>>, Vec<ChassisId>);
 const DOES_NOT_FIT: u32 = 0;
 const NOTHING: u32 = 1;
 
-/// Whether each of these chassis needs holds one leaf and nothing else, and no two can be one chassis.
-fn are_simple(named: &[usize], demand: &Demand) -> bool {
-    let parents = demand.nodes.iter().map(|need| need.parent).sorted();
+/// Whether the leaves of a chassis need are one, or a few that cannot share a node.
+fn are_matched(need: usize, survey: &Survey<'_>) -> bool {
+    let leaves = survey
+        .leaves
+        .iter()
+        .map(|leaf| leaf.need)
+        .filter(|leaf| leaf.parent == Some(need));
+    let mut shared = leaves
+        .clone()
+        .filter(|leaf| !leaf.exclusive)
+        .map(|leaf| leaf.family);
+    match leaves.clone().count() {
+        1 => true,
+        2..=MOST_MATCHED => {
+            survey.copies == 1 && shared.all_equal() && leaves.clone().all(|leaf| !leaf.floating)
+        }
+        _ => false,
+    }
+}
+
+/// Whether these chassis needs hold every leaf and nothing else, and no two can be one chassis.
+fn are_simple(named: &[usize], survey: &Survey<'_>, demand: &Demand) -> bool {
+    let is_named = |need: &NodeNeed| need.parent.is_some_and(|parent| named.contains(&parent));
     let others = demand
         .groups
         .iter()
         .map(|need| need.parent)
         .chain(demand.pools.iter().map(|need| need.parent));
     let needs = || named.iter().map(|&need| &demand.groups[need]);
-    parents.eq(named.iter().copied().map(Some))
+    demand.nodes.iter().all(is_named)
+        && named.iter().all(|&need| are_matched(need, survey))
         && others.flatten().all(|parent| !named.contains(&parent))
         && needs().map(|need| need.family).all_equal()
         && (demand.groups.len() == 1 || needs().all(|need| !need.exclusive))
@@ -45,7 +67,7 @@ fn form(survey: &Survey<'_>, demand: &Demand, machine: &Machine) -> Option<Form>
         .collect_vec();
     let computes_only = demand.nodes.iter().all(|need| !need.on_rabbit);
     if !named.is_empty() {
-        return (computes_only && are_simple(&named, demand)).then_some(Form::NamedChassis);
+        return (computes_only && are_simple(&named, survey, demand)).then_some(Form::NamedChassis);
     }
     if demand
         .sets

@@ -12,6 +12,7 @@ use warren_model::plan::Stop;
 
 const TOLERANCE: f64 = 1e-6;
 const DIVE_STEPS: usize = 100;
+const BATCH_COLUMNS: usize = 500;
 const MEMO_COLUMNS: usize = 24;
 const MEMO_ENTRIES: usize = 8192;
 
@@ -268,9 +269,15 @@ impl<'a> Optimiser<'a> {
         within_caps && self.program.admits(values)
     }
 
-    /// Looks for an integer point under the caps, fixing one fractional column at a time.
+    /// Looks for an integer point under the caps, by raising or lowering fractional columns.
     fn dive(&mut self, mut point: Vec<f64>) -> Option<Vec<i64>> {
         let mut bounds: FxHashMap<usize, (i64, i64)> = FxHashMap::default();
+        // Where a relaxation is slow, many columns are raised at once until that fails.
+        let mut batch = if self.program.columns() > BATCH_COLUMNS {
+            usize::MAX
+        } else {
+            0
+        };
         let mut found = None;
         'dive: for _ in 0..DIVE_STEPS {
             let floors: Vec<i64> = point
@@ -290,17 +297,40 @@ impl<'a> Optimiser<'a> {
             let (None, Some(&column)) = (&found, fractional.first()) else {
                 break;
             };
-            let (lower, upper) = bounds
-                .get(&column)
-                .copied()
-                .unwrap_or((0, self.program.uppers[column]));
-            for side in [(floors[column] + 1, upper), (lower, floors[column])] {
-                bounds.insert(column, side);
-                self.session.bound(column, side.0, side.1);
+            let range = |column: usize| {
+                bounds
+                    .get(&column)
+                    .copied()
+                    .unwrap_or((0, self.program.uppers[column]))
+            };
+            let raise = |&column: &usize| (column, (floors[column] + 1, range(column).1));
+            let likely = fractional.iter().take_while(|&&other| {
+                follows(other) == follows(column) && point[other].fract() >= 0.5
+            });
+            let many: Vec<_> = likely
+                .take(batch.min(fractional.len() / 2))
+                .map(raise)
+                .collect();
+            let lower = (column, (range(column).0, floors[column]));
+            let before: Vec<_> = many
+                .iter()
+                .map(|&(column, _)| (column, range(column)))
+                .collect();
+            let one = [&before[..], &[raise(&column)]].concat();
+            for step in (many.len() > 1)
+                .then_some(many)
+                .into_iter()
+                .chain([one, vec![lower]])
+            {
+                for &(column, side) in &step {
+                    bounds.insert(column, side);
+                    self.session.bound(column, side.0, side.1);
+                }
                 if let Answer::Optimal(next) = self.session.relax() {
                     point = next;
                     continue 'dive;
                 }
+                batch = batch.min(step.len()) / 2;
             }
             break;
         }

@@ -6,6 +6,7 @@ mod jobs;
 mod notes;
 mod outage;
 mod queue;
+mod reservation;
 mod results;
 mod simulation;
 mod storage_rule;
@@ -22,6 +23,7 @@ pub use timeline::Sample;
 
 use crate::TimeLimit;
 use serde::{Deserialize, Serialize};
+use warren_model::machine::Site;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,6 +39,8 @@ pub enum Policy {
 #[derive(Debug, Clone)]
 pub struct Scenario {
     pub policy: Policy,
+    /// Only so many jobs from the front of the queue may start.
+    pub queue_depth: Option<u64>,
     /// Divides the time between submissions.
     pub load: f64,
     /// Multiplies a trace's node counts.
@@ -52,10 +56,29 @@ pub struct Scenario {
     pub limit: TimeLimit,
 }
 
+impl Scenario {
+    /// The defaults, with the queue policy and depth of the site's Fluxion if its configuration is known.
+    pub fn at(site: &Site) -> Self {
+        let Some(queueing) = &site.queueing else {
+            return Self::default();
+        };
+        Self {
+            policy: if queueing.policy == "fcfs" {
+                Policy::Fcfs
+            } else {
+                Policy::Easy
+            },
+            queue_depth: Some(queueing.depth),
+            ..Self::default()
+        }
+    }
+}
+
 impl Default for Scenario {
     fn default() -> Self {
         Self {
             policy: Policy::Easy,
+            queue_depth: None,
             load: 1.0,
             scale_nodes: 1.0,
             storage: Vec::new(),

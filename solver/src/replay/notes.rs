@@ -1,7 +1,7 @@
 //! Where a replay on this machine departs from what its trace says.
 
-use super::Scenario;
 use super::host::Host;
+use super::{Policy, Scenario};
 use itertools::Itertools;
 use warren_model::Cluster;
 use warren_model::syntax::{counted, grouped};
@@ -13,6 +13,7 @@ const QUEUES_SHOWN: usize = 5;
 pub fn notes(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Vec<String> {
     let (host, records) = (Host::new(trace, cluster), &trace.records[..]);
     let notes = [
+        from_the_site(cluster, scenario),
         unknown_queues(records, &host, cluster),
         one_line(records, &host),
         sharing(trace, &host),
@@ -20,6 +21,27 @@ pub fn notes(trace: &Trace, cluster: &Cluster, scenario: &Scenario) -> Vec<Strin
         own_storage(records, scenario),
     ];
     notes.into_iter().flatten().collect()
+}
+
+/// What the replay takes from Fluxion's configuration, and where it departs from that.
+fn from_the_site(cluster: &Cluster, scenario: &Scenario) -> Option<String> {
+    let (queueing, own) = (cluster.site.queueing.as_ref()?, Scenario::at(&cluster.site));
+    let mut parts = Vec::new();
+    if scenario.policy == own.policy {
+        parts.push(match &*queueing.policy {
+            known @ ("fcfs" | "easy") => format!("the policy {known}"),
+            other => format!("the policy {other}, which is replayed as easy, with one reservation"),
+        });
+    }
+    if scenario.queue_depth == own.queue_depth && scenario.policy == Policy::Easy {
+        parts.push(format!("a queue depth of {}", grouped(queueing.depth)));
+    }
+    let unread = if queueing.differs_by_queue {
+        "; its settings for single queues are not replayed"
+    } else {
+        ""
+    };
+    (!parts.is_empty()).then(|| format!("the site's Fluxion has {}{unread}", parts.join(", and ")))
 }
 
 /// Such as `3 jobs`, if there are any.

@@ -2,6 +2,7 @@
 
 use crate::bounds::Needs;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use warren_model::Bytes;
 
 /// Jobs of about one size, in order, under a tree of their least needs.
@@ -40,41 +41,34 @@ impl Bucket {
         self.set(self.jobs.len() - 1, needs);
     }
 
-    /// The first job from `first` on, under the tree's node `at`, that passes.
+    /// The first job at these positions, under the tree's node `at`, that passes.
     fn find(
         &self,
         at: usize,
-        first: usize,
+        within: &Range<usize>,
         passes: &mut impl FnMut(&Needs) -> bool,
     ) -> Option<usize> {
         let half = self.tree.len() / 2;
-        let last = ((at + 1) << (half.ilog2() - at.ilog2())) - 1 - half;
-        if last < first || self.tree[at] == Needs::NO_JOB || !passes(&self.tree[at]) {
+        let [first, end] = [at, at + 1].map(|node| (node << (half.ilog2() - at.ilog2())) - half);
+        let is_outside = end <= within.start || first >= within.end;
+        if is_outside || self.tree[at] == Needs::NO_JOB || !passes(&self.tree[at]) {
             return None;
         }
         if at >= half {
             Some(self.jobs[at - half])
         } else {
-            self.find(2 * at, first, passes)
-                .or_else(|| self.find(2 * at + 1, first, passes))
+            self.find(2 * at, within, passes)
+                .or_else(|| self.find(2 * at + 1, within, passes))
         }
     }
 }
 
-/// Jobs of one kind ask for the same parts of nodes in the same queue.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Kind {
-    pub number: u16,
-    pub has_storage: bool,
-}
-
 pub(super) struct Queued<T> {
-    pub kind: Option<Kind>,
     pub needs: Needs,
     pub value: T,
 }
 
-type BucketKey = (Option<Kind>, u32, bool, bool);
+type BucketKey = (Option<u16>, u32, [bool; 4]);
 
 /// Jobs are known by their place in the order of submission.
 pub(super) struct Queue<T> {
@@ -83,12 +77,18 @@ pub(super) struct Queue<T> {
 }
 
 /// Unlike jobs are kept apart, or the least of their needs would describe none of them.
-fn bucket_of(kind: Option<Kind>, needs: &Needs) -> BucketKey {
+fn bucket_of(needs: &Needs) -> BucketKey {
+    let size = ((needs.nodes as f64 + 1.0).log2() * 3.0) as u32;
+    let is_divided = needs.bytes > needs.per_node * needs.nodes.max(1);
     (
-        kind,
-        ((needs.nodes as f64 + 1.0).log2() * 3.0) as u32,
-        needs.per_node > Bytes::ZERO,
-        needs.bytes > Bytes::ZERO,
+        needs.part,
+        size,
+        [
+            needs.per_node > Bytes::ZERO,
+            is_divided,
+            needs.keys != 0,
+            needs.slots > 2,
+        ],
     )
 }
 
@@ -104,12 +104,12 @@ impl<T> Queue<T> {
         self.waiting.len()
     }
 
-    pub fn push(&mut self, job: usize, kind: Option<Kind>, needs: Needs, value: T) {
+    pub fn push(&mut self, job: usize, needs: Needs, value: T) {
         self.buckets
-            .entry(bucket_of(kind, &needs))
+            .entry(bucket_of(&needs))
             .or_default()
             .push(job, needs);
-        self.waiting.insert(job, Queued { kind, needs, value });
+        self.waiting.insert(job, Queued { needs, value });
     }
 
     pub fn head(&self) -> Option<usize> {
@@ -128,7 +128,7 @@ impl<T> Queue<T> {
         let bucket = self
             .waiting
             .remove(&job)
-            .and_then(|job| self.buckets.get_mut(&bucket_of(job.kind, &job.needs)));
+            .and_then(|job| self.buckets.get_mut(&bucket_of(&job.needs)));
         bucket.into_iter().for_each(|bucket| {
             bucket.set(
                 bucket.jobs.partition_point(|&other| other < job),
@@ -137,21 +137,27 @@ impl<T> Queue<T> {
         });
     }
 
-    /// The first job from `first` on that passes a test which smaller needs pass too.
+    /// The first job within a range that passes a test which smaller needs pass too.
     pub fn next(
         &self,
-        first: usize,
-        mut passes: impl FnMut(Option<Kind>, &Needs) -> bool,
+        jobs: Range<usize>,
+        mut passes: impl FnMut(&Needs) -> bool,
     ) -> Option<usize> {
-        self.buckets
+        let mut found = None;
+        for bucket in self.buckets.values() {
+            let position = |job: usize| bucket.jobs.partition_point(|&other| other < job);
+            if bucket.tree[1] != Needs::NO_JOB && passes(&bucket.tree[1]) {
+                let within = position(jobs.start)..position(found.unwrap_or(jobs.end));
+                found = bucket.find(1, &within, &mut passes).or(found);
+            }
+        }
+        found
+    }
+
+    /// In order.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
+        self.waiting
             .iter()
-            .filter_map(|(&(kind, ..), bucket)| {
-                bucket.find(
-                    1,
-                    bucket.jobs.partition_point(|&job| job < first),
-                    &mut |needs| passes(kind, needs),
-                )
-            })
-            .min()
+            .map(|(&job, queued)| (job, &queued.value))
     }
 }

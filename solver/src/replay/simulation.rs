@@ -1,7 +1,7 @@
 //! The event loop.
 
-use super::backfill::Reservation;
 use super::jobs::{Arrival, Arrivals};
+use super::reservation::Reservation;
 use super::results::{Block, Ran, Tally};
 use super::waiting::Waiting;
 use super::{Policy, Results, Scenario};
@@ -41,7 +41,7 @@ impl Ord for Time {
 }
 
 /// A job's place in the order of submission, and which of its copies this is.
-type CopyId = (usize, u64);
+pub(super) type CopyId = (usize, u64);
 
 pub(super) struct Running {
     pub receipt: HoldingId,
@@ -131,9 +131,7 @@ impl Simulation<'_> {
             if self.deadline.has_passed() {
                 return Ok(false);
             }
-            if changed {
-                self.reservation = None;
-            }
+
             let moved = (changed || self.blocked.is_none()) && self.start_heads()?;
             if self.scenario.policy == Policy::Easy && self.waiting.jobs() > 1 {
                 self.backfill(if changed || moved { 0 } else { first_new })?;
@@ -194,9 +192,12 @@ impl Simulation<'_> {
             .filter(|entry| entry.key().0.0 <= self.now)
         {
             let ((_, job), expected) = entry.remove_entry();
-            if let Some(Running { receipt, holding }) = self.running.remove(&(expected, job)) {
-                release(&mut self.cluster, receipt);
-                self.tally.end(&holding);
+            if let Some(running) = self.running.remove(&(expected, job)) {
+                release(&mut self.cluster, running.receipt);
+                self.tally.end(&running.holding);
+                if let Some(reservation) = &mut self.reservation {
+                    reservation.end(job, expected.0, &running);
+                }
             }
             any = true;
         }
@@ -209,6 +210,7 @@ impl Simulation<'_> {
             .iter()
             .any(|&(from, to, _)| from == self.now || to == self.now);
         if changes {
+            self.reservation = None;
             set_outages(
                 &mut self.cluster,
                 &self.base,
@@ -238,6 +240,7 @@ impl Simulation<'_> {
             let miss = match has_nodes.then(|| self.search(&self.cluster, &request).best()) {
                 Some(Ok(found)) => {
                     let (plan, holding) = checked_plan(&self.cluster, &request, &found)?;
+                    self.reservation = None;
                     self.start(head, &plan, holding);
                     // Its next copy has its place in the line, but is another job.
                     before = None;
@@ -273,7 +276,7 @@ impl Simulation<'_> {
     }
 
     /// Whether arithmetic proves that the job would not fit even without its storage.
-    pub(super) fn lacks_compute(&self, request: &Request) -> bool {
+    fn lacks_compute(&self, request: &Request) -> bool {
         let search = self.search(&self.cluster, request);
         let without_storage = |demand: &mut Demand| demand.sets.clear();
         search.relaxed(&without_storage).screen().is_err()
@@ -337,6 +340,9 @@ impl Simulation<'_> {
         self.tally.start(&ran, &holding);
         holding.lasting().map(|lasting| self.base.take(lasting));
         let holding = Arc::new(holding);
+        if let Some(reservation) = &mut self.reservation {
+            reservation.start((job, copy), expected.0, &holding);
+        }
         self.running.insert(
             (expected, (job, copy)),
             Running {

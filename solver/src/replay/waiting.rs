@@ -1,18 +1,15 @@
 //! The jobs that wait. Copies wait as one, and a long line keeps no requests, so memory stays small.
 
-use super::host::Compute;
-use super::jobs::{Arrival, Ask};
-use super::queue::{Kind, Queue};
+use super::jobs::Arrival;
+use super::queue::Queue;
 use crate::bounds::{Catalogue, Needs};
-use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use warren_model::request::Preference;
 use warren_model::{Cluster, Request, Result};
 
 /// Further back in the line, a request is built each time that it is needed.
 const MOST_REQUESTS: usize = 100_000;
-/// Each search of the line visits every kind.
-const MOST_KINDS: usize = 512;
 
 struct Entry {
     /// The first copy that has not started.
@@ -25,7 +22,7 @@ pub(super) struct Waiting<'a> {
     as_flux: Option<u64>,
     queue: Queue<Entry>,
     jobs: u64,
-    kinds: FxHashMap<(&'a Compute, bool), Kind>,
+
     pub catalogue: Catalogue,
 }
 
@@ -36,7 +33,7 @@ impl<'a> Waiting<'a> {
             as_flux,
             queue: Queue::new(),
             jobs: 0,
-            kinds: FxHashMap::default(),
+
             catalogue: Catalogue::default(),
         }
     }
@@ -54,10 +51,6 @@ impl<'a> Waiting<'a> {
         self.queue.get(job).needs
     }
 
-    pub fn kind(&self, job: usize) -> Option<Kind> {
-        self.queue.get(job).kind
-    }
-
     /// The copy whose turn it is.
     pub fn copy(&self, job: usize) -> u64 {
         self.queue.get(job).value.copy
@@ -69,13 +62,25 @@ impl<'a> Waiting<'a> {
         request.clone().map_or_else(|| build().map(Arc::new), Ok)
     }
 
-    /// The first job from `first` on that passes a test which smaller needs of its kind pass too.
-    pub fn next(
-        &self,
-        first: usize,
-        passes: impl FnMut(Option<Kind>, &Needs) -> bool,
-    ) -> Option<usize> {
-        self.queue.next(first, passes)
+    /// The first job within a range that passes a test which smaller needs pass too.
+    pub fn next(&self, jobs: Range<usize>, passes: impl FnMut(&Needs) -> bool) -> Option<usize> {
+        self.queue.next(jobs, passes)
+    }
+
+    /// The first job that has at least so many waiting ahead of it, or one past all.
+    pub fn behind(&self, depth: Option<u64>) -> usize {
+        let Some(mut left) = depth.filter(|&depth| depth < self.jobs) else {
+            return usize::MAX;
+        };
+        let is_behind = |(job, entry): &(usize, &Entry)| {
+            let is_behind = left == 0;
+            left = left.saturating_sub(self.arrivals[*job].copies - entry.copy);
+            is_behind
+        };
+        self.queue
+            .iter()
+            .find(is_behind)
+            .map_or(usize::MAX, |(job, _)| job)
     }
 
     pub fn submit(&mut self, job: usize, cluster: &Cluster) -> Result<()> {
@@ -89,34 +94,19 @@ impl<'a> Waiting<'a> {
         } else {
             request.relaxation(cluster, &request.spans())?
         };
-        let is_admitted = easiest
-            .as_ref()
-            .is_some_and(|demand| demand.refusals.is_empty());
-        let kind = is_admitted.then(|| self.kind_of(arrival)).flatten();
         let needs = match easiest {
-            Some(demand) => (self.catalogue).needs(demand, choices.is_empty(), arrival.duration),
+            Some(demand) => (self.catalogue).needs(
+                demand,
+                choices.is_empty(),
+                arrival.duration,
+                &cluster.machine,
+            ),
             None => Needs::unknown(arrival.duration),
         };
         let request = (self.queue.len() < MOST_REQUESTS).then(|| Arc::new(request));
-        self.queue
-            .push(job, kind, needs, Entry { copy: 0, request });
+        self.queue.push(job, needs, Entry { copy: 0, request });
         self.jobs += arrival.copies;
         Ok(())
-    }
-
-    /// Needs count only whole nodes, so jobs that share nodes are told apart by kind.
-    fn kind_of(&mut self, arrival: &'a Arrival) -> Option<Kind> {
-        let Ask::Recorded { compute, dw, .. } = &arrival.ask else {
-            return None;
-        };
-        let (key, number) = ((compute, !dw.is_empty()), self.kinds.len());
-        if compute.part.is_some() && number < MOST_KINDS {
-            self.kinds.entry(key).or_insert(Kind {
-                number: number as u16,
-                has_storage: key.1,
-            });
-        }
-        self.kinds.get(&key).copied()
     }
 
     /// Takes out the copy whose turn it is.

@@ -69,6 +69,13 @@ impl Audit<'_> {
         submitted.sorted().collect()
     }
 
+    /// A job that will be rejected keeps its place until it comes first.
+    fn is_within_depth(&self, starts: usize, first: usize, job: usize) -> bool {
+        let has_started = |other| self.starts[..starts].iter().any(|start| start.job == other);
+        let ahead = (first..job).filter(|&other| !has_started(other)).count() as u64;
+        self.trace.depth.is_none_or(|depth| ahead < depth)
+    }
+
     /// The earliest time at which the first waiting job is sure to fit.
     fn reserved_time(&self, starts: usize, now: u64, first: usize) -> Option<u64> {
         let running = self.starts[..starts].iter().filter(|start| start.end > now);
@@ -108,6 +115,10 @@ impl Audit<'_> {
             Policy::Easy,
             "job{job} passed job{first}"
         );
+        assert!(
+            self.is_within_depth(index, first, job),
+            "job{job} was too far back"
+        );
         self.assert_does_not_fit(index, time, first)?;
         let reserved = self.reserved_time(index, time, first)?;
         let future = self.foreseen(index + 1, time, reserved);
@@ -140,7 +151,9 @@ impl Audit<'_> {
                 // Its turn comes before that of the jobs behind it.
                 let is_ahead = |start: &&Start| start.time < now || start.job < job;
                 let turn = self.starts[..starts].iter().take_while(is_ahead).count();
-                any |= self.assert_could_not_start(turn, now, first, job)?;
+                if self.is_within_depth(turn, first, job) {
+                    any |= self.assert_could_not_start(turn, now, first, job)?;
+                }
             }
         }
         Some(any)

@@ -29,6 +29,7 @@ pub struct Trace {
     pub jobs: Vec<Submission>,
     pub outages: Vec<Outage>,
     pub policy: Policy,
+    pub depth: Option<u64>,
 }
 
 pub struct Start {
@@ -88,6 +89,7 @@ impl Trace {
             jobs,
             outages,
             policy,
+            depth: draw.one_in(4).then(|| draw.from(1, 4)),
         })
     }
 
@@ -99,6 +101,7 @@ impl Trace {
         let outages = self.outages.iter().map(|each| each.to_string().parse());
         Scenario {
             policy: self.policy,
+            queue_depth: self.depth,
             outages: outages.try_collect().unwrap(),
             as_flux: self.jobs[0].job.as_flux,
             ..crate::scenario(answers::limit(cluster) * self.jobs.len() as u32)
