@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use warren_solver::TimeLimit;
 
 /// How long reading may go on past the limit, so that a tiny limit still gets an answer of `unknown`.
-const GRACE: Duration = Duration::from_millis(500);
+const GRACE: Duration = Duration::from_millis(150);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static READING: AtomicBool = AtomicBool::new(true);

@@ -198,7 +198,7 @@ fn unknown_suggests_more_time_only_if_time_ran_out() {
     let folder = Folder::new();
     let late = folder.sh("warren solve -c tuolumne -N 4 --time-limit 0.000001s");
     let crowded = folder.sh(&format!(
-        "warren solve -c chassis=1,nodes=8,cores=512 --shape '[{}]'",
+        "warren solve -c chassis=1,nodes=8,cores=512 --time-limit 1h --shape '[{}]'",
         ["node=2/core=40"; 24].join(";")
     ));
     assert_eq!((late.code, crowded.code), (3, 3));

@@ -54,7 +54,7 @@ fn profiled_set(
 pub fn break_down(directive: &Directive, site: &Site, name: &str) -> Result<FileSystem> {
     let (profile, which) = Profile::find(site, directive.get("profile"))?;
     let persistent = directive.command == "create_persistent";
-    let set = |label, capacity, key| profiled_set(&profile, label, capacity, key, !persistent);
+    let set = |label, capacity, key| profiled_set(profile, label, capacity, key, !persistent);
     let kind = directive.get("type").unwrap_or_default();
     let mdt_key = profile.exclusive_mdt.then_some("");
     let mdt = || set("mdt", profile.mdt_capacity, mdt_key);

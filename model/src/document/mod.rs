@@ -1,6 +1,7 @@
 //! Documents, recognised by their content.
 
 mod files;
+mod list;
 mod opened;
 mod parse;
 

@@ -1,7 +1,9 @@
 //! From text to values: JSON, JSON Lines, YAML streams and TOML.
 
+use super::list::List;
 use crate::formats::jgf::Graph;
 use crate::{InputError, Result, limits};
+use rayon::prelude::*;
 use serde::de::{MapAccess, SeqAccess, Visitor, value::SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -108,25 +110,48 @@ fn json(text: &str) -> Result<Vec<Parsed>> {
         .map_err(|e| malformed("JSON", &e.to_string(), e.line() as u64, e.column() as u64))
 }
 
-fn yaml(text: &str) -> Result<Vec<Parsed>> {
-    // The size limit bounds plain content; these bound what aliases and nesting make of it.
-    let options = serde_saphyr::options! {
-        strict_booleans: true,
-        with_snippet: false,
-        emit_comments: false,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: limits::ALIAS_EVENTS },
-        budget: serde_saphyr::budget! {
-            max_depth: limits::DEPTH,
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            max_documents: usize::MAX,
-            max_aliases: limits::ALIAS_EVENTS,
-            max_merge_keys: limits::ALIAS_EVENTS,
-            max_total_scalar_bytes: limits::TEXT_BYTES as usize,
-            enforce_alias_anchor_ratio: false,
-        },
+/// The size limit bounds plain content; these bound what aliases and nesting make of it.
+fn yaml_options(aliases: usize, depth: usize) -> serde_saphyr::Options {
+    serde_saphyr::options! {
+    strict_booleans: true,
+    with_snippet: false,
+    emit_comments: false,
+    alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: limits::ALIAS_EVENTS },
+    budget: serde_saphyr::budget! {
+        max_depth: depth,
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        max_documents: usize::MAX,
+        max_aliases: aliases,
+        max_merge_keys: limits::ALIAS_EVENTS,
+        max_total_scalar_bytes: limits::TEXT_BYTES as usize,
+        enforce_alias_anchor_ratio: false,
+    }    }
+}
+
+/// `None` unless it is one List whose items stand by themselves. Parsing it whole then says why.
+fn yaml_list(text: &str) -> Option<Parsed> {
+    let List { frame, pieces } = List::of(text)?;
+    let whole = serde_saphyr::from_multiple_with_options(&frame, yaml_options(0, limits::DEPTH));
+    let [mut list]: [Parsed; 1] = whole.ok()?.try_into().ok()?;
+    let parse = |piece| {
+        serde_saphyr::from_str_with_options::<Vec<Value>>(piece, yaml_options(0, limits::DEPTH - 1))
+            .ok()
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|e| {
+    let pieces: Vec<_> = pieces.into_par_iter().map(parse).collect::<Option<_>>()?;
+    *list.value.get_mut("items")? = pieces.into_iter().flatten().collect();
+    Some(list)
+}
+
+fn yaml(text: &str) -> Result<Vec<Parsed>> {
+    if let Some(list) = yaml_list(text) {
+        return Ok(vec![list]);
+    }
+    serde_saphyr::from_multiple_with_options(
+        text,
+        yaml_options(limits::ALIAS_EVENTS, limits::DEPTH),
+    )
+    .map_err(|e| {
         let (line, column) = e.location().map_or((1, 1), |at| (at.line(), at.column()));
         malformed(
             "YAML",

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 /// The parts of a profile that decide sizes and placement.
 #[derive(Debug, Clone, PartialEq)]
@@ -179,11 +180,17 @@ impl Profile {
     }
 
     /// `default` has the figures of nnf-sos's example; `external-mgs` is the same without an MGT.
-    fn built_in(name: &str) -> Option<Self> {
-        let mgt = [("default", Mgt::Combined), ("external-mgs", Mgt::External)]
-            .into_iter()
-            .find(|(known, _)| *known == name)?
-            .1;
+    fn built_in(name: &str) -> Option<&'static Self> {
+        static ALL: LazyLock<[(&str, Profile); 2]> = LazyLock::new(|| {
+            [("default", Mgt::Combined), ("external-mgs", Mgt::External)]
+                .map(|(name, mgt)| (name, Profile::example(mgt)))
+        });
+        ALL.iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, profile)| profile)
+    }
+
+    fn example(mgt: Mgt) -> Self {
         let options = |padding, placement| Options {
             factor: 1.0,
             padding: Padding::Fixed(Bytes(padding)),
@@ -215,18 +222,18 @@ impl Profile {
             ),
         );
         let options = block.into_iter().chain(metadata).chain([ost]).collect();
-        Some(Self {
+        Self {
             is_default: false,
             options,
             mdt_capacity: METADATA_CAPACITY,
             mgt_capacity: METADATA_CAPACITY,
             mgt,
             exclusive_mdt: false,
-        })
+        }
     }
 
     /// The profile that a directive gets, and words that say which it is.
-    pub(crate) fn find(site: &Site, named: Option<&str>) -> Result<(Self, String)> {
+    pub(crate) fn find<'a>(site: &'a Site, named: Option<&str>) -> Result<(&'a Self, String)> {
         let defaults: Vec<_> = site
             .profiles
             .iter()
@@ -238,7 +245,7 @@ impl Profile {
         }
         let chosen = named.or(defaults.first().copied());
         if let Some((name, profile)) = chosen.and_then(|name| site.profiles.get_key_value(name)) {
-            return Ok((profile.clone(), format!("the site's profile {name}")));
+            return Ok((profile, format!("the site's profile {name}")));
         }
         let name = chosen.unwrap_or("default");
         let Some(profile) = Self::built_in(name) else {

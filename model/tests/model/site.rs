@@ -230,3 +230,36 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         );
     }
 }
+
+#[test]
+fn a_long_list_reads_the_same_in_pieces_as_whole() {
+    let item = |index| {
+        format!("- kind: Servers\n  metadata:\n    name: s{index}\n    note: |\n      - text\n\n")
+    };
+    let items: String = (0..5000).map(item).collect();
+    let parse = |text: String| {
+        let documents = Document::parse("list", &text)?.into_iter();
+        Ok(documents
+            .map(|document| (document.place, document.value))
+            .collect::<Vec<_>>())
+    };
+    let list = |items: &str| -> warren_model::Result<_> {
+        parse(format!("apiVersion: v1\nitems:\n{items}kind: List\n"))
+    };
+    let whole = parse(format!(
+        "apiVersion: v1\nitems: # not cut\n{items}kind: List\n"
+    ))
+    .unwrap();
+    assert_eq!(whole.len(), 5000);
+    assert_eq!(list(&items).unwrap(), whole);
+    assert_eq!(
+        list(&format!("{items}# more\n{items}")).unwrap().len(),
+        10_000
+    );
+    let aliased = list(&format!("- &first {{kind: Servers}}\n{items}- *first\n")).unwrap();
+    assert_eq!(aliased[5001].1, json!({"kind": "Servers"}));
+    let error = list(&format!("{items}- kind: [\n"))
+        .unwrap_err()
+        .to_string();
+    assert!(error.contains("line 3000"), "{error}");
+}

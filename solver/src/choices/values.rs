@@ -86,11 +86,16 @@ impl Search<'_> {
         if self.effort != Effort::Best || !self.request.choices().iter().any(is_range) {
             return self.settle(0, self.request.spans());
         }
-        // Most of the time goes to the largest values. The rest is for a plan to fall back on.
-        match self.share(0.9).settle(0, self.request.spans()) {
-            Err(Miss::GaveUp(stop)) => Ok(self.with(Effort::Placement).run()?.after(Some(stop))),
-            verdict => verdict,
-        }
+        // Most of the time goes to the proof. The rest is for a plan to fall back on:
+        // one with the wanted counts and values near the largest, or else any at all.
+        let stop = match self.share(0.7).settle(0, self.request.spans()) {
+            Err(Miss::GaveUp(stop)) => stop,
+            verdict => return verdict,
+        };
+        let large = self.tries(0).share(0.7).settle(0, self.request.spans());
+        Ok(large
+            .or_else(|_| self.with(Effort::Placement).run())?
+            .after(Some(stop)))
     }
 
     fn place(self, values: Vec<u64>, demand: Arc<Demand>) -> Attempt<Pass<Found>> {

@@ -156,6 +156,7 @@ impl fmt::Display for Trace {
         writeln!(f, "workload: {}", self.file().value)?;
         let (policy, as_flux) = (self.policy, self.jobs[0].job.as_flux);
         let outages = self.outages.iter().join(" ");
+        write!(f, "depth {:?}, ", self.depth)?;
         write!(f, "{policy:?}, chunks {as_flux:?}, outages [{outages}]")
     }
 }

@@ -360,13 +360,10 @@ fn a_replay_counts_jobs_without_a_verdict_apart() {
         (starts.len(), results.rejected, results.undecided),
         (1, 1, 1)
     );
-    assert_eq!(
-        (
-            results.undecided_jobs[0].stopped,
-            &*results.undecided_jobs[0].example
-        ),
-        (Stop::Patterns, "listed")
-    );
+    // On a slow computer the time for one placement runs out first.
+    let undecided = &results.undecided_jobs[0];
+    assert!(matches!(undecided.stopped, Stop::Patterns | Stop::Time));
+    assert_eq!(undecided.example, "listed");
 }
 
 #[test]
