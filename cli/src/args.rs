@@ -82,6 +82,14 @@ Examples:
 Each subfolder with a scenario.txt is one scenario: a comment that says what it shows, then
 warren commands, one to a line. They run in that subfolder, and $OUT is a scratch folder.")]
     Test(Test),
+    /// Write the Python plugins that let Flux use warren in production
+    #[command(after_help = "\
+coral2_warren.py starts flux-coral2's service with warren's layouts, warren_validator.py refuses
+jobs that can never fit, and warren_request.py adds --warren-request to flux run.")]
+    Plugins {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Print the JSON Schema of one of warren's files
     Schema {
         #[arg(value_enum)]
@@ -219,6 +227,9 @@ pub struct Solve {
     /// Also write plan.json, R.json, servers.yaml, computes.yaml and jobspec.json there
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Leave the choice of nodes to Flux in that jobspec.json
+    #[arg(long, requires = "out")]
+    pub unpinned: bool,
     /// Also write the integer program (.lp or .mps)
     #[arg(long, value_name = "FILE", value_parser = ending_in(&["lp", "mps"]))]
     pub write_model: Option<PathBuf>,

@@ -7,30 +7,31 @@ use crate::deadline::{Deadline, TimeLimit};
 use crate::explain;
 use serde_json::Value;
 use warren_model::demand::Requirement;
-use warren_model::plan::Pinned;
+use warren_model::plan::{Pinned, RunOn};
 use warren_model::{Cluster, Plan, Request};
 
 /// What to submit to Flux for a plan.
 #[derive(Debug, Clone, Default)]
 pub struct Submission {
-    /// Version 1, held to the plan's nodes.
+    /// Version 1.
     pub jobspec: Option<Value>,
     /// Why there is none, or what else to know before it is submitted.
     pub notes: Vec<String>,
 }
 
-/// The jobspec that makes stock Flux run a plan's job on the plan's nodes.
+/// The jobspec that makes stock Flux run a plan's job.
 pub fn submission(
     cluster: &Cluster,
     request: &Request,
     plan: &Plan,
+    run_on: RunOn,
     limit: &TimeLimit,
 ) -> Submission {
     if !plan.status.is_placed() {
         return Submission::default();
     }
     let clock = limit.start();
-    let pinned = request.pinned_jobspec(cluster, plan);
+    let pinned = request.pinned_jobspec(cluster, plan, run_on);
     match pinned.and_then(|pinned| queued(cluster, request, pinned, clock.deadline())) {
         Ok(pinned) => Submission {
             jobspec: Some(pinned.jobspec),

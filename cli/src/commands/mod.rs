@@ -3,6 +3,7 @@
 mod check;
 mod manual;
 mod planning;
+mod plugins;
 mod replay;
 mod solve;
 mod sweep;
@@ -34,6 +35,7 @@ pub fn run(command: Command) -> Result<Exit> {
         Command::Replay(args) => replay::run(&args),
         Command::Merge(args) => sweep::merge(&args),
         Command::Test(args) => scenario::test(&args),
+        Command::Plugins { folder } => plugins::write(&folder),
         Command::Schema { file } => manual::schema(file),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { command } => manual::man(command.as_deref()),

@@ -6,6 +6,7 @@ use crate::files::{self, Changes, unwritable};
 use crate::{Exit, Result, report, stop, tell, text};
 use serde_json::Value;
 use std::path::Path;
+use warren_model::plan::RunOn;
 use warren_model::{Cluster, Plan, Request, RequestBuilder};
 use warren_solver::{Options, Submission, Weights, export_model, solve, submission};
 
@@ -32,7 +33,13 @@ pub fn run(args: &Solve) -> Result<Exit> {
         changes.write(path, model(&cluster, &request, &plan, path)?);
     }
     if let Some((folder, paths)) = args.out.as_ref().zip(args.plan_files()) {
-        let Submission { jobspec, notes } = submission(&cluster, &request, &plan, &timer.search());
+        let run_on = if args.unpinned {
+            RunOn::AnyNodes
+        } else {
+            RunOn::PlannedNodes
+        };
+        let Submission { jobspec, notes } =
+            submission(&cluster, &request, &plan, run_on, &timer.search());
         plan.notes.extend(notes);
         changes.create_folder(folder);
         for (path, content) in paths.iter().zip(out_contents(&plan, jobspec.as_ref())?) {

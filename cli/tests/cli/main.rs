@@ -5,6 +5,7 @@ mod fixes;
 mod jobspec;
 mod layers;
 mod output;
+mod plugins;
 mod safety;
 mod scenarios;
 mod site;

@@ -9,7 +9,7 @@ mod slots;
 mod stop;
 mod why;
 
-pub use pinned::Pinned;
+pub use pinned::{Pinned, RunOn};
 pub use placement::{Grant, Layout, Placement, Seat};
 pub use stop::Stop;
 pub use why::{Change, Fix, Why};

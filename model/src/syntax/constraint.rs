@@ -5,7 +5,7 @@ use crate::error::{excerpt, refuse};
 use crate::{InputError, Result};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{fmt, sync::Arc};
 
 /// A test of one node.
@@ -27,6 +27,19 @@ impl Constraint {
             list.to_owned(),
             Arc::new(hostlist::expand(list)?.into_iter().collect()),
         ))
+    }
+
+    /// The JSON form.
+    pub fn to_value(&self) -> Value {
+        let values = |terms: &[Self]| terms.iter().map(Self::to_value).collect_vec();
+        match self {
+            Self::Properties(names) => json!({ "properties": names }),
+            Self::Hosts(list, _) => json!({ "hostlist": [list] }),
+            Self::Ranks(ranks) => json!({ "ranks": [ranks] }),
+            Self::And(terms) => json!({ "and": values(terms) }),
+            Self::Or(terms) => json!({ "or": values(terms) }),
+            Self::Not(terms) => json!({ "not": values(terms) }),
+        }
     }
 
     /// Reads the JSON form.

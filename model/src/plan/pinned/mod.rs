@@ -4,10 +4,11 @@ mod nodes;
 mod resources;
 mod storage;
 mod task;
+mod unpinned;
 
 use crate::demand::Demand;
 use crate::document::Document;
-use crate::machine::{Cluster, Machine};
+use crate::machine::{Cluster, Machine, Site};
 use crate::plan::Plan;
 use crate::request::{Request, RequestBuilder};
 use crate::syntax::IdSet;
@@ -18,7 +19,15 @@ use serde_json::{Map, Value, json};
 /// An error is the reason why version 1 cannot say the job.
 type Said<T> = Result<T, String>;
 
-/// A planned job as version 1, held to its nodes.
+/// The nodes that a plan's jobspec may run on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunOn {
+    PlannedNodes,
+    /// Any that meet the request's own constraints.
+    AnyNodes,
+}
+
+/// A planned job as version 1.
 #[derive(Debug, Clone)]
 pub struct Pinned {
     pub jobspec: Value,
@@ -33,6 +42,7 @@ struct Job<'a> {
     request: &'a Request,
     plan: &'a Plan,
     machine: &'a Machine,
+    run_on: RunOn,
     demand: Demand,
     computes: Vec<Held>,
     rabbits: Vec<Held>,
@@ -40,12 +50,20 @@ struct Job<'a> {
 
 impl Request {
     /// The planned job as version 1, or the reason why version 1 cannot say it.
-    pub fn pinned_jobspec(&self, cluster: &Cluster, plan: &Plan) -> Result<Pinned, String> {
-        let job = Job::new(self, cluster, plan)?;
+    pub fn pinned_jobspec(
+        &self,
+        cluster: &Cluster,
+        plan: &Plan,
+        run_on: RunOn,
+    ) -> Result<Pinned, String> {
+        let job = Job::new(self, cluster, plan, run_on)?;
         job.check_holds()?;
+        if run_on == RunOn::AnyNodes {
+            job.check_any_nodes_do()?;
+        }
         let (task, directives) = (job.task()?, job.directives()?);
         let shape = job.shape(!directives.all.is_empty())?;
-        let mut attributes = json!({ "system": job.system(directives.all) });
+        let mut attributes = json!({ "system": job.system(directives.all, &cluster.site) });
         if let Some(user) = job.document()["attributes"]["user"].as_object() {
             attributes["user"] = user.clone().into();
         }
@@ -101,7 +119,12 @@ impl Pinned {
 }
 
 impl<'a> Job<'a> {
-    fn new(request: &'a Request, cluster: &'a Cluster, plan: &'a Plan) -> Said<Self> {
+    fn new(
+        request: &'a Request,
+        cluster: &'a Cluster,
+        plan: &'a Plan,
+        run_on: RunOn,
+    ) -> Said<Self> {
         let machine = &*cluster.machine;
         let demand = request.demand(cluster, &plan.choices).ok().flatten();
         let (demand, held) = demand
@@ -116,6 +139,7 @@ impl<'a> Job<'a> {
             request,
             plan,
             machine,
+            run_on,
             demand,
             computes,
             rabbits,
@@ -126,15 +150,19 @@ impl<'a> Job<'a> {
         self.request.document.as_deref().unwrap_or(&Value::Null)
     }
 
-    /// `attributes.system`, with the plan's nodes as its constraint.
-    fn system(&self, directives: Vec<String>) -> Map<String, Value> {
+    /// `attributes.system`, with the nodes that it may run on as its constraint.
+    fn system(&self, directives: Vec<String>, site: &Site) -> Map<String, Value> {
         let mut system = stated_keys(&self.document()["attributes"]["system"]);
-        system.retain(|key, _| key != "storage" && key != "dw");
+        system.retain(|key, _| !["storage", "dw", "constraints"].contains(&key.as_str()));
         system.insert(
             "duration".into(),
             self.request.duration.unwrap_or(0.0).into(),
         );
-        system.insert("constraints".into(), self.constraint());
+        let constraint = match self.run_on {
+            RunOn::PlannedNodes => Some(self.constraint()),
+            RunOn::AnyNodes => self.own_constraint(site),
+        };
+        system.extend(constraint.map(|constraint| ("constraints".into(), constraint)));
         if let Some(queue) = &self.request.queue {
             system.insert("queue".into(), queue.clone().into());
         }

@@ -1,7 +1,7 @@
 //! The resources that version 1 can ask for: equal slots, on a number of nodes or anywhere.
 
 use super::nodes::Held;
-use super::{Job, Said};
+use super::{Job, RunOn, Said};
 use crate::demand::NodeNeed;
 use crate::request::Vertex;
 use crate::request::across::{self, Shares};
@@ -133,11 +133,18 @@ impl Job<'_> {
 
     /// Cores on the rabbits need a chassis at the top, as `--coral2-rabbit-cores` writes it.
     pub(super) fn top_vertex(&self, shape: &Shape, label: &str) -> Said<Value> {
+        let spread = match self.run_on {
+            RunOn::PlannedNodes => None,
+            RunOn::AnyNodes => self.equal_chassis()?,
+        };
         let Some(nodes) = shape.nodes else {
             return Ok(shape.slot(label));
         };
         let Some(rabbit) = self.rabbits.first() else {
-            return Ok(shape.node(nodes, label));
+            return Ok(match spread {
+                Some(chassis) => in_chassis(chassis, &[shape.node(nodes / chassis, label)]),
+                None => shape.node(nodes, label),
+            });
         };
         let chassis_of = |held: &Held| self.machine.nodes[held.node].chassis;
         let (counts, chassis) = (
@@ -160,7 +167,7 @@ impl Job<'_> {
             shape.node(nodes / chassis as u64, label),
             json!({ "type": "storage_node", "count": 1, "with": [cores] }),
         ];
-        Ok(json!({ "type": "chassis", "count": chassis, "with": with }))
+        Ok(in_chassis(chassis as u64, &with))
     }
 
     /// How many of a type the request names in all, outside the rabbits.
@@ -170,6 +177,10 @@ impl Job<'_> {
         let plain = expanded(Shares::Whole).or_else(|| expanded(Shares::RoundedDown));
         count(&plain.unwrap_or_default(), kind)
     }
+}
+
+fn in_chassis(count: u64, with: &[Value]) -> Value {
+    json!({ "type": "chassis", "count": count, "with": with })
 }
 
 fn count(siblings: &[Vertex], kind: &str) -> u64 {
