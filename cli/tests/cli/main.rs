@@ -11,3 +11,4 @@ mod scenarios;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;
+mod traces;

@@ -6,6 +6,7 @@ mod coral2;
 mod data;
 mod flux;
 mod fluxion;
+mod history;
 mod parsers;
 mod policy;
 #[path = "../support/mod.rs"]
@@ -84,6 +85,11 @@ fn main() -> std::process::ExitCode {
             "copies_match_a_node_exclusive_fluxion",
             FLUXION,
             policy::counts_copies_under_a_node_exclusive_policy,
+        ),
+        (
+            "a_real_history_replays_in_the_same_queues",
+            FLUX,
+            history::replays_in_the_same_queues,
         ),
         ("our_parsers_agree_with_flux", FLUX, parsers::agree),
         (

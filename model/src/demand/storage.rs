@@ -2,7 +2,7 @@
 
 use crate::syntax::Directive;
 
-use crate::machine::Lifetime;
+use crate::machine::{Lifetime, is_metadata};
 use crate::syntax::Bytes;
 use std::sync::Arc;
 
@@ -95,6 +95,8 @@ pub enum Target {
 }
 
 impl Target {
+    pub const ALL: [Self; 2] = [Self::Ost, Self::Mdt];
+
     pub fn of(label: &str) -> Option<Self> {
         match label {
             "ost" => Some(Self::Ost),
@@ -133,7 +135,7 @@ impl AllocationSet {
             Strategy::PerCompute => None,
             _ => Target::of(label),
         };
-        let is_metadata = matches!(label, "mdt" | "mgtmdt" | "mgt");
+
         Self {
             label: label.into(),
             strategy,
@@ -143,7 +145,11 @@ impl AllocationSet {
             access: Access::Network,
             target,
             stack: 1,
-            most_wanted: if is_metadata { MOST_METADATA } else { u64::MAX },
+            most_wanted: if is_metadata(label) {
+                MOST_METADATA
+            } else {
+                u64::MAX
+            },
             floor: MIN_ALLOCATION,
         }
     }
