@@ -13,7 +13,7 @@ const PLAN_FILES: [&str; 5] = [
 ];
 
 impl Command {
-    /// The files that its flags name. `test` finds its snapshots by itself.
+    /// The files that its flags name. `test` and `plugins` name their own.
     pub fn outputs(&self) -> Vec<PathBuf> {
         let output = match self {
             Self::Solve(args) => return args.outputs(),
@@ -24,7 +24,11 @@ impl Command {
             Self::Pack(args) => &args.output,
             Self::Size(args) => &args.pack.output,
             Self::Merge(args) => &args.output,
-            Self::Test(_) | Self::Schema { .. } | Self::Completions { .. } | Self::Man { .. } => {
+            Self::Test(_)
+            | Self::Plugins { .. }
+            | Self::Schema { .. }
+            | Self::Completions { .. }
+            | Self::Man { .. } => {
                 return Vec::new();
             }
         };
