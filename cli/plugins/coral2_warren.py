@@ -17,8 +17,11 @@ import types
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, NoReturn, Optional
 
+from flux.message import Message
+
 from warren_call import Json, seconds
-from warren_decision import Decision, describe, log
+from warren_decision import Decision, Pause
+from warren_log import describe, log
 
 # The private functions of flux-coral2 that are replaced, with their parameters.
 SETUP_PARAMETERS = ["handle", "_t", "msg", "args"]
@@ -37,6 +40,18 @@ ALWAYS_LISTED = ["RABBIT_CRD", "SERVER_CRD"]
 LISTED = [*ALWAYS_LISTED, "DIRECTIVEBREAKDOWN_CRD"]
 
 
+class ParsedOnce(Message):
+    """Flux parses a payload each time that it is read, which takes seconds for a large job's R."""
+
+    parsed: Any = None
+
+    @property
+    def payload(self) -> Any:
+        if self.parsed is None:
+            self.parsed = super().payload
+        return self.parsed
+
+
 class Setup:
     """Stands in for two functions of `directivebreakdown` while one job is set up.
 
@@ -44,9 +59,12 @@ class Setup:
     So the first question decides them all.
     """
 
-    def __init__(self, service: Any, options: argparse.Namespace, message: Any) -> None:
+    def __init__(
+        self, service: Any, options: argparse.Namespace, pause: Pause, message: Any
+    ) -> None:
         self.service = service
         self.options = options
+        self.pause = pause
         self.message = message
         self.stock = {name: getattr(service.directivebreakdown, name) for name in SWAPPED}
         self.api: Any = None
@@ -66,7 +84,9 @@ class Setup:
         self.breakdowns = list(self.stock["fetch_breakdowns"](k8s_api, workflow))
         return iter(self.breakdowns)
 
-    def build_allocation_sets(self, breakdown_alloc_sets: List[Json], *rest: Any, **named: Any) -> Any:
+    def build_allocation_sets(
+        self, breakdown_alloc_sets: List[Json], *rest: Any, **named: Any
+    ) -> Any:
         def stock(sets: List[Json]) -> Any:
             return self.stock["build_allocation_sets"](sets, *rest, **named)
 
@@ -76,7 +96,7 @@ class Setup:
                 self.answers = self.decide(breakdown_alloc_sets, stock)
             except Exception as error:
                 job = self.message.payload["jobid"]
-                log({"warren": "decision", "job": job, "used": "stock", "reason": describe(error)})
+                log("decision", {"job": job, "used": "stock", "reason": describe(error)})
         return self.answers.get(id(breakdown_alloc_sets)) or stock(breakdown_alloc_sets)
 
     def decide(self, first: List[Json], stock: Any) -> Dict[int, List[Json]]:
@@ -86,13 +106,15 @@ class Setup:
         if not any(sets is first for sets in asked.values()):
             raise LookupError("the service asks for sets that are not those of its breakdowns")
         decision = Decision(self.options, self.message.payload, self.breakdowns)
-        layout = decision.make({name: stock(sets) for name, sets in asked.items()}, self.list_site)
-        return {id(asked[name]): sets for name, sets in (layout or {}).items()}
+        stock_layout = {name: stock(sets) for name, sets in asked.items()}
+        layout = decision.make(stock_layout, self.list_site, self.pause)
+        return {id(asked[name]): sets for name, sets in layout.items()}
 
-    def list_site(self, folder: Path) -> None:
+    def list_site(self) -> Dict[str, bytes]:
         """Lists afresh, since the last job's keys must count. Only warren parses the lists."""
         deadline = time.monotonic() + self.options.timeout
         names = LISTED if has_other_keys(self.breakdowns) else ALWAYS_LISTED
+        lists = {}
         for crd in (getattr(self.service.crd, name) for name in names):
             left = max(deadline - time.monotonic(), 0.001)
             response = self.api.list_cluster_custom_object(
@@ -102,7 +124,8 @@ class Setup:
                 _preload_content=False,
                 _request_timeout=(left, left),
             )
-            (folder / f"{crd.plural}.json").write_bytes(response.data)
+            lists[crd.plural] = response.data
+        return lists
 
 
 def has_other_keys(breakdowns: List[Json]) -> bool:
@@ -139,18 +162,19 @@ def load(path: str) -> Any:
 
 
 def wrap_setup(service: Any, options: argparse.Namespace) -> None:
-    stock = service.setup_cb
+    stock, pause = service.setup_cb, Pause(options.timeout)
 
     @functools.wraps(stock)
     def setup_cb(handle: Any, watcher: Any, message: Any, args: Any) -> None:
-        with Setup(service, options, message):
+        message = ParsedOnce(handle=message.handle)
+        with Setup(service, options, pause, message):
             stock(handle, watcher, message, args)
 
     service.setup_cb = setup_cb
 
 
 def run_stock(reason: str) -> NoReturn:
-    log({"warren": "start", "mode": "stock", "reason": f"unknown flux-coral2: {reason}"})
+    log("start", {"mode": "stock", "reason": f"unknown flux-coral2: {reason}"})
     os.execv(sys.executable, [sys.executable, *sys.argv])
 
 
@@ -158,6 +182,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
     parser.add_argument(
         "--shadow", action="store_true", help="log warren's layouts, and write the stock ones"
+    )
+    parser.add_argument(
+        "--anywhere", action="store_true", help="use any free space; unsafe if Fluxion has ssds"
     )
     parser.add_argument(
         "--timeout",
@@ -194,7 +221,7 @@ def main() -> None:
     if difference:
         run_stock(difference)
     wrap_setup(service, options)
-    log({"warren": "start", "mode": "shadow" if options.shadow else "production"})
+    log("start", {"mode": "shadow" if options.shadow else "production"})
     service.main()
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, Dict, List
 
 Json = Dict[str, Any]
+# The `allocationSets` of each Servers, by name.
+Layout = Dict[str, List[Json]]
 
 
 class WarrenError(Exception):

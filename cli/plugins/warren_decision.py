@@ -2,28 +2,36 @@
 
 import argparse
 import json
-import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List
 
-from warren_call import Json, WarrenError, is_placed, reasons, solve
+from warren_call import Json, Layout, WarrenError, is_placed, reasons, solve
 from warren_kept import keep
+from warren_log import abridged, describe, hostlist, log
 
-# The `allocationSets` of each Servers, by name.
-Layout = Dict[str, List[Json]]
-ARGUMENTS = ["--cluster=site", "--on=R.json", "breakdowns.json"]
-
-
-def log(record: Json) -> None:
-    print(json.dumps(record, separators=(",", ":")), file=sys.stderr, flush=True)
+# Gives Kubernetes' lists as they came, by plural.
+Lister = Callable[[], Dict[str, bytes]]
 
 
-def describe(error: Exception) -> str:
-    if isinstance(error, WarrenError):
-        return str(error)
-    return f"{type(error).__name__}: {error}"[:2000]
+class Pause:
+    """Leaves warren alone after a timeout. Setups queue, so each would wait for all before it."""
+
+    TIMEOUTS = 10
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self.end = 0.0
+
+    def check(self) -> None:
+        left = self.end - time.monotonic()
+        if left > 0:
+            raise WarrenError(f"a decision timed out, so warren is not asked for {left:.0f} s more")
+
+    def begin_if_late(self, began: float) -> None:
+        if time.monotonic() - began >= self.timeout:
+            self.end = time.monotonic() + self.TIMEOUTS * self.timeout
 
 
 class Decision:
@@ -31,34 +39,52 @@ class Decision:
         self.options = options
         self.job = job
         self.breakdowns = breakdowns
-        self.record: Json = {"warren": "decision", "job": job["jobid"], "shadow": options.shadow}
+        self.arguments = ["--cluster=site", "--on=R.json", "breakdowns.json"]
+        self.arguments += ["--anywhere"] if options.anywhere else []
+        self.record: Json = {
+            "job": job["jobid"],
+            "nodes": hostlist(job["R"]["execution"]["nodelist"]),
+            "dw": [each["spec"]["directive"] for each in breakdowns],
+        }
 
-    def make(self, stock: Layout, list_site: Callable[[Path], None]) -> Optional[Layout]:
-        """The layout to write in place of the stock one, if there is one."""
+    def make(self, stock: Layout, list_site: Lister, pause: Pause) -> Layout:
+        """The layout to write."""
         began = time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="warren-") as scratch:
-            try:
-                layout = self.ask(Path(scratch), stock, list_site)
-            except Exception as error:
-                layout = None
-                self.note_failure(Path(scratch), describe(error))
-        used = None if self.options.shadow else layout
-        self.record.update(used="warren" if used else "stock", stock=stock, layout=layout)
-        log(dict(self.record, ms=milliseconds_since(began)))
-        return used
+        used, written = "stock", stock
+        try:
+            pause.check()
+            layout = self.ask_or_keep(stock, list_site)
+            if self.options.shadow:
+                self.record["shadow"] = abridged(layout)
+            else:
+                used, written = "warren", layout
+        except Exception as error:
+            self.record["reason"] = describe(error)
+            pause.begin_if_late(began)
+        self.record.update(used=used, written=abridged(written), ms=milliseconds_since(began))
+        log("decision", self.record)
+        return written
 
-    def ask(self, folder: Path, stock: Layout, list_site: Callable[[Path], None]) -> Layout:
-        self.write_job(folder)
+    def ask_or_keep(self, stock: Layout, list_site: Lister) -> Layout:
         began = time.monotonic()
-        list_site(folder / "site")
+        lists = list_site()
         self.record["listing_ms"] = milliseconds_since(began)
-        plan = solve(ARGUMENTS, folder, self.options.timeout)
+        with tempfile.TemporaryDirectory(prefix="warren-") as scratch:
+            self.write_inputs(Path(scratch), lists)
+            try:
+                return self.ask(Path(scratch), stock)
+            except Exception as error:
+                self.keep_inputs(Path(scratch), describe(error))
+                raise
+
+    def ask(self, folder: Path, stock: Layout) -> Layout:
+        plan = solve(self.arguments, folder, self.options.timeout)
         self.record.update(status=plan["status"], notes=plan.get("notes", []))
         if not is_placed(plan):
             raise WarrenError("; ".join([plan["status"], *reasons(plan)]))
         return layout_in(plan, stock)
 
-    def write_job(self, folder: Path) -> None:
+    def write_inputs(self, folder: Path, lists: Dict[str, bytes]) -> None:
         r = self.job["R"]
         (folder / "R.json").write_text(json.dumps(without_processors(r)))
         (folder / "breakdowns.json").write_text("\n".join(map(json.dumps, self.breakdowns)))
@@ -66,15 +92,16 @@ class Decision:
         nodes = {"version": r["version"], "execution": r["execution"]}
         (folder / "site").mkdir()
         (folder / "site" / "nodes.json").write_text(json.dumps(nodes))
+        for plural, listed in lists.items():
+            (folder / "site" / f"{plural}.json").write_bytes(listed)
 
-    def note_failure(self, folder: Path, reason: str) -> None:
-        self.record["reason"] = reason
+    def keep_inputs(self, folder: Path, reason: str) -> None:
         place = self.options.keep / f"fluxjob-{int(self.job['jobid'])}"
         try:
-            keep(folder, ARGUMENTS, reason, place)
+            keep(folder, self.arguments, reason, place)
             self.record["kept"] = str(place)
         except OSError as error:
-            self.record["not_kept"] = str(error)[:2000]
+            self.record["not_kept"] = describe(error)
 
 
 def without_processors(r: Json) -> Json:

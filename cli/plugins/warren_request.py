@@ -21,7 +21,7 @@ LOWERED_KEYS = ("allow_rabbits", "duration", "dw", "queue")
 class WarrenRequest(CLIPlugin):
     """Takes the job's resources and storage from a file that Flux alone could not run.
 
-    The file is a jobspec, or only its `resources`, and may have `across`, ranges and
+    The file is a jobspec that needs only `resources`, and may have `across`, ranges and
     storage tiers. warren settles them for what is free now, or else for the idle machine.
     Flux still picks the nodes. The command comes from the command line.
 
@@ -93,7 +93,7 @@ def lower(request: List[str], folder: Path) -> Json:
 
 
 def jobspec_notes(plan: Json) -> List[str]:
-    return [note for note in plan["notes"] if "jobspec.json" in note]
+    return [note for note in plan.get("notes", []) if "jobspec.json" in note]
 
 
 def adopt(jobspec: Json, lowered: Json) -> None:

@@ -18,10 +18,11 @@ macro_rules! modules {
 const PLUGINS: [(&str, &str); 3] = modules!("coral2_warren", "warren_validator", "warren_request");
 
 /// Flux loads a plugin by its path, where it could not import these. So each gets a copy.
-const PARTS: [(&str, &str); 4] = modules!(
+const PARTS: [(&str, &str); 5] = modules!(
     "warren_call",
     "warren_decision",
     "warren_kept",
+    "warren_log",
     "warren_site"
 );
 
