@@ -43,6 +43,8 @@ class WarrenRequest(CLIPlugin):
             raise ValueError("--warren-request gives the resources; leave out -N, -n, -c and -g")
         # Flux builds no jobspec without a size. This one is replaced.
         args.nodes, args.warren_began = 1, True
+        # Under --cc and bulksubmit, Flux passes on only the options that are set on this copy.
+        args.request = args.request
 
     def modify_jobspec(self, args: Any, jobspec: Any) -> None:
         if not getattr(args, "request", None):

@@ -9,6 +9,7 @@ mod fluxion;
 mod history;
 mod parsers;
 mod policy;
+mod stack;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -19,6 +20,7 @@ const FLUX: &[&str] = &["WARREN_FLUX"];
 const CORAL2: &[&str] = &["WARREN_FLUX", "WARREN_CORAL2"];
 
 const FLUXION: &[&str] = &["WARREN_FLUX", "WARREN_FLUXION"];
+const STACK: &[&str] = &["WARREN_STACK", "UPSTREAM"];
 
 fn main() -> std::process::ExitCode {
     type Test = (&'static str, &'static [&'static str], fn());
@@ -101,6 +103,51 @@ fn main() -> std::process::ExitCode {
             "warren_places_what_fluxion_places",
             &["WARREN_FLUXION", "WARREN_FLUXION_DATA"],
             fluxion::test_graphs,
+        ),
+        (
+            "stack::stock_stacks_osts_and_collides_mgts",
+            STACK,
+            stack::safety::stock_stacks_osts_and_collides_mgts,
+        ),
+        (
+            "stack::anywhere_kills_the_next_job",
+            STACK,
+            stack::safety::anywhere_kills_the_next_job,
+        ),
+        (
+            "stack::the_launcher_unstacks_osts_and_parts_mgts",
+            STACK,
+            stack::safety::the_launcher_unstacks_osts_and_parts_mgts,
+        ),
+        (
+            "stack::shadow_changes_nothing",
+            STACK,
+            stack::safety::shadow_changes_nothing,
+        ),
+        (
+            "stack::a_killed_or_hung_warren_costs_no_job",
+            STACK,
+            stack::faults::a_killed_or_hung_warren_costs_no_job,
+        ),
+        (
+            "stack::an_unknown_service_runs_as_stock",
+            STACK,
+            stack::faults::an_unknown_service_runs_as_stock,
+        ),
+        (
+            "stack::the_validator_refuses_only_what_never_fits",
+            STACK,
+            stack::submission::the_validator_refuses_only_what_never_fits,
+        ),
+        (
+            "stack::requests_run_on_stock_flux",
+            STACK,
+            stack::submission::requests_run_on_stock_flux,
+        ),
+        (
+            "stack::no_job_fails_for_capacity",
+            STACK,
+            stack::mixed::no_job_fails_for_capacity,
         ),
     ];
     let trial = |(name, variables, test): (&str, &[&str], fn())| {

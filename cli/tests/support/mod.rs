@@ -36,7 +36,6 @@ impl Folder {
         std::fs::write(self.path().join(name), content).unwrap();
     }
 
-    #[allow(dead_code, reason = "only one of the two suites reads files back")]
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path().join(name)).unwrap()
     }

@@ -1,0 +1,1 @@
+"""As much of Flux's bindings as the launcher uses."""

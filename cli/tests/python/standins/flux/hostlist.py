@@ -1,0 +1,3 @@
+class Hostlist(list):
+    def encode(self):
+        return ",".join(self)
