@@ -4,6 +4,7 @@
 //! `WARREN_DATA` adds the traces, and `WARREN_FLUXION` (the path of resource-query) adds Fluxion.
 
 mod inputs;
+mod launcher;
 mod layouts;
 mod loading;
 mod planning;
@@ -35,6 +36,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("cold", streams::cold),
     ("replay", streams::replay),
     ("layouts", layouts::layouts),
+    ("launcher", launcher::decisions),
 ];
 
 struct Bench {

@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 
-from launch import JOB, LUSTRE, SERVICE, LauncherTest, rabbits
+from launch import JOB, LUSTRE, SERVICE, XFS, LauncherTest, rabbits, sets_asked
 
 
 class Failures(LauncherTest):
@@ -78,8 +78,8 @@ class Failures(LauncherTest):
 
 class KeptInputs(LauncherTest):
     def test_a_refusal_reruns_as_a_scenario(self):
-        with self.edit("storages") as storages:
-            storages["items"][1]["status"]["capacity"] = 1 << 30
+        with self.edit("directivebreakdowns") as breakdowns:
+            sets_asked(breakdowns, XFS)[0]["minimumCapacity"] = 2 << 40
         self.assert_stock(self.launch(), "(xfs) needs")
         self.assertEqual(self.log[-1]["kept"], f"kept/fluxjob-{JOB}")
         self.assertEqual((self.folder / "kept").stat().st_mode & 0o777, 0o700)
