@@ -127,9 +127,8 @@ pub fn no_job_fails_for_capacity() {
             stays.push((time("t_run"), time("t_cleanup"), bytes));
         } else {
             // Every rabbit that the job was charged on has an MGT, and no layout helps.
-            let is_collision = text(&job["exception"]["note"]).contains("multiple MGTs");
             assert!(
-                is_collision && decision["used"] == "stock",
+                stack.had_two_mgts(id) && decision["used"] == "stock",
                 "{job} {decision}"
             );
         }

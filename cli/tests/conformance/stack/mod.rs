@@ -92,6 +92,13 @@ impl Stack {
         list(&set["storage"]).iter().map(entry).join(", ")
     }
 
+    /// The job itself is told only that its storage could not be allocated.
+    fn had_two_mgts(&self, id: u64) -> bool {
+        let (log, name) = (self.folder.read("stack/nnf.log"), format!("fluxjob-{id}"));
+        log.lines()
+            .any(|line| line.contains(&name) && line.contains("multiple MGTs found"))
+    }
+
     /// The launcher's lines, from among the service's own.
     fn log(&self) -> Vec<Value> {
         let log = self.folder.read("stack/coral2.log");

@@ -29,7 +29,10 @@ pub fn stock_stacks_osts_and_collides_mgts() {
     assert_eq!((&*osts, &*failure), (STOCK_OSTS, ""));
     let [first, second] = two_lustre_jobs(&stack);
     assert_eq!(first.failure, "");
-    assert!(second.failure.contains("multiple MGTs"), "{second:?}");
+    assert!(
+        !second.failure.is_empty() && stack.had_two_mgts(second.id),
+        "{second:?}"
+    );
 }
 
 pub fn anywhere_kills_the_next_job() {
