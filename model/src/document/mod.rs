@@ -3,6 +3,7 @@
 mod files;
 mod opened;
 mod parse;
+mod unread;
 
 pub(crate) use files::display;
 pub use files::with_text;

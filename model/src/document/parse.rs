@@ -1,5 +1,6 @@
 //! From text to values: JSON, JSON Lines, YAML streams and TOML.
 
+use super::unread;
 use crate::formats::jgf::Graph;
 use crate::{InputError, Result, limits};
 use serde::de::{MapAccess, SeqAccess, Visitor, value::SeqAccessDeserializer};
@@ -43,6 +44,8 @@ impl<'de> Visitor<'de> for Parsed {
                 let Self { value, graph } = entries.next_value()?;
                 self.graph = graph;
                 map.insert(key, value);
+            } else if key == "items" {
+                map.insert(key, entries.next_value_seed(unread::ITEMS)?);
             } else {
                 map.insert(key, entries.next_value()?);
             }

@@ -26,7 +26,7 @@ type Bytes = BTreeMap<String, u64>;
 
 /// Each node's storage comes close to a whole number of chunks, so that the charge has little slack.
 fn submission(random: &mut ChaCha8Rng) -> String {
-    let nodes = random.random_range(1..=8u64);
+    let nodes = random.random_range(1..=10u64);
     let gib = 1024 * random.random_range(1..=4u64) - random.random_range(8..=160);
     let local = |kind, gib| format!("#DW jobdw type={kind} capacity={gib}GiB name=local");
     let lustre = |name, profile, gib| {
@@ -47,15 +47,8 @@ fn submission(random: &mut ChaCha8Rng) -> String {
         5 | 6 => format!("{} {}", local("xfs", gib / 2), shared("one", gib / 2)),
         _ => shared("one", gib),
     };
-    // Left alone, Fluxion would keep most jobs on one rabbit.
-    let stride = random.random_range(1..=4);
-    let ranks = (random.random_range(0..stride)..48)
-        .step_by(stride)
-        .join(",");
     let seconds = random.random_range(1..=6);
-    format!(
-        "flux submit -N{nodes} --requires=rank:{ranks} -S exec.test.run_duration={seconds}s -S dw='{dw}' true"
-    )
+    format!("flux submit -N{nodes} -S exec.test.run_duration={seconds}s -S dw='{dw}' true")
 }
 
 /// What Fluxion gave a job, from its R.

@@ -108,7 +108,9 @@ impl Stack {
 
     fn decision(&self, id: u64) -> Value {
         let lines = self.log().into_iter().filter(|line| line["job"] == id);
-        lines.exactly_one().unwrap()
+        let events = || self.sh(&format!("flux job eventlog {id}")).stdout;
+        let line = lines.exactly_one();
+        line.unwrap_or_else(|lines| panic!("{} decisions for\n{}", lines.count(), events()))
     }
 }
 

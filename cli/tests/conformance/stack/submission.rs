@@ -51,6 +51,11 @@ pub fn the_validator_refuses_only_what_never_fits() {
         id.succeeds().trim()
     );
     assert!(stack.sh(&wait).succeeds().contains("unsatisfiable"));
+
+    // warren is not asked about a job without storage.
+    submit("-N1").succeeds();
+    let unjudged = "flux dmesg | grep -c 'admitted: warren gave no answer'";
+    assert_eq!(stack.sh(unjudged).succeeds(), "1\n");
 }
 
 pub fn requests_run_on_stock_flux() {
