@@ -2,11 +2,14 @@
 
 mod exact;
 mod highs;
+mod instance;
 mod optimise;
 mod round;
+mod start;
 
 pub use highs::write_model;
 pub use optimise::{Empty, Outcome, bounded, optimise, relax};
+pub use start::hoped_for;
 
 use warren_model::syntax::gcd;
 
