@@ -11,7 +11,7 @@ fn the_launcher_passes_its_tests() {
         tests.display()
     ));
     assert!(
-        ran.code == 0 && ran.stderr.ends_with("\nOK\n"),
+        ran.code == 0 && !ran.stderr.contains("Ran 0 tests"),
         "{}",
         ran.stderr
     );

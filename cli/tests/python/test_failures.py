@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+import unittest
 
 from launch import JOB, LUSTRE, SERVICE, XFS, LauncherTest, rabbits, sets_asked
 
@@ -48,6 +49,7 @@ class Failures(LauncherTest):
         time.sleep(1.5)
         self.assertFalse((self.folder / "alive").exists())
 
+    @unittest.skipUnless(os.path.exists("/dev/full"), "needs /dev/full")
     def test_a_full_disk_for_the_log(self):
         with open("/dev/full", "w") as full:
             ran = self.run_launcher("--timeout=30", SERVICE, "job", stderr=full)
