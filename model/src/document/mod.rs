@@ -4,6 +4,7 @@ mod files;
 mod list;
 mod opened;
 mod parse;
+mod unread;
 
 pub(crate) use files::display;
 pub use files::with_text;
@@ -58,7 +59,7 @@ pub struct Document {
     pub(crate) graph: Option<Graph>,
 }
 
-const CONFIG_TABLES: [&str; 8] = [
+const CONFIG_TABLES: [&str; 9] = [
     "bootstrap",
     "resource",
     "queues",
@@ -67,6 +68,7 @@ const CONFIG_TABLES: [&str; 8] = [
     "ingest",
     "job-manager",
     "sched-fluxion-resource",
+    "sched-fluxion-qmanager",
 ];
 
 fn recognise(value: &Value) -> Kind {

@@ -1,6 +1,7 @@
 //! The DWS objects that describe a site, in every API version and under both groups.
 
 use super::facts::{Facts, Origin, RabbitFacts};
+use crate::machine::RabbitBuild;
 use crate::machine::canonical_label;
 use crate::syntax::{Bytes, or_default};
 use schemars::JsonSchema;
@@ -185,6 +186,15 @@ impl Storage {
                 reported
             },
             labels: Some(Arc::new(labels.collect())),
+            build: Some(RabbitBuild {
+                drives: self
+                    .status
+                    .devices
+                    .iter()
+                    .filter(|device| device.capacity > Bytes::ZERO)
+                    .count() as u64,
+                links: self.links().count() as u64,
+            }),
             ..RabbitFacts::default()
         }
     }

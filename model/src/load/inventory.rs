@@ -174,6 +174,7 @@ impl Inventory {
             });
         rabbit.group = rabbit.group.or(facts.group);
         rabbit.chunks = rabbit.chunks.or(facts.chunks);
+        rabbit.build = rabbit.build.or(facts.build);
         if let Some((count, smallest)) = facts.chunks
             && facts.capacity != Some(smallest * count)
         {

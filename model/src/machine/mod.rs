@@ -103,6 +103,14 @@ pub struct Rabbit {
     pub labels: Arc<BTreeSet<String>>,
     /// Its `ssd` vertices in Fluxion's graph, if that was given: how many, and their bytes in all.
     pub in_graph: Option<(u64, Bytes)>,
+    pub build: RabbitBuild,
+}
+
+/// What a rabbit's Storage object lists; zero without one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct RabbitBuild {
+    pub drives: u64,
+    pub links: u64,
 }
 
 /// Where a resource type occurs in a machine.

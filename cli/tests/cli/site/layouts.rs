@@ -170,3 +170,40 @@ fn metadata_goes_to_the_rabbit_with_the_least() {
         json!([{"name": "rabbit1", "allocationCount": 1}])
     );
 }
+
+#[test]
+fn a_target_keeps_to_its_share_of_each_drive_where_a_later_job_may_come() {
+    let folder = Folder::new();
+    let status = |drives: usize, last: u64, gib: u64| {
+        let links: Vec<_> = (0..2)
+            .map(|node| json!({"name": format!("e{node}"), "status": "Ready"}))
+            .collect();
+        let devices = vec![json!({"capacity": 36 * 100 * GIB / drives as u64}); drives];
+        let status = json!({"status": "Ready", "devices": devices, "access": {"computes": links}});
+        let metadata =
+            json!({"name": "hare", "labels": {"dataworkflowservices.github.io/storage": "Rabbit"}});
+        folder.write(
+            "hare.json",
+            json!({"kind": "Storage", "metadata": metadata, "status": status}).to_string(),
+        );
+        // As under the launcher, the machine has only the job's nodes.
+        let ranks = if last > 0 { "0-1" } else { "0" };
+        folder.write(
+            "job.json",
+            resource_set(ranks, &format!("e[{ranks}]")).to_string(),
+        );
+        let job = format!(
+            "-c job.json -c hare.json --on job.json {}",
+            lustre(&format!("{gib}GiB"))
+        );
+        folder.json(&format!("solve {job}"))["status"].clone()
+    };
+    // Each node is charged 900 GiB, of which 16 drives in 18 have 800. The MGT takes 5.
+    assert_eq!(status(16, 0, 890), "optimal");
+    assert_eq!(status(18, 0, 890), "never");
+    assert_eq!(status(18, 0, 801), "never");
+    assert_eq!(status(18, 1, 1780), "optimal");
+    // A charge of 800 leaves 711.
+    assert_eq!(status(18, 0, 705), "optimal");
+    assert_eq!(status(18, 0, 707), "never");
+}
