@@ -6,6 +6,7 @@
 mod inputs;
 mod layouts;
 mod loading;
+mod messy;
 mod planning;
 mod solving;
 mod streams;
@@ -31,6 +32,10 @@ const SECTIONS: &[(&str, Section)] = &[
     ("fit", planning::fit),
     ("pack", planning::pack),
     ("size", planning::size),
+    ("messy-fit", messy::fit),
+    ("messy-pack", messy::pack),
+    ("messy-size", messy::size),
+    ("limits", messy::limits),
     ("streams", streams::streams),
     ("cold", streams::cold),
     ("replay", streams::replay),
@@ -72,7 +77,7 @@ impl Bench {
                 .expect("the benchmark needs GNU time at /usr/bin/time")
         });
         assert!(
-            matches!(output.status.code(), Some(0 | 1)),
+            matches!(output.status.code(), Some(0 | 1 | 3)),
             "{arguments:?}: {}",
             String::from_utf8_lossy(&output.stderr)
         );

@@ -14,7 +14,7 @@ fn ten_seconds() -> Run<'static> {
     Run::within(TimeLimit::of(Duration::from_secs(10)))
 }
 
-fn each(line: String) {
+pub fn each(line: String) {
     if std::env::var_os("WARREN_EACH").is_some() {
         eprintln!("{line}");
     }
@@ -120,7 +120,7 @@ fn workload(
 
 pub fn pack(bench: &mut Bench) {
     let mut gains = Vec::new();
-    for (name, heavy, target) in [("mixed", false, 0.01), ("storage-bound", true, 0.03)] {
+    for (name, heavy, target) in [("mixed", false, 0.01), ("storage-bound", true, 0.005)] {
         let (mut gaps, mut seconds, mut used, mut fewest, mut beaten) =
             (Vec::new(), Vec::new(), 0, 0, 0);
         for ((chassis, jobs), weighted) in [72, EL_CAPITAN]
@@ -214,7 +214,7 @@ pub fn size(bench: &mut Bench) {
     row(
         "`size()`, 200 jobs, each `--find`, 72 and 696 chassis",
         &measured,
-        "10 s",
-        worst(&seconds) <= 10.0,
+        "10 s, 1%",
+        worst(&seconds) <= 10.0 && worst(&gaps) <= 0.01,
     );
 }

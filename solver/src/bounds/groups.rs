@@ -19,19 +19,19 @@ struct Child<'a> {
 }
 
 impl Child<'_> {
-    /// Keeps the groups that have enough of it for one instance of its parent.
-    fn narrow(&self, candidates: &mut Vec<GroupId>, machine: &Machine) {
+    /// Keeps the groups that have enough of it for its parent, each with how often it has.
+    fn narrow(&self, candidates: &mut Vec<(GroupId, u64)>, machine: &Machine) {
         let mut beneath: IndexVec<GroupId, u64> = index_vec![0; machine.groups.len()];
         for &(group, amount) in &self.amounts {
             for above in machine.lineage(group) {
                 beneath[above] = beneath[above].saturating_add(amount);
             }
         }
-        candidates.retain(|&group| {
-            beneath[group]
-                >= self
-                    .need
-                    .map_or(self.count, |need| need.count_in(group, machine))
+        candidates.retain_mut(|(group, times)| {
+            let count = self.need.map(|need| need.count_in(*group, machine));
+            let held = beneath[*group].checked_div(count.unwrap_or(self.count));
+            *times = held.map_or(*times, |held| held.min(*times));
+            *times > 0
         });
     }
 }
@@ -104,14 +104,16 @@ pub(super) fn candidates(
     }
     let mut all = vec![Vec::new(); demand.groups.len()];
     for (index, need) in demand.groups.iter().enumerate().rev() {
-        all[index] = open(survey.cluster, need);
-        for child in children.iter().filter(|child| child.parent == Some(index)) {
-            child.narrow(&mut all[index], machine);
-        }
         let each = if need.exclusive { 1 } else { survey.copies };
-        let amounts = all[index]
+        let open = open(survey.cluster, need).into_iter();
+        let mut groups = open.map(|group| (group, each)).collect_vec();
+        for child in children.iter().filter(|child| child.parent == Some(index)) {
+            child.narrow(&mut groups, machine);
+        }
+        all[index] = groups.iter().map(|(group, _)| *group).collect();
+        let amounts = groups
             .iter()
-            .map(|&group| (machine.groups[group].parent.unwrap_or(group), each))
+            .map(|&(group, times)| (machine.groups[group].parent.unwrap_or(group), times))
             .collect();
         children.push(Child {
             parent: need.parent,

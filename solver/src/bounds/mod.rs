@@ -11,7 +11,9 @@ pub use counts::Screen;
 pub use needs::{Catalogue, Needs};
 pub use nodes::{Outlook, Threshold};
 pub use spare::Spare;
-pub use totals::{Binding, Totals};
+pub use totals::{
+    Binding, MOST_PRICED_NODES, Selection, Totals, check_prices, least_nodes, most_paying_copies,
+};
 
 use crate::program::Empty;
 use itertools::Itertools;

@@ -6,7 +6,7 @@ pub mod loose;
 pub mod patterns;
 
 use crate::deadline::Deadline;
-use crate::rabbit::{self, Stock};
+use crate::rabbit::{self, Allowance, Stock};
 use classify::Classifier;
 use index_vec::IndexVec;
 use inside::Lens;
@@ -25,6 +25,8 @@ pub struct View<'a> {
     pub copies: u64,
     /// Bytes to leave on each rabbit for each of its nodes that stays idle.
     pub reserve: Bytes,
+    /// By chassis, where some of it is set aside.
+    pub allowances: &'a [Allowance],
     /// Where one job's slots can share a node in more ways than this, those are not listed.
     pub most_listed: u64,
     /// Ties leave the nodes that are idle in this state, in place of keeping chassis whole.
@@ -37,10 +39,19 @@ impl<'a> View<'a> {
         Self {
             copies: 1,
             reserve: Bytes::ZERO,
+            allowances: &[],
             most_listed: 128,
             spared: None,
             deadline,
         }
+    }
+
+    fn stocks(&self, cluster: &Cluster, demand: &Demand) -> IndexVec<ChassisId, Stock> {
+        let mut stocks = rabbit::stocks(cluster, demand, self.reserve);
+        for (stock, &allowance) in stocks.iter_mut().zip(self.allowances) {
+            stock.confine(allowance);
+        }
+        stocks
     }
 
     /// Every node pattern is listed, so the program needs no further rows.
@@ -152,7 +163,7 @@ impl<'a> Survey<'a> {
         Ok(Self {
             stocks: demands
                 .iter()
-                .map(|demand| rabbit::stocks(cluster, demand, view.reserve))
+                .map(|demand| view.stocks(cluster, demand))
                 .collect(),
             copies: view.copies,
             spared: view.spared,

@@ -1,19 +1,30 @@
 //! Searches a ladder for its lowest step that holds the jobs.
 
-use super::ladder::{Find, Ladder, Rung, Witness};
+use super::ladder::{FEW_JOBS, Find, Ladder, Witness};
 use crate::bounds::Infeasible;
 use crate::choices::{Miss, middle};
-use crate::deadline::Deadline;
 use warren_model::InputError;
 use warren_model::plan::Stop;
 
 /// Where no proof is to be had, the search stops once it is within this share of the answer, or a quarter of its gap.
 const RESOLUTION: f64 = 0.001;
+const EASY: f64 = 0.08;
+const MOST_PRICINGS: usize = 4;
+
+/// What bounds a ladder, from the quickest to the slowest.
+#[derive(Clone, Copy)]
+enum Test<'a> {
+    Totals,
+    Screens,
+    Prices(&'a [f64]),
+}
+
+type Refuted = Option<(u64, Infeasible)>;
 
 #[derive(Default)]
 pub(super) struct Climb {
     /// The highest step that is refuted along with all below it.
-    pub refuted: Option<(u64, Infeasible)>,
+    pub refuted: Refuted,
     /// The lowest step that was placed.
     pub best: Option<(u64, Witness)>,
     /// Why some step between them was left open.
@@ -74,7 +85,12 @@ impl Ladder<'_> {
             refuted: self.highest_screened(top)?,
             ..Climb::default()
         };
-        let (mut low, mut stride) = (self.bound(&climb), 0);
+        let (first, mut stride) = (self.bound(&climb), 0);
+        let mut low = first;
+        if self.jobs.len() as u64 > FEW_JOBS && first > self.bottom && first <= top {
+            // A step at the bound is slow and mostly fails. An easy one gives an answer to stop with.
+            stride = (self.value(first) as f64 * EASY) as u64;
+        }
         while low <= top {
             if let Err(stop) = self.deadline.check() {
                 return Ok(Climb {
@@ -83,15 +99,19 @@ impl Ladder<'_> {
                 });
             }
             let bound = self.bound(&climb);
-            let resolution = (self.value(low).max(self.value(bound)) as f64 * RESOLUTION) as u64;
+            let resolution = self.resolution(low).max(self.resolution(bound));
             let step = match climb.best {
                 Some((placed, _))
                     if placed <= low
                         || (low > bound
-                            && placed - low <= resolution.max((placed - bound) / 4)) =>
+                            && placed - low <= (3 * resolution).max((placed - bound) / 4)) =>
                 {
                     break;
                 }
+                Some((placed, _)) if low == first => match (placed - low) / 16 {
+                    near if near <= resolution => low,
+                    far => low + far,
+                },
                 Some((placed, _)) => low + (placed - low - 1) / 2,
                 None => top.min(low + stride),
             };
@@ -103,36 +123,76 @@ impl Ladder<'_> {
                 }
                 Err(Miss::GaveUp(stop)) => (low, climb.stopped) = (step + 1, Some(stop)),
             }
-            stride = (stride * 3).min(top).max(2 * resolution).max(1);
+            stride = stride.saturating_mul(5).min(top).max(4 * resolution).max(1);
         }
         Ok(climb)
     }
 
-    /// The highest step up to `top` that arithmetic refutes. The totals are quicker than each job's screen, and mostly say as much.
-    fn highest_screened(&self, top: u64) -> Result<Option<(u64, Infeasible)>, InputError> {
-        let refuted = self.highest_failing(self.bottom, top, Rung::check_totals)?;
-        let low = refuted.map_or(self.bottom, |(step, _)| step + 1);
-        if low > top || self.at(low)?.screen(self.deadline).is_ok() {
-            return Ok(refuted);
+    /// The highest step up to `top` that arithmetic refutes.
+    ///
+    /// The totals come first and whatever the time, since they are quick and mostly say as much as the rest.
+    fn highest_screened(&self, top: u64) -> Result<Refuted, InputError> {
+        let deadline = self.deadline;
+        let next = |refuted: Refuted| refuted.map_or(self.bottom, |(step, _)| step + 1);
+        let mut refuted = self.highest_failing(self.bottom, top, Test::Totals)?;
+        refuted = self
+            .highest_failing(next(refuted), top, Test::Screens)?
+            .or(refuted);
+        // Prices from one step refute a run of those above it.
+        for _ in 0..MOST_PRICINGS {
+            let low = next(refuted);
+            if low > top || deadline.has_passed() {
+                break;
+            }
+            let Some(prices) = self.at(low)?.scarcity(deadline.share(0.25)) else {
+                break;
+            };
+            refuted = self
+                .highest_failing(low, top, Test::Prices(&prices))?
+                .or(refuted);
+            if next(refuted) - low <= self.resolution(low) {
+                break;
+            }
         }
-        Ok(self.highest_failing(low, top, Rung::screen)?.or(refuted))
+        Ok(refuted)
+    }
+
+    fn resolution(&self, step: u64) -> u64 {
+        (self.value(step) as f64 * RESOLUTION) as u64
     }
 
     fn highest_failing(
         &self,
         mut low: u64,
         top: u64,
-        test: fn(&Rung, Deadline<'_>) -> Result<(), Infeasible>,
-    ) -> Result<Option<(u64, Infeasible)>, InputError> {
-        let (mut high, mut refuted) = (top + 1, None);
-        while low < high && !self.deadline.has_passed() {
+        test: Test<'_>,
+    ) -> Result<Refuted, InputError> {
+        let (mut high, mut refuted, first) = (top + 1, None, low);
+        // The later tests add little to the totals, so they start from there.
+        let is_near = !matches!(test, Test::Totals);
+        while low < high {
+            let is_close = high <= top && high - low <= self.resolution(high) / 4;
+            let is_late = self.deadline.has_passed();
+            if (is_late && (is_near || is_close)) || (is_close && matches!(test, Test::Prices(_))) {
+                break;
+            }
             let step = match self.find {
+                _ if refuted.is_none() => low,
+                _ if is_near && high > top => {
+                    top.min(low + (4 * (low - first)).max(self.resolution(low)))
+                }
                 // Doubling keeps the machines that are built small.
                 Find::Chassis if high > top => top.min(2 * low - 1),
                 Find::Chassis | Find::Capacity => middle(low, high),
                 Find::Headroom | Find::PerNode => low + (high - low) / 2,
             };
-            match test(&self.at(step)?, self.deadline) {
+            let rung = self.at(step)?;
+            let verdict = match test {
+                Test::Totals => rung.check_totals(self.deadline),
+                Test::Screens => rung.screen(self.deadline),
+                Test::Prices(prices) => rung.check_prices(prices),
+            };
+            match verdict {
                 Ok(()) => high = step,
                 Err(proof) => (low, refuted) = (step + 1, Some((step, proof))),
             }

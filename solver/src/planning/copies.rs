@@ -1,10 +1,11 @@
 //! Counts the copies of one job that run together on one state of the machine.
 
-use super::member::{Member, scales};
+use super::member::{Member, departs};
 use super::packing::Packing;
-use super::{Progress, joint, search};
+use super::scaling::{pays_for_shared_nodes, scales};
+use super::{Progress, joint, search, slots};
 use crate::Error;
-use crate::bounds::Totals;
+use crate::bounds::{Totals, most_paying_copies};
 use crate::choices::{Counts, Found, Miss, Search, refuted};
 use crate::classes::largest;
 use crate::deadline::Deadline;
@@ -47,6 +48,7 @@ fn screened(search: Search<'_>, most: u64) -> u64 {
 pub(super) struct Counter<'a> {
     pub cluster: &'a Cluster,
     pub member: &'a Member,
+    pub alone: &'a Found,
     pub deadline: Deadline<'a>,
     pub progress: Progress<'a>,
 }
@@ -57,13 +59,14 @@ impl Counter<'_> {
         let (cluster, member) = (self.cluster, self.member);
         let totals = Totals::new(cluster, [&member.candidate.forms[..]], self.deadline);
         let empty = Packing::new(std::slice::from_ref(member), cluster, self.deadline);
-        if !scales(&member.alone.demand, cluster) {
-            let mut start = empty.clone();
-            start.fill([0]);
-            let (best, bound) = search::best(&empty, &totals, vec![start], self.progress);
-            return Ok((Copies::of(&best, cluster)?, bound / member.weight));
-        }
-        let (mut best, mut bound) = self.in_batches(totals.most_copies(0))?;
+        let (mut best, mut bound) = match &*self.alone.demand {
+            demand if scales(demand) => self.in_batches(totals.most_copies(0))?,
+            demand if pays_for_shared_nodes(demand) => self.in_pieces(totals.most_copies(0))?,
+            _ => {
+                let (best, bound) = search::best(&empty, &totals, Vec::new, self.progress);
+                return Ok((Copies::of(&best, cluster)?, bound / member.weight));
+            }
+        };
         if best.copies < bound {
             let mut worth = bound * member.weight;
             if let Some(better) =
@@ -82,12 +85,7 @@ impl Counter<'_> {
 
     /// Places many copies with each program. If n copies fit then so do fewer, so their number is bisected.
     fn in_batches(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
-        let (
-            cluster,
-            Member {
-                candidate, alone, ..
-            },
-        ) = (self.cluster, self.member);
+        let (cluster, candidate, alone) = (self.cluster, &self.member.candidate, self.alone);
         let (is_settled, easiest) = (
             candidate.only_form().is_some(),
             self.search(cluster, Counts::Easiest),
@@ -123,9 +121,22 @@ impl Counter<'_> {
         Ok((best, bound))
     }
 
+    /// As one job, copies that share a node pay for it once. That bounds their number, and comes near a placement.
+    fn in_pieces(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
+        if let Some(form) = self.member.candidate.only_form() {
+            bound = most_paying_copies(self.cluster, form, self.deadline)
+                .map_or(bound, |most| most.min(bound));
+            bound = screened(self.search(self.cluster, Counts::Easiest), bound);
+        }
+        let mut placed = Copies::default();
+        self.add_unproven(&mut placed, self.cluster, self.alone, bound)?;
+        self.add_rest(&mut placed, bound)?;
+        Ok((placed, bound))
+    }
+
     /// Smaller allocations waste less. Over half the rabbits, they need not lie where the copies' nodes took the room.
     fn widely(&self, bound: u64) -> Result<Copies, Error> {
-        let (cluster, alone, mut placed) = (self.cluster, &self.member.alone, Copies::default());
+        let (cluster, alone, mut placed) = (self.cluster, self.alone, Copies::default());
         let wanted = alone
             .placement
             .sets
@@ -157,7 +168,7 @@ impl Counter<'_> {
             {
                 cluster.take(holding.clone());
             }
-            let widest = self.search(&cluster, Counts::Near(&self.member.alone, u64::MAX));
+            let widest = self.search(&cluster, Counts::Near(self.alone, u64::MAX));
             let Ok(next) = widest.budgeted(1).placement() else {
                 break;
             };
@@ -177,13 +188,25 @@ impl Counter<'_> {
         one: &Found,
         bound: u64,
     ) -> Result<(), Error> {
-        let search = self.search(cluster, Counts::Kept(one)).tries(0);
-        let most = if scales(&one.demand, cluster) {
-            screened(search, bound - placed.copies)
-        } else {
-            1
+        let add = |placed: &mut Copies, cluster: &Cluster, layout: &Found| {
+            let search = self.search(cluster, Counts::Kept(layout)).tries(0);
+            let most = if scales(&layout.demand) || pays_for_shared_nodes(&layout.demand) {
+                screened(search, bound - placed.copies)
+            } else {
+                1
+            };
+            self.add_batch(placed, cluster, one, search, most).map(drop)
         };
-        self.add_batch(placed, cluster, one, search, most).map(drop)
+        if !pays_for_shared_nodes(&one.demand) {
+            return add(placed, cluster, one);
+        }
+        // A copy that lies in one node pays least.
+        let (mut rest, before) = (cluster.clone(), placed.holdings.len());
+        add(placed, cluster, &slots::in_one_node(one))?;
+        for holding in &placed.holdings[before..] {
+            rest.take(holding.clone());
+        }
+        add(placed, &rest, one)
     }
 
     /// Adds as many as fit of `bound` copies in one layout. Returns a bound on the copies in that layout.
@@ -207,10 +230,15 @@ impl Counter<'_> {
             }
             step = step.saturating_mul(4).max(1);
         }
-        if let Some(found) = best {
+        if let Some(mut found) = best {
+            if pays_for_shared_nodes(&found.demand) {
+                let mut after = cluster.clone();
+                after.take(self.holding(cluster, &found)?);
+                fitting = slots::deal(&mut found, &after);
+            }
             placed.holdings.push(self.holding(cluster, &found)?);
             placed.copies += fitting;
-            placed.departed += if self.member.departs(layout) {
+            placed.departed += if departs(layout, self.alone) {
                 fitting
             } else {
                 0

@@ -4,12 +4,11 @@ use super::Run;
 use super::copies::{Copies, Counter};
 use super::lose::{Failures, without};
 use super::member::{Candidate, Member};
+use super::survivors::survivors;
 use crate::bounds::{Binding, Totals};
 use crate::choices::{Miss, Search, refuted};
-use crate::deadline::Deadline;
 use crate::solve::refuse;
 use crate::{Error, Options, explain};
-use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::sync::Arc;
@@ -78,12 +77,15 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
         Totals::new(cluster, [&candidate.forms[..]], deadline)
     };
     candidate.copies = totals(cluster, &candidate).most_copies(0);
-    let member = match candidate.alone(cluster, deadline) {
+    let candidate = Arc::new(candidate);
+    let member = Member::new(&candidate, &Arc::new(cluster.clone()), deadline);
+    let alone = member.as_ref().map_err(|miss| *miss);
+    let (member, alone) = match alone.and_then(|member| Ok((member, member.alone(deadline)?))) {
         Ok(_) if candidate.copies > MOST_COPIES => {
             let problem = "the job can run on next to nothing, so there is no end to its copies";
             return Err(InputError::new(problem, "give it nodes, cores or storage").into());
         }
-        Ok(member) => member,
+        Ok(both) => both,
         Err(Miss::GaveUp(stop)) => {
             return Ok(Fit::none(
                 Status::Unknown,
@@ -103,19 +105,14 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
             return Ok(Fit::none(plan.status, plan.stopped, 0, plan.why));
         }
     };
-    let searching = deadline.share(0.85);
-    let (worst, bound, lost) = if run.lose == 0 {
-        let (copies, bound) = Counter {
-            cluster,
-            member: &member,
-            deadline: searching,
-            progress: run.progress,
-        }
-        .count()?;
-        (copies, bound, Vec::new())
-    } else {
-        worst_failure(cluster, &member, run, searching)?
+    let counter = Counter {
+        cluster,
+        member,
+        alone,
+        deadline: deadline.share(0.85),
+        progress: run.progress,
     };
+    let (worst, bound, lost) = worst_failure(&counter, run.lose)?;
     let stopped = (worst.copies < bound).then(|| clock.blame(Stop::Methods));
     let status = if bound == 0 {
         Status::Busy
@@ -144,31 +141,33 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
 }
 
 /// The copies that fit under any failure, a bound, and the failure that the bound and the holdings are for.
-fn worst_failure(
-    cluster: &Cluster,
-    member: &Member,
-    run: &Run<'_>,
-    deadline: Deadline<'_>,
-) -> Result<(Copies, u64, Vec<ChassisId>), Error> {
-    let failures = Failures::of(cluster, std::slice::from_ref(&member.candidate), run.lose);
+fn worst_failure(counter: &Counter<'_>, lose: u64) -> Result<(Copies, u64, Vec<ChassisId>), Error> {
+    let (cluster, candidate, deadline) =
+        (counter.cluster, &counter.member.candidate, counter.deadline);
+    let mut failures = Failures::of(cluster, std::slice::from_ref(candidate), lose, deadline);
+    if let ([lost], true) = (&failures.scenarios[..], failures.complete) {
+        let cluster = &without(cluster, lost);
+        let (copies, bound) = Counter {
+            cluster,
+            ..*counter
+        }
+        .count()?;
+        return Ok((copies, bound, failures.scenarios.remove(0)));
+    }
     let count = |lost: &[ChassisId], share: f64| {
         Counter {
             cluster: &without(cluster, lost),
-            member,
             deadline: deadline.share(share),
             progress: &drop,
+            ..*counter
         }
         .count()
     };
     let (intact, intact_bound) = count(&[], 0.2)?;
     let scenarios = failures.scenarios.len();
-    let cautious = if scenarios > 1 {
-        count(&failures.all_at_risk, 0.2)?.0.copies
-    } else {
-        0
-    };
+    let cautious = count(&failures.all_at_risk, 0.2)?.0.copies;
     let try_one = |(index, lost): (usize, &Vec<ChassisId>)| {
-        (run.progress)(format!("failure {} of {scenarios}", index + 1));
+        (counter.progress)(format!("failure {} of {scenarios}", index + 1));
         if deadline.has_passed() {
             return Ok((intact_bound, 0, index));
         }
@@ -190,7 +189,7 @@ fn worst_failure(
     let copies = surveyed
         .unwrap_or(0)
         .max(cautious)
-        .max(survivors(cluster, &intact, run.lose));
+        .max(survivors(cluster, candidate, &intact, lose));
     let (bound, lost) = tried
         .iter()
         .min()
@@ -205,37 +204,4 @@ fn worst_failure(
         bound,
         lost,
     ))
-}
-
-/// Copies that touch no lost rabbit keep running, and each allocation or node on one costs one copy at most.
-///
-/// The exception is the rabbit's own node, which any number of them may share.
-fn survivors(cluster: &Cluster, intact: &Copies, lose: u64) -> u64 {
-    let (nodes, mut touching) = (
-        &cluster.machine.nodes,
-        vec![0u64; cluster.machine.chassis.len()],
-    );
-    for holding in &intact.holdings {
-        let allocations = holding
-            .allocations
-            .iter()
-            .flat_map(|set| &set.counts)
-            .copied();
-        let shared = holding
-            .shared_nodes
-            .iter()
-            .filter(|(node, _)| nodes[*node].is_rabbit);
-        let shared = shared.map(|(node, _)| (nodes[*node].chassis, intact.copies));
-        for (chassis, copies) in allocations
-            .chain(holding.nodes().map(|node| (nodes[node].chassis, 1)))
-            .chain(shared)
-        {
-            touching[chassis.index()] = touching[chassis.index()].saturating_add(copies);
-        }
-    }
-    let lose = touching.len().min(lose.try_into().unwrap_or(usize::MAX));
-    touching
-        .into_iter()
-        .k_largest(lose)
-        .fold(intact.copies, u64::saturating_sub)
 }

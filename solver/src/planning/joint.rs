@@ -3,7 +3,7 @@
 use super::member::Member;
 use super::packing::Packing;
 use crate::bounds::{Infeasible, Outlook};
-use crate::choices::{Found, combinations, count_options, sizings};
+use crate::choices::{Found, Miss, combinations, count_options, sizings};
 use crate::classes::{Survey, View};
 use crate::decode::Decoded;
 use crate::formulation::{Formulation, Goals, Settings, Task};
@@ -44,7 +44,7 @@ pub(super) enum Joint<'a> {
 }
 
 /// Every layout that `solve` allows a member; `None` if there are more than `most`.
-fn layouts(member: &Member, cluster: &Cluster, most: usize) -> Option<Vec<Layout>> {
+fn layouts(member: &Member, alone: &Found, cluster: &Cluster, most: usize) -> Option<Vec<Layout>> {
     let (request, machine, mut layouts) = (&member.candidate.request, &cluster.machine, Vec::new());
     for values in combinations(request, machine, most)? {
         let lowered = request.demand(cluster, &values).ok()?;
@@ -54,14 +54,11 @@ fn layouts(member: &Member, cluster: &Cluster, most: usize) -> Option<Vec<Layout
         else {
             continue;
         };
-        let sizings = if values == member.alone.values {
-            wanted_layout(member).sizings
+        let sizings = if values == alone.values {
+            wanted_layout(alone).sizings
         } else {
-            sizings(
-                &demand,
-                (member.chassis > 0).then_some(member.chassis),
-                machine,
-            )
+            let span = alone.placement.hosts(machine).len() as u64;
+            sizings(&demand, (span > 0).then_some(span), machine)
         };
         let options = demand
             .sets
@@ -114,13 +111,13 @@ fn order_copies(program: &mut Program, variants: &[Variant<'_>], runs: &[Var]) {
     }
 }
 
-fn wanted_layout(member: &Member) -> Layout {
+fn wanted_layout(alone: &Found) -> Layout {
     let Found {
         values,
         demand,
         placement,
         ..
-    } = &member.alone;
+    } = alone;
     let sizings = placement.sets.iter().map(|layout| layout.sizing).collect();
     Layout {
         values: values.clone(),
@@ -132,10 +129,11 @@ fn wanted_layout(member: &Member) -> Layout {
 
 /// Looks for the best packing worth at least `least`, with `most` copies of each member. `None` if the case is too large.
 pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option<Joint<'a>> {
-    let every = |member: &Member, most| layouts(member, &empty.cluster, most);
+    let every = |member: &Member, alone: &Found, most| layouts(member, alone, &empty.cluster, most);
     solve_over(&every, empty, most, least).or_else(|| {
         // With one layout for each job it may still find a packing, but proves nothing.
-        let wanted = |member: &Member, most| (most > 0).then(|| vec![wanted_layout(member)]);
+        let wanted =
+            |_: &Member, alone: &Found, most| (most > 0).then(|| vec![wanted_layout(alone)]);
         match solve_over(&wanted, empty, most, least)? {
             Joint::Bounded(packing, _) => Some(Joint::Bounded(packing, u64::MAX)),
             Joint::NoneExists(_) => None,
@@ -143,8 +141,11 @@ pub(super) fn solve<'a>(empty: &Packing<'a>, most: &[u64], least: u64) -> Option
     })
 }
 
+/// A member's layouts, given its placement alone, unless there are more than so many.
+type Layouts<'a> = &'a dyn Fn(&Member, &Found, usize) -> Option<Vec<Layout>>;
+
 fn solve_over<'a>(
-    layouts: &dyn Fn(&Member, usize) -> Option<Vec<Layout>>,
+    layouts: Layouts<'_>,
     empty: &Packing<'a>,
     most: &[u64],
     least: u64,
@@ -153,10 +154,10 @@ fn solve_over<'a>(
     let mut room = MOST_CELLS / cluster.machine.chassis.len().max(8);
     let mut all = Vec::new();
     for (member, &copies) in members.iter().zip(most) {
-        all.push(if copies > 0 {
-            layouts(member, room / copies as usize)?
-        } else {
-            Vec::new()
+        all.push(match (copies > 0).then(|| member.alone(empty.deadline)) {
+            Some(Ok(alone)) => layouts(member, alone, room / copies as usize)?,
+            Some(Err(Miss::GaveUp(_))) => return None,
+            Some(Err(Miss::Infeasible(_))) | None => Vec::new(),
         });
         room -= all[all.len() - 1].len() * copies as usize;
     }

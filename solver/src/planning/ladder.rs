@@ -4,9 +4,12 @@ use super::Run;
 use super::grow::{Template, is_above_chassis};
 use super::joint::{self, Joint};
 use super::lose::{Failures, without};
-use super::member::{Candidate, Member, scales};
-use super::packing::{Packing, Running, Spread};
-use crate::bounds::{Infeasible, Totals};
+use super::member::{Candidate, Member};
+use super::packing::{Packing, Running};
+use super::promises::Needs;
+use super::scaling::scales;
+use super::spread::{Layout, Spread};
+use crate::bounds::{Infeasible, Totals, check_prices};
 use crate::choices::{Attempt, Counts, Search};
 use crate::deadline::Deadline;
 use itertools::Itertools;
@@ -20,7 +23,7 @@ use warren_model::request::{Edit, Vertex};
 use warren_model::workload::{Job, Worth};
 use warren_model::{Bytes, Cluster, InputError, limits};
 
-const FEW_JOBS: u64 = 64;
+pub(super) const FEW_JOBS: u64 = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -40,7 +43,7 @@ pub(super) struct Ladder<'a> {
     pub find: Find,
     pub cluster: &'a Cluster,
     pub template: Template<'a>,
-    jobs: &'a [Job],
+    pub jobs: &'a [Job],
     pub bottom: u64,
     pub top: u64,
     pub run: &'a Run<'a>,
@@ -50,7 +53,7 @@ pub(super) struct Ladder<'a> {
 /// One step: its machine, and the jobs as they are lowered there.
 pub(super) struct Rung {
     pub cluster: Cluster,
-    pub jobs: Vec<Candidate>,
+    pub jobs: Vec<Arc<Candidate>>,
     pub failures: Failures,
 }
 
@@ -60,6 +63,8 @@ pub(super) struct Witness {
     pub lost: Vec<ChassisId>,
     pub members: Arc<[Member]>,
     pub placed: Vec<Running>,
+    /// With those taken.
+    pub filled: Cluster,
 }
 
 impl<'a> Ladder<'a> {
@@ -137,25 +142,27 @@ impl<'a> Ladder<'a> {
     }
 
     pub fn at(&self, step: u64) -> Result<Rung, InputError> {
-        let (value, mut jobs) = (self.value(step), Vec::new());
+        let value = self.value(step);
         let cluster = self.machine(value);
-        for (index, job) in self
-            .jobs
-            .iter()
-            .enumerate()
-            .filter(|(_, job)| job.copies > 0)
-        {
+        let lower = |(index, job): (usize, &Job)| {
             let mut request = job.request.with_least_ranges();
             if self.find == Find::PerNode {
                 request = request.edited(Edit::AddPerNode(Bytes(value)));
             }
-            jobs.push(Candidate {
+            Ok(Arc::new(Candidate {
                 weight: Some(Worth::new(1)),
                 ..Candidate::of(index, job, request, &cluster)?
-            });
-        }
+            }))
+        };
+        let wanted = self
+            .jobs
+            .par_iter()
+            .enumerate()
+            .filter(|(_, job)| job.copies > 0);
+        let lowered: Vec<Result<_, InputError>> = wanted.map(lower).collect();
+        let jobs: Vec<_> = lowered.into_iter().try_collect()?;
         Ok(Rung {
-            failures: Failures::of(&cluster, &jobs, self.run.lose),
+            failures: Failures::of(&cluster, &jobs, self.run.lose, self.deadline),
             cluster,
             jobs,
         })
@@ -192,7 +199,7 @@ impl<'a> Ladder<'a> {
                 form.sets.iter().map(|set| set.stack).collect(),
             )
         });
-        (!rung.jobs.iter().any(is_irregular)).then(|| rules.collect())
+        (!rung.jobs.iter().any(|job| is_irregular(job))).then(|| rules.collect())
     }
 }
 
@@ -224,6 +231,22 @@ impl Rung {
             .try_for_each(|cluster| self.totals(&cluster, deadline).check(&self.copies()))
     }
 
+    /// A price for each job's nodes, if the rabbits seem unable to serve them all.
+    pub fn scarcity(&self, deadline: Deadline<'_>) -> Option<Vec<f64>> {
+        let cluster = self.likely_failures().next()?;
+        let jobs = self.jobs.iter().map(|job| (&**job, job.copies));
+        Needs::of(jobs, &cluster).scarcity(&cluster, deadline)
+    }
+
+    /// Like the totals, this refutes every lower step too: there rabbits have less, or nodes need more.
+    pub fn check_prices(&self, prices: &[f64]) -> Result<(), Infeasible> {
+        let priced = self.jobs.iter().zip(prices);
+        let priced = priced.filter_map(|(job, &price)| Some((job.only_form()?, job.copies, price)));
+        let priced = priced.collect_vec();
+        let mut worst = self.likely_failures().take(1);
+        worst.try_for_each(|cluster| check_prices(&cluster, &priced))
+    }
+
     pub fn screen(&self, deadline: Deadline<'_>) -> Result<(), Infeasible> {
         self.likely_failures()
             .try_for_each(|cluster| self.screen_on(&cluster, deadline))
@@ -231,9 +254,10 @@ impl Rung {
 
     fn screen_on(&self, cluster: &Cluster, deadline: Deadline<'_>) -> Result<(), Infeasible> {
         self.totals(cluster, deadline).check(&self.copies())?;
-        self.jobs.par_iter().try_for_each(|job| {
+        let in_time = self.jobs.par_iter().filter(|_| !deadline.has_passed());
+        in_time.try_for_each(|job| {
             let search = Search::new(cluster, &job.request, deadline);
-            if job.copies > 1 && job.only_form().is_some_and(|form| scales(form, cluster)) {
+            if job.copies > 1 && job.only_form().is_some_and(scales) {
                 search.counts(Counts::Easiest).copies(job.copies).screen()?;
             }
             search.screen()
@@ -242,20 +266,21 @@ impl Rung {
 
     /// Places the jobs under every failure.
     pub fn attempt(&self, deadline: Deadline<'_>) -> Attempt<Witness> {
-        let alone: Vec<_> = self
+        let intact = Arc::new(self.cluster.clone());
+        let members = self
             .jobs
-            .par_iter()
-            .map(|job| job.alone(&self.cluster, deadline))
-            .collect();
-        let members: Arc<[Member]> = alone.into_iter().collect::<Attempt<_>>()?;
+            .iter()
+            .map(|job| Member::new(job, &intact, deadline));
+        let members: Arc<[Member]> = members.collect::<Attempt<_>>()?;
         let under = |lost: &Vec<ChassisId>| {
             let cluster = without(&self.cluster, lost);
-            let placed = self.place_all(&cluster, &members, deadline)?;
+            let packing = self.place_all(&cluster, &members, deadline)?;
             Ok(Witness {
                 cluster,
                 lost: lost.clone(),
                 members: members.clone(),
-                placed,
+                placed: packing.placed,
+                filled: packing.cluster,
             })
         };
         let Failures {
@@ -280,44 +305,51 @@ impl Rung {
         }
     }
 
-    fn place_all(
+    fn place_all<'a>(
         &self,
         cluster: &Cluster,
-        members: &[Member],
-        deadline: Deadline<'_>,
-    ) -> Attempt<Vec<Running>> {
-        self.screen_on(cluster, deadline)?;
+        members: &'a [Member],
+        deadline: Deadline<'a>,
+    ) -> Attempt<Packing<'a>> {
         let (empty, copies) = (Packing::new(members, cluster, deadline), self.copies());
-        let has_open_sets = members
+        let is_small = copies
             .iter()
-            .flat_map(|member| &member.alone.demand.sets)
-            .any(|set| set.is_open());
-        let widths = [false].into_iter().chain(has_open_sets.then_some(true));
-        // Among many jobs, what fails with balancing fails without it too.
-        let balances = [1.0]
-            .into_iter()
-            .chain((copies.iter().sum::<u64>() <= FEW_JOBS || !has_open_sets).then_some(0.0));
-        let spread = |(widest, balance)| {
-            let mut packing = empty.clone();
-            packing
-                .spread(
-                    &copies,
-                    Spread {
-                        balance,
-                        widest,
-                        needs_all: true,
-                        keeps_layouts: false,
-                    },
-                )
-                .then_some(packing.placed)
+            .fold(0, |all: u64, &more| all.saturating_add(more))
+            <= FEW_JOBS;
+        if is_small {
+            self.screen_on(cluster, deadline)?;
+            members
+                .iter()
+                .try_for_each(|member| member.alone(deadline).map(drop))?;
+        } else {
+            self.totals(cluster, deadline).check(&copies)?;
+        }
+        let ways = [
+            (true, Layout::Nearest),
+            (false, Layout::Nearest),
+            (true, Layout::Widest),
+        ];
+        // Among many jobs, what fails in the first way fails in the others too.
+        let tried = if members.len() as u64 <= FEW_JOBS {
+            ways.len()
+        } else {
+            1
         };
-        if let Some(placed) = widths
-            .cartesian_product(balances)
-            .collect_vec()
-            .into_par_iter()
-            .find_map_first(spread)
-        {
-            return Ok(placed);
+        for &(balances, layout) in &ways[..tried] {
+            let mut packing = empty.clone();
+            if packing.spread(
+                &copies,
+                Spread {
+                    balances,
+                    layout,
+                    needs_all: true,
+                },
+            ) {
+                return Ok(packing);
+            }
+        }
+        if let Some(proof) = members.iter().find_map(Member::refuted) {
+            return Err(proof.into());
         }
         let all = members
             .iter()
@@ -331,7 +363,7 @@ impl Rung {
             &copies,
             all,
         ) {
-            Some(Joint::Bounded(Some(packing), _)) => Ok(packing.placed),
+            Some(Joint::Bounded(Some(packing), _)) => Ok(*packing),
             Some(Joint::NoneExists(proof)) => Err(proof.into()),
             _ => Err(Stop::Methods.into()),
         }

@@ -4,17 +4,23 @@
 //! bytes and more idle nodes is never better. So only sets that lose such rabbits first need trying.
 
 use super::member::Candidate;
+use super::scaling::scales;
+use crate::classes::{Survey, View};
+use crate::deadline::Deadline;
 use index_vec::IndexVec;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use warren_model::demand::Demand;
+use std::sync::Arc;
+use warren_model::demand::{Demand, Strategy};
 use warren_model::machine::{ChassisId, GroupId, NodeId};
 use warren_model::request::Vertex;
-use warren_model::{Bytes, Cluster};
+use warren_model::{Bytes, Cluster, limits};
 
 const MOST_SCENARIOS: usize = 4096;
+/// Where not all can be tried, a few give as good a bound.
+const SAMPLED_SCENARIOS: usize = 3;
 
 pub(super) struct Failures {
     pub scenarios: Vec<Vec<ChassisId>>,
@@ -50,7 +56,7 @@ struct Kinship<'a> {
 }
 
 impl<'a> Kinship<'a> {
-    fn new(cluster: &'a Cluster, jobs: &'a [Candidate]) -> Self {
+    fn new(cluster: &'a Cluster, jobs: &'a [Arc<Candidate>]) -> Self {
         let forms = jobs.iter().flat_map(|job| &job.forms).collect_vec();
         // A form may have left out the parents that are still to be chosen.
         let names_groups = jobs
@@ -162,7 +168,7 @@ impl<'a> Kinship<'a> {
     }
 }
 
-fn classes(cluster: &Cluster, jobs: &[Candidate]) -> Vec<Class> {
+fn classes(cluster: &Cluster, jobs: &[Arc<Candidate>]) -> Vec<Class> {
     let (kinship, mut classes) = (Kinship::new(cluster, jobs), Vec::new());
     let working = cluster
         .machine
@@ -198,8 +204,86 @@ fn classes(cluster: &Cluster, jobs: &[Candidate]) -> Vec<Class> {
     classes
 }
 
+/// The rabbits on which the most instances of a job's first need depend.
+fn most_depended_on(
+    cluster: &Cluster,
+    form: &Demand,
+    lose: u64,
+    deadline: Deadline<'_>,
+) -> Option<Vec<ChassisId>> {
+    form.nodes.first()?;
+    let working = cluster
+        .machine
+        .chassis
+        .indices()
+        .filter(|&id| cluster.rabbit_serves(id));
+    let (working, demands) = (working.collect_vec(), [form]);
+    let holds = |cluster: &Cluster| {
+        let view = View {
+            copies: limits::COUNT,
+            ..View::new(deadline)
+        };
+        let survey = Survey::new(cluster, &demands, view).ok()?;
+        let rooms = cluster.machine.chassis.indices().zip(survey.rooms(0));
+        let held = rooms.map(|(id, room)| room.map_or(0, |room| survey.holds(0, id, room)));
+        Some(held.collect::<IndexVec<ChassisId, u64>>())
+    };
+    let (with, lacking) = (holds(cluster)?, holds(&without(cluster, &working))?);
+    let loss = |&id: &ChassisId| Reverse((with[id] - lacking[id], cluster.free_bytes(id)));
+    let worst = working.into_iter().sorted_by_key(loss);
+    Some(
+        worst
+            .take(lose.try_into().unwrap_or(usize::MAX))
+            .sorted()
+            .collect(),
+    )
+}
+
+/// Whether copies fit just if the chassis hold enough instances in sum, so that each rabbit's loss is one number.
+fn is_additive(form: &Demand) -> bool {
+    matches!(&form.nodes[..], [need] if need.exclusive || need.floating || need.count == 1)
+        && form.groups.is_empty()
+        && form
+            .sets
+            .iter()
+            .all(|set| set.strategy == Strategy::PerCompute)
+        && scales(form)
+}
+
 impl Failures {
-    pub fn of(cluster: &Cluster, jobs: &[Candidate], lose: u64) -> Self {
+    pub fn of(
+        cluster: &Cluster,
+        jobs: &[Arc<Candidate>],
+        lose: u64,
+        deadline: Deadline<'_>,
+    ) -> Self {
+        let (form, is_alone) = match jobs {
+            [job] => (Some(job.form()), job.only_form().is_some()),
+            _ => (None, false),
+        };
+        let likeliest = match form {
+            Some(form) if lose > 0 => most_depended_on(cluster, form, lose, deadline),
+            _ => None,
+        };
+        if let Some(worst) = &likeliest
+            && is_alone
+            && form.is_some_and(is_additive)
+        {
+            return Self {
+                scenarios: vec![worst.clone()],
+                complete: true,
+                all_at_risk: worst.clone(),
+            };
+        }
+        let mut failures = Self::listed(cluster, jobs, lose);
+        if !failures.complete {
+            failures.scenarios.truncate(SAMPLED_SCENARIOS);
+            failures.scenarios.splice(..0, likeliest);
+        }
+        failures
+    }
+
+    fn listed(cluster: &Cluster, jobs: &[Arc<Candidate>], lose: u64) -> Self {
         let classes = if lose == 0 {
             Vec::new()
         } else {

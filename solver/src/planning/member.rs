@@ -1,9 +1,14 @@
 //! A workload's job: every form that it may take, and the layout that it wants.
 
-use crate::choices::{Attempt, Found, Search};
+use super::scaling::scales;
+use crate::bounds::{Infeasible, least_nodes};
+use crate::choices::{Attempt, Found, Miss, Search, refuted};
 use crate::deadline::Deadline;
+use crate::formulation::nodes_vary;
 use itertools::Itertools;
-use warren_model::demand::{Demand, Requirement, Strategy};
+use std::sync::{Arc, LazyLock, OnceLock};
+use warren_model::demand::{AllocationSet, Demand, Requirement, Strategy};
+use warren_model::plan::Stop;
 use warren_model::workload::{Job, Worth};
 use warren_model::{Bytes, Cluster, InputError, Request, limits};
 
@@ -19,16 +24,16 @@ pub(super) struct Candidate {
     pub weight: Option<Worth>,
 }
 
-/// A job that fits by itself.
-#[derive(Clone)]
+/// A job whose weight is known.
 pub(super) struct Member {
-    pub candidate: Candidate,
-    /// Its best placement by itself, whose choices and counts are tried first.
-    pub alone: Found,
-    /// The chassis that it takes alone.
-    pub chassis: u64,
+    pub candidate: Arc<Candidate>,
     /// In thousandths.
     pub weight: u64,
+    nodes: u64,
+    /// The machine without any of the jobs.
+    empty: Arc<Cluster>,
+    /// Of a large workload most jobs are never placed, so this waits until it is asked for.
+    alone: OnceLock<Attempt<Found>>,
 }
 
 impl Candidate {
@@ -74,27 +79,40 @@ impl Candidate {
         })
     }
 
-    pub fn alone(&self, cluster: &Cluster, deadline: Deadline<'_>) -> Attempt<Member> {
-        let alone = Search::new(cluster, &self.request, deadline).best()?;
-        let nodes = || {
-            alone
-                .placement
-                .nodes
-                .iter()
-                .flatten()
-                .map(|seat| seat.node)
-                .unique()
-                .count()
-        };
-        Ok(Member {
-            chassis: alone.placement.hosts(&cluster.machine).len() as u64,
-            weight: self
-                .weight
-                .unwrap_or_else(|| Worth::new(nodes().max(1) as u64))
-                .thousandths(),
-            candidate: self.clone(),
-            alone,
+    /// The first of its forms, which stands for it wherever an estimate will do.
+    pub fn form(&self) -> &Demand {
+        static NOTHING: LazyLock<Demand> = LazyLock::new(Demand::default);
+        self.forms.first().unwrap_or(&NOTHING)
+    }
+
+    /// Whether it takes any whole nodes anywhere, and each costs any rabbit the same.
+    pub fn is_plain(&self, cluster: &Cluster) -> bool {
+        let machine = &cluster.machine;
+        self.only_form().is_some_and(|form| {
+            let goes_anywhere = |set: &AllocationSet| {
+                set.strategy != Strategy::PerCompute
+                    || machine.labelled(&[&set.labels]).0 == machine.rabbit_count()
+            };
+            matches!(&form.nodes[..], [need] if need.exclusive && !need.on_rabbit)
+                && form.groups.is_empty()
+                && form.filters.is_empty()
+                && form.charge().is_none()
+                && form.sets.iter().all(goes_anywhere)
+                && scales(form)
         })
+    }
+
+    /// Its weight in thousandths, or without one the most nodes that it could take.
+    pub fn most_weight(&self, cluster: &Cluster) -> u64 {
+        let every_node = cluster.machine.nodes.len() as u64;
+        let instances = |form: &Demand| {
+            let each = form.nodes.iter().map(|need| form.most(need));
+            each.fold(0, u64::saturating_add).min(every_node)
+        };
+        let nodes = self.only_form().map_or(every_node, instances);
+        self.weight
+            .unwrap_or(Worth::new(nodes.max(1)))
+            .thousandths()
     }
 
     /// Its demand, if it has no alternatives or parents to choose among.
@@ -115,77 +133,95 @@ impl Candidate {
 }
 
 impl Member {
+    /// Solves the job by itself only if its weight depends on that.
+    pub fn new(
+        candidate: &Arc<Candidate>,
+        empty: &Arc<Cluster>,
+        deadline: Deadline<'_>,
+    ) -> Attempt<Self> {
+        let mut member = Self {
+            alone: OnceLock::new(),
+            ..Self::unweighed(candidate, empty, Stop::Methods)
+        };
+        if candidate.weight.is_none() && candidate.only_form().is_none_or(nodes_vary) {
+            let seats = member.alone(deadline)?.placement.nodes.iter().flatten();
+            let nodes = seats.map(|seat| seat.node).unique().count();
+            member.weight = Worth::new(nodes.max(1) as u64).thousandths();
+        }
+        Ok(member)
+    }
+
+    /// A job whose weight was not found in time. It counts towards a bound, and is never placed.
+    pub fn unweighed(candidate: &Arc<Candidate>, empty: &Arc<Cluster>, stop: Stop) -> Self {
+        Self {
+            weight: candidate.most_weight(empty),
+            nodes: least_nodes(candidate.form(), &empty.machine),
+            candidate: candidate.clone(),
+            empty: empty.clone(),
+            alone: OnceLock::from(Err(stop.into())),
+        }
+    }
+
+    /// Its best placement by itself, whose choices and counts are tried first.
+    pub fn alone(&self, deadline: Deadline<'_>) -> Attempt<&Found> {
+        let known = match self.alone.get() {
+            Some(known) => known,
+            None => {
+                deadline.check()?;
+                let attempt = Search::new(&self.empty, &self.candidate.request, deadline).best();
+                if let Err(Miss::GaveUp(_)) = attempt {
+                    // A later step may have more time.
+                    deadline.check()?;
+                }
+                self.alone.get_or_init(|| attempt)
+            }
+        };
+        known.as_ref().map_err(|miss| *miss)
+    }
+
+    pub fn gave_up(&self) -> Option<Stop> {
+        match self.alone.get()? {
+            Err(Miss::GaveUp(stop)) => Some(*stop),
+            _ => None,
+        }
+    }
+
+    /// The proof that it does not fit by itself, if that has come to light.
+    pub fn refuted(&self) -> Option<Infeasible> {
+        refuted(self.alone.get()?)
+    }
+
     pub fn copies(&self) -> u64 {
         self.candidate.copies
     }
 
     pub fn nodes(&self) -> u64 {
-        self.alone.demand.least_nodes()
+        self.nodes
     }
 
     pub fn is_whole_nodes(&self) -> bool {
-        self.alone.demand.nodes.iter().all(|need| need.exclusive)
-    }
-
-    /// The size and number of its allocations that are not per node.
-    pub fn targets(&self) -> impl Iterator<Item = (Bytes, u64)> + '_ {
-        let sets = self
-            .alone
-            .demand
-            .sets
+        self.candidate
+            .form()
+            .nodes
             .iter()
-            .zip(self.alone.placement.counts());
-        sets.filter(|(set, _)| set.strategy != Strategy::PerCompute)
-            .map(|(set, count)| (set.size(count), count))
+            .all(|need| need.exclusive)
     }
 
     pub fn per_compute_bytes(&self) -> Bytes {
-        self.alone.demand.bytes_per_node() * self.nodes()
+        self.candidate.form().bytes_per_node() * self.nodes()
     }
 
+    /// The least that it takes in all.
     pub fn bytes(&self) -> Bytes {
-        self.per_compute_bytes() + self.targets().map(|(size, count)| size * count).sum()
-    }
-
-    /// Whether a placement has other choices than the job has alone, or a count that is not the wanted one.
-    pub fn departs(&self, found: &Found) -> bool {
-        let mut sets = found.placement.sets.iter().zip(found.placement.counts());
-        found.values != self.alone.values
-            || sets
-                .any(|(layout, count)| layout.sizing.is_some_and(|sizing| sizing.wanted != count))
+        let sets = self.candidate.form().sets.iter();
+        let others = sets.filter(|set| set.strategy != Strategy::PerCompute);
+        self.per_compute_bytes() + others.map(|set| set.capacity).sum()
     }
 }
 
-/// Whether any placement of n times a demand, as one job, can be dealt out to n copies.
-///
-/// Dealing nodes and allocations round the copies in turn keeps each copy's apart. That fails
-/// where a copy's parts are tied to each other's places.
-pub(super) fn scales(demand: &Demand, cluster: &Cluster) -> bool {
-    let has_counted = demand.sets.iter().any(|set| set.is_counted());
-    let rounds_by_chassis = demand.charge().is_some_and(|charge| !charge.per_node);
-    let compute = match (&demand.groups[..], &demand.nodes[..]) {
-        ([], needs) if needs.iter().all(|need| need.exclusive) => true,
-        ([], [need]) => {
-            need.inside.domains.is_empty()
-                && demand.per_node.is_empty()
-                && (!need.floating || demand.sets.iter().all(|set| !set.is_local()))
-        }
-        ([group], [need]) => {
-            cluster.machine.kind(&group.kind).is_chassis
-                && need.parent.is_some()
-                && need.exclusive
-                && !(group.exclusive && has_counted)
-        }
-        _ => false,
-    };
-    let sets = demand
-        .sets
-        .iter()
-        .all(|set| set.strategy == Strategy::PerCompute || (set.is_counted() && !set.is_local()));
-    compute
-        && sets
-        && !rounds_by_chassis
-        && demand.pools.is_empty()
-        && demand.mounts.is_empty()
-        && demand.on.is_none()
+/// Whether a placement has other choices than the job has alone, or a count that is not the wanted one.
+pub(super) fn departs(found: &Found, alone: &Found) -> bool {
+    let mut sets = found.placement.sets.iter().zip(found.placement.counts());
+    found.values != alone.values
+        || sets.any(|(layout, count)| layout.sizing.is_some_and(|sizing| sizing.wanted != count))
 }

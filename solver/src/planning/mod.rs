@@ -1,9 +1,11 @@
 //! Capacity planning: many jobs at once, with proven bounds.
 //!
-//! A relaxation over the machine's totals selects jobs and bounds their value. Every job is placed
-//! by the same program that [`solve`](crate::solve) uses, and small cases are closed by that program
-//! over all jobs together. A job may take whatever `solve` allows it, with its ranges at their least.
+//! A relaxation over the machine's totals selects jobs and bounds their value. A configuration
+//! program sets bytes aside for them. Every job is placed by the same program that
+//! [`solve`](crate::solve) uses, and small cases are closed by that program over all jobs together.
+//! A job may take whatever `solve` allows it, with its ranges at their least.
 
+mod baselines;
 mod climb;
 mod copies;
 mod fit;
@@ -12,17 +14,26 @@ mod joint;
 mod ladder;
 mod lose;
 mod member;
+mod mixes;
 mod pack;
 mod packing;
+mod promises;
+mod rejected;
+mod scaling;
 mod search;
 mod size;
+mod slots;
+mod spread;
+mod survivors;
 
 pub use crate::bounds::Binding;
+pub use baselines::Baselines;
 pub use fit::{Fit, fit};
 pub use grow::with_chassis;
 pub use ladder::Find;
-pub use pack::{Baselines, Pack, Rejected, pack};
+pub use pack::{Pack, pack};
 pub use packing::Placed;
+pub use rejected::Rejected;
 pub use size::{Size, size};
 
 use crate::{Error, TimeLimit};

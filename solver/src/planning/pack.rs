@@ -1,25 +1,23 @@
 //! Which of these jobs run together, and where?
 
+use super::baselines::{self, Baselines};
 use super::member::{Candidate, Member};
 use super::packing::{Packing, Placed};
+use super::rejected::{Rejected, rejected};
 use super::{Run, search};
+use crate::Error;
 use crate::bounds::{Binding, Totals};
-use crate::choices::{Attempt, Miss, Search, refuted};
-use crate::deadline::Deadline;
-use crate::solve::refuse;
-use crate::{Error, Options, explain};
+use crate::choices::{Attempt, Miss};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
-use warren_model::plan::{Stop, Why};
-
+use std::sync::Arc;
+use warren_model::plan::Stop;
 use warren_model::workload::{Job, Worth};
 use warren_model::{Cluster, InputError, Status};
 
 /// In thousandths. The sums of larger weights would not be exact.
 const MOST_WORTH: u64 = 1 << 62;
-/// Past this many, a job's rejected copies are listed once, with their number.
-const LISTED_COPIES: u64 = 1000;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,35 +46,18 @@ pub struct Pack {
     pub rejected: Vec<Rejected>,
 }
 
-/// The value of placing the jobs one at a time. `None` where the time ran out first.
-#[derive(Debug, Clone, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Baselines {
-    pub in_order: Option<Worth>,
-    pub largest_first: Option<Worth>,
-    pub by_density: Option<Worth>,
-    /// In the given order, as today's Flux would.
-    pub as_flux: Option<Worth>,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Rejected {
-    pub name: String,
-    /// How many copies this entry stands for.
-    pub copies: u64,
-    pub why: Why,
-}
-
-/// The most that these jobs are worth, whatever nodes those without a weight take.
-fn most_worth<'a>(jobs: impl Iterator<Item = &'a Candidate>, cluster: &Cluster) -> u64 {
-    let every_node = Worth::new(cluster.machine.nodes.len().max(1) as u64);
-    jobs.map(|job| {
-        job.weight
-            .unwrap_or(every_node)
-            .thousandths()
-            .saturating_mul(job.copies)
-    })
-    .fold(0, u64::saturating_add)
+fn candidates(cluster: &Cluster, jobs: &[Job]) -> Result<Vec<Arc<Candidate>>, InputError> {
+    let lower = |(index, job)| Candidate::new(index, job, cluster).map(Arc::new);
+    let lowered: Vec<_> = jobs.par_iter().enumerate().map(lower).collect();
+    let candidates: Vec<_> = lowered.into_iter().try_collect()?;
+    let worth = |job: &Arc<Candidate>| job.most_weight(cluster).saturating_mul(job.copies);
+    if candidates.iter().map(worth).fold(0, u64::saturating_add) > MOST_WORTH {
+        return Err(InputError::new(
+            "the jobs' weights add up to more than 4 x 10^15",
+            "use smaller weights",
+        ));
+    }
+    Ok(candidates)
 }
 
 /// Chooses and places the most valuable jobs that run together.
@@ -84,60 +65,39 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
     let clock = run.limit.start();
     // The rest of the time is for compacting and explaining.
     let (deadline, searching) = (clock.deadline(), clock.deadline().share(0.8));
-    let candidates: Vec<Candidate> = jobs
-        .iter()
-        .enumerate()
-        .map(|(index, job)| Candidate::new(index, job, cluster))
-        .try_collect()?;
-    if most_worth(candidates.iter(), cluster) > MOST_WORTH {
-        return Err(InputError::new(
-            "the jobs' weights add up to more than 4 x 10^15",
-            "use smaller weights",
-        )
-        .into());
-    }
-    let attempts: Vec<_> = candidates
+    let (candidates, shared) = (candidates(cluster, jobs)?, Arc::new(cluster.clone()));
+    let weighing = searching.share(0.5);
+    let attempts = candidates
         .par_iter()
-        .map(|job| job.alone(cluster, searching))
-        .collect();
-    let misses = attempts
-        .iter()
-        .map(|attempt| attempt.as_ref().err().copied())
-        .collect_vec();
-    let members: Vec<Member> = attempts.into_iter().filter_map(Attempt::ok).collect();
-    let totals = Totals::new(
-        cluster,
-        members.iter().map(|member| &member.candidate.forms[..]),
-        deadline,
-    );
-    let empty = Packing::new(&members, cluster, searching);
-    let (starts, one_at_a_time) = baselines(&empty, jobs);
-    let (mut best, bound) = search::best(&empty, &totals, starts, run.progress);
-    let undecided = candidates
-        .iter()
-        .zip(&misses)
-        .filter_map(|(job, miss)| match miss {
-            Some(Miss::GaveUp(stop)) => Some((job, *stop)),
-            _ => None,
+        .map(|job| Member::new(job, &shared, weighing));
+    let (mut members, mut misses) = (Vec::new(), Vec::new());
+    for (job, attempt) in candidates.iter().zip(attempts.collect::<Vec<Attempt<_>>>()) {
+        misses.push(attempt.as_ref().err().copied());
+        members.extend(match attempt {
+            Err(Miss::GaveUp(stop)) => Some(Member::unweighed(job, &shared, stop)),
+            attempt => attempt.ok(),
         });
-    let stopped = clock.blame(
-        undecided
-            .clone()
-            .next()
-            .map_or(Stop::Methods, |(_, stop)| stop),
+    }
+    let forms = members.iter().map(|member| &member.candidate.forms[..]);
+    let totals = Totals::new(cluster, forms, deadline);
+    let (empty, mut one_at_a_time) = (
+        Packing::new(&members, cluster, searching),
+        Baselines::default(),
     );
-    best.deadline = deadline.share(0.5);
+    let baselines = || baselines::place(&empty, jobs, &mut one_at_a_time);
+    let (mut best, bound) = search::best(&empty, &totals, baselines, run.progress);
+    let undecided = members.iter().find_map(Member::gave_up);
+    best.deadline = deadline.share(0.4);
     best.regroup(cluster);
     best.compact();
-    best.fill(search::by_density(&members, cluster));
-    let (value, bound) = (
+    if best.value() < bound {
+        best.fill(0..members.len());
+    }
+    let (value, stopped) = (
         best.value(),
-        bound + most_worth(undecided.map(|(job, _)| job), cluster),
+        clock.blame(undecided.unwrap_or(Stop::Methods)),
     );
-    let (placed, rejected) = rayon::join(
-        || best.plans(cluster),
-        || rejected(&best, &candidates, &misses, cluster, deadline),
-    );
+    let placed = best.plans(cluster)?;
     Ok(Pack {
         kind: "Pack",
         version: 1,
@@ -147,102 +107,11 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
         bound: Worth::from_thousandths(bound),
         gap: (bound - value) as f64 / bound.max(1) as f64,
         chassis_used: best.chassis_used(),
-        chassis_fewest: best
-            .placed
-            .iter()
-            .map(|copy| members[copy.member].chassis)
-            .sum(),
+        chassis_fewest: best.chassis_fewest(),
         departed: best.departed(),
         binding: totals.binding(&best.copies),
-        placed: placed?,
+        rejected: rejected(&best, &candidates, misses, cluster, deadline),
+        placed,
         one_at_a_time,
-        rejected,
     })
-}
-
-fn baselines<'a>(empty: &Packing<'a>, jobs: &[Job]) -> (Vec<Packing<'a>>, Baselines) {
-    let (starts, as_flux) = rayon::join(|| search::one_at_a_time(empty), || as_flux(empty, jobs));
-    let value = |start: usize| {
-        (!empty.deadline.has_passed()).then(|| Worth::from_thousandths(starts[start].value()))
-    };
-    let baselines = Baselines {
-        in_order: value(0),
-        largest_first: value(1),
-        by_density: value(2).max(value(3)),
-        as_flux,
-    };
-    (starts, baselines)
-}
-
-fn as_flux(empty: &Packing<'_>, jobs: &[Job]) -> Option<Worth> {
-    let (cluster, deadline) = (&empty.cluster, empty.deadline);
-    let lower = |member: &Member| {
-        let (index, mut request) = (member.candidate.job, member.candidate.request.clone());
-        request.as_flux.get_or_insert(cluster.chunks());
-        let alone = Candidate::of(index, &jobs[index], request, cluster)
-            .ok()?
-            .alone(cluster, deadline)
-            .ok()?;
-        Some(Member {
-            weight: member.weight,
-            ..alone
-        })
-    };
-    let members: Vec<Member> = empty.members.iter().filter_map(lower).collect();
-    let mut packing = Packing::new(&members, cluster, deadline);
-    packing.fill(0..members.len());
-    (!deadline.has_passed()).then(|| Worth::from_thousandths(packing.value()))
-}
-
-/// The copies that are left out. `misses` has why each job does not fit by itself, if it does not.
-fn rejected(
-    best: &Packing<'_>,
-    jobs: &[Candidate],
-    misses: &[Option<Miss>],
-    cluster: &Cluster,
-    deadline: Deadline<'_>,
-) -> Vec<Rejected> {
-    let mut left = jobs.iter().map(|job| job.copies).collect_vec();
-    for (member, copies) in best.members.iter().zip(&best.copies) {
-        left[member.candidate.job] -= copies;
-    }
-    let why = |job: &Candidate| match misses[job.job] {
-        Some(Miss::Infeasible(proof)) => {
-            refuse(cluster, &job.request, proof, &Options::default(), deadline).why
-        }
-        Some(Miss::GaveUp(_)) => None,
-        None => {
-            let proof = refuted(&Search::new(&best.cluster, &job.request, deadline).fits())?;
-            Some(explain::causes(
-                &best.cluster,
-                &job.request,
-                proof,
-                deadline,
-            ))
-        }
-    };
-    let reject = |(job, left): (&Candidate, u64)| {
-        let why = why(job).unwrap_or(Why {
-            incomplete: true,
-            ..Why::default()
-        });
-        let (entries, copies) = if left > LISTED_COPIES {
-            (1, left)
-        } else {
-            (left, 1)
-        };
-        vec![
-            Rejected {
-                name: job.request.name.clone(),
-                copies,
-                why
-            };
-            entries as usize
-        ]
-    };
-    jobs.par_iter()
-        .zip(left)
-        .filter(|(_, left)| *left > 0)
-        .flat_map_iter(reject)
-        .collect()
 }

@@ -1,15 +1,15 @@
 //! Jobs placed together on a machine, one program at a time.
 
-use super::member::Member;
+use super::member::{Member, departs};
+use super::spread::Layout;
 use crate::Error;
 use crate::choices::{Counts, Found, Search};
 use crate::deadline::Deadline;
+use crate::rabbit::Allowance;
 use crate::solve::{draft, verify};
 use itertools::Itertools;
-use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
-use std::cmp::Reverse;
 use std::sync::Arc;
 use warren_model::formats::kube::object_name;
 use warren_model::machine::HoldingId;
@@ -37,19 +37,27 @@ pub(super) struct Running {
     pub member: usize,
     pub found: Arc<Found>,
     receipt: HoldingId,
+    departs: bool,
+    chassis: u64,
+    /// The chassis that it takes alone.
+    fewest: u64,
 }
 
-/// How [`Packing::spread`] goes about it.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Spread {
-    /// Each job leaves, for each node that stays idle, this share of what later jobs need per idle node.
-    pub balance: f64,
-    /// Open data sets take as many rabbits as they can, and so as little of each.
-    pub widest: bool,
-    /// No job departs from the layout that it has alone.
-    pub keeps_layouts: bool,
-    /// It ends at the first job that does not fit.
-    pub needs_all: bool,
+/// What a job must leave for others.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Within<'a> {
+    /// For each node that stays idle.
+    pub reserve: Bytes,
+    pub allowances: &'a [Allowance],
+}
+
+impl<'a> Within<'a> {
+    pub fn allowances(allowances: &'a [Allowance]) -> Self {
+        Self {
+            reserve: Bytes::ZERO,
+            allowances,
+        }
+    }
 }
 
 impl<'a> Packing<'a> {
@@ -72,25 +80,22 @@ impl<'a> Packing<'a> {
     }
 
     pub fn departed(&self) -> u64 {
-        self.placed
-            .iter()
-            .filter(|copy| self.members[copy.member].departs(&copy.found))
-            .count() as u64
+        self.placed.iter().filter(|copy| copy.departs).count() as u64
     }
 
     pub fn add(&mut self, index: usize, found: Arc<Found>) -> bool {
-        let plan = draft(
-            &self.cluster,
-            &self.members[index].candidate.request,
-            &found,
-        );
-        let Ok(holding) = plan.holding(&self.cluster.machine) else {
+        let (member, machine) = (&self.members[index], self.cluster.machine.clone());
+        let plan = draft(&self.cluster, &member.candidate.request, &found);
+        let (Ok(holding), Ok(alone)) = (plan.holding(&machine), member.alone(self.deadline)) else {
             return false;
         };
         self.placed.push(Running {
             member: index,
-            found,
             receipt: self.cluster.take(holding),
+            departs: departs(&found, alone),
+            chassis: found.placement.hosts(&machine).len() as u64,
+            fewest: alone.placement.hosts(&machine).len() as u64,
+            found,
         });
         self.copies[index] += 1;
         true
@@ -103,30 +108,46 @@ impl<'a> Packing<'a> {
         copy
     }
 
-    fn place_with(&mut self, index: usize, counts: Counts<'_>, reserve: Bytes) -> bool {
+    fn place_with(&mut self, index: usize, counts: Counts<'_>, within: Within<'_>) -> bool {
         // A single hard job must not use up the time of all the others.
         let mut search = Search::new(
             &self.cluster,
             &self.members[index].candidate.request,
             self.deadline.share(0.1),
         );
-        search.view.reserve = reserve;
+        (search.view.reserve, search.view.allowances) = (within.reserve, within.allowances);
         search
             .counts(counts)
             .best()
             .is_ok_and(|found| self.add(index, Arc::new(found)))
     }
 
-    /// Places one more copy of a member, as it is laid out alone if that fits, and as compactly as it goes.
-    pub fn place(&mut self, index: usize) -> bool {
+    /// Places one more copy of a member, as compactly as it goes.
+    pub fn place_as(&mut self, index: usize, layout: Layout, within: Within<'_>) -> bool {
         let member = &self.members[index];
-        let lacks_nodes = member.is_whole_nodes() && member.nodes() > self.cluster.idle_nodes();
-        if (lacks_nodes && member.candidate.only_form().is_some()) || self.deadline.has_passed() {
+        let is_too_large = || {
+            (member.is_whole_nodes() && member.nodes() > self.cluster.idle_nodes())
+                || (member.candidate.form().flux.is_none()
+                    && member.bytes() > self.cluster.usable_bytes())
+        };
+        if self.deadline.has_passed() || (member.candidate.only_form().is_some() && is_too_large())
+        {
             return false;
         }
-        self.place_with(index, Counts::Kept(&member.alone), Bytes::ZERO)
-            || (member.candidate.may_depart()
-                && self.place_with(index, Counts::Near(&member.alone, 1), Bytes::ZERO))
+        let Ok(alone) = member.alone(self.deadline) else {
+            return false;
+        };
+        if layout == Layout::Widest {
+            return self.place_with(index, Counts::Near(alone, u64::MAX), within);
+        }
+        self.place_with(index, Counts::Kept(alone), within)
+            || (layout == Layout::Nearest
+                && member.candidate.may_depart()
+                && self.place_with(index, Counts::Near(alone, 1), within))
+    }
+
+    pub fn place(&mut self, index: usize) -> bool {
+        self.place_as(index, Layout::Nearest, Within::default())
     }
 
     /// Places as many further copies of each of these members as fit, in turn.
@@ -136,109 +157,12 @@ impl<'a> Packing<'a> {
         }
     }
 
-    /// Places these copies, the hardest first, so that heavy and light jobs share chassis. Returns whether all fit.
-    pub fn spread(&mut self, copies: &[u64], how: Spread) -> bool {
-        let members = self.members;
-        let hardness = |&index: &usize| {
-            let (member, demand) = (&members[index], &members[index].alone.demand);
-            let is_confined = !demand.groups.is_empty()
-                || !demand.filters.is_empty()
-                || !demand.mounts.is_empty();
-            let targets = member
-                .targets()
-                .map(|(size, _)| if how.widest { Bytes::ZERO } else { size });
-            Reverse((
-                is_confined,
-                member.is_whole_nodes(),
-                targets.fold(demand.bytes_per_node(), Bytes::max),
-                member.nodes(),
-            ))
-        };
-        let mut later: Bytes = members
-            .iter()
-            .zip(copies)
-            .map(|(member, &copies)| member.per_compute_bytes() * copies)
-            .sum();
-        for index in (0..members.len()).sorted_by_cached_key(hardness) {
-            for _ in 0..copies[index] {
-                later = later - members[index].per_compute_bytes();
-                match self.place_leaving(index, later, how) {
-                    true => {}
-                    false if how.needs_all => return false,
-                    false => break,
-                }
-            }
-        }
-        self.copies == copies
-    }
-
-    /// Places one copy, leaving as much of `later` as it can beside the nodes that stay idle.
-    fn place_leaving(&mut self, index: usize, later: Bytes, how: Spread) -> bool {
-        let member = &self.members[index];
-        let counts = if how.widest {
-            Counts::Near(&member.alone, u64::MAX)
-        } else {
-            Counts::Kept(&member.alone)
-        };
-        if member.is_whole_nodes() && !member.alone.demand.sets.is_empty() {
-            let idle = self
-                .cluster
-                .idle_nodes()
-                .saturating_sub(member.nodes())
-                .max(1);
-            let each = later.0 as f64 / idle as f64 * how.balance;
-            let reserves =
-                [1.0, 0.97, 0.9, 0.75, 0.5, 0.25].map(|part| Bytes((each * part) as u64));
-            if reserves
-                .into_iter()
-                .any(|reserve| reserve > Bytes::ZERO && self.place_with(index, counts, reserve))
-            {
-                return true;
-            }
-        }
-        if how.widest || how.keeps_layouts {
-            self.place_with(index, counts, Bytes::ZERO)
-        } else {
-            self.place(index)
-        }
-    }
-
-    fn chassis(&self, copy: &Running) -> u64 {
-        copy.found.placement.hosts(&self.cluster.machine).len() as u64
-    }
-
     pub fn chassis_used(&self) -> u64 {
-        self.placed.iter().map(|copy| self.chassis(copy)).sum()
+        self.placed.iter().map(|copy| copy.chassis).sum()
     }
 
-    fn is_scattered(&self, copy: &Running) -> bool {
-        self.chassis(copy) > self.members[copy.member].chassis
-    }
-
-    /// Places the same jobs afresh with less balancing, and keeps that if they all fit on fewer chassis.
-    pub fn regroup(&mut self, cluster: &Cluster) {
-        if !self.placed.iter().any(|copy| self.is_scattered(copy)) {
-            return;
-        }
-        let afresh = |balance: f64| {
-            let mut packing = Self::new(self.members, cluster, self.deadline.share(0.5));
-            let how = Spread {
-                balance,
-                keeps_layouts: true,
-                needs_all: true,
-                widest: false,
-            };
-            packing.spread(&self.copies, how).then_some(packing)
-        };
-        let others: Vec<_> = [0.0, 0.3, 0.6, 0.85]
-            .into_par_iter()
-            .filter_map(afresh)
-            .collect();
-        if let Some(better) = others.into_iter().min_by_key(Self::chassis_used)
-            && better.chassis_used() < self.chassis_used()
-        {
-            (self.cluster, self.placed) = (better.cluster, better.placed);
-        }
+    pub fn chassis_fewest(&self) -> u64 {
+        self.placed.iter().map(|copy| copy.fewest).sum()
     }
 
     /// Solves each job again among the others, back in its own layout if it can have that, and on fewer chassis.
@@ -259,12 +183,9 @@ impl<'a> Packing<'a> {
 
     fn improve(&mut self, position: usize) {
         let copy = &self.placed[position];
-        let (index, member) = (copy.member, &self.members[copy.member]);
-        if member.departs(&copy.found) || self.is_scattered(copy) {
-            let old = self.remove(position).found;
-            let _ = self.place_with(index, Counts::Kept(&member.alone), Bytes::ZERO)
-                || self.place_with(index, Counts::Kept(&old), Bytes::ZERO)
-                || self.add(index, old);
+        if copy.departs || copy.chassis > copy.fewest {
+            let old = self.remove(position);
+            let _ = self.place(old.member) || self.add(old.member, old.found);
         }
     }
 

@@ -1,74 +1,29 @@
 //! Looks for the most valuable packing, and for a proof that it is.
 
 use super::member::Member;
-use super::packing::{Packing, Spread};
+use super::packing::Packing;
+use super::spread::Spread;
 use super::{Progress, joint};
-use crate::bounds::Totals;
+use crate::bounds::{Selection, Totals};
+use crate::deadline::Deadline;
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
-use std::cmp::Reverse;
-use warren_model::Cluster;
 
-/// The share of storage held back from the selection, and two ways of how strictly bytes are balanced.
-const ROUNDS: [(f64, [f64; 2]); 5] = [
-    (0.0, [1.0, 0.0]),
-    (0.005, [1.0, 0.0]),
-    (0.012, [1.0, 0.5]),
-    (0.025, [1.0, 0.0]),
-    (0.05, [1.0, 0.5]),
-];
+/// The shares of storage that are held back from the selection, until all of it is placed.
+const MARGINS: [f64; 5] = [0.0, 0.002, 0.005, 0.015, 0.04];
 /// Neighbourhoods tried side by side. It is fixed so that the thread count cannot change the answer.
 const WALKERS: u64 = 4;
 const STEPS: usize = 8;
 /// The search ends after this many batches without a gain.
 const PATIENCE: u64 = 25;
 
-/// The members by value for their share of the scarcest resource.
-pub(super) fn by_density(members: &[Member], cluster: &Cluster) -> Vec<usize> {
-    let (nodes, bytes) = (
-        cluster.idle_nodes().max(1) as f64,
-        cluster.usable_bytes().0.max(1) as f64,
-    );
-    let density = |member: &Member| {
-        member.weight as f64
-            / (member.nodes() as f64 / nodes)
-                .max(member.bytes().0 as f64 / bytes)
-                .max(1e-12)
-    };
-    (0..members.len())
-        .sorted_by(|&a, &b| density(&members[b]).total_cmp(&density(&members[a])))
-        .collect()
-}
-
-/// Places the jobs one at a time: in the given order, largest first, and by two measures of density.
-pub(super) fn one_at_a_time<'a>(empty: &Packing<'a>) -> Vec<Packing<'a>> {
-    let members = empty.members;
-    let per_node =
-        |index: usize| members[index].weight as f64 / members[index].nodes().max(1) as f64;
-    let given = 0..members.len();
-    let orders = [
-        given.clone().collect_vec(),
-        given
-            .clone()
-            .sorted_by_key(|&index| Reverse(members[index].nodes()))
-            .collect(),
-        given
-            .sorted_by(|&a, &b| per_node(b).total_cmp(&per_node(a)))
-            .collect(),
-        by_density(members, &empty.cluster),
-    ];
-    let place = |order: Vec<usize>| {
-        let mut packing = empty.clone();
-        packing.fill(order);
-        packing
-    };
-    orders.into_par_iter().map(place).collect()
-}
-
 /// Keeps the first of the most valuable, so that ties do not depend on threads.
-fn keep_best<'a>(best: &mut Packing<'a>, others: impl IntoIterator<Item = Packing<'a>>) -> bool {
+pub(super) fn keep_best<'a>(
+    best: &mut Packing<'a>,
+    others: impl IntoIterator<Item = Packing<'a>>,
+) -> bool {
     let before = best.value();
     for other in others {
         if other.value() > best.value() {
@@ -81,22 +36,52 @@ fn keep_best<'a>(best: &mut Packing<'a>, others: impl IntoIterator<Item = Packin
     best.value() > before
 }
 
-/// The best packing found, starting from `starts`, and a proven bound.
+/// The most valuable jobs by the totals, without any that is known not to fit by itself.
+fn select(members: &[Member], totals: &Totals, margin: f64, deadline: Deadline<'_>) -> Selection {
+    let copies = |member: &Member| {
+        if member.refuted().is_some() {
+            0
+        } else {
+            member.copies()
+        }
+    };
+    let jobs = members.iter().map(|member| (member.weight, copies(member)));
+    totals.select(&jobs.collect_vec(), margin, deadline)
+}
+
+/// Places a selection, and then whatever else fits. Also tells whether all of the selection did.
+fn realise<'a>(empty: &Packing<'a>, selection: &Selection, how: Spread) -> (Packing<'a>, bool) {
+    let mut packing = empty.clone();
+    let is_whole = packing.spread(&selection.copies, how);
+    if packing.value() < selection.bound {
+        packing.fill(selection.order.iter().copied());
+    }
+    (packing, is_whole)
+}
+
+/// The best packing found and a proven bound. `others` are packings that it must not be worse than.
 pub(super) fn best<'a>(
     empty: &Packing<'a>,
     totals: &Totals,
-    starts: Vec<Packing<'a>>,
+    others: impl FnOnce() -> Vec<Packing<'a>>,
     progress: Progress<'_>,
 ) -> (Packing<'a>, u64) {
     let (members, deadline) = (empty.members, empty.deadline);
-    let jobs = members
-        .iter()
-        .map(|member| (member.weight, member.copies()))
-        .collect_vec();
-    let (mut selected, mut bound) = totals.select(&jobs, 0.0, deadline.share(0.25));
-    let order = by_density(members, &empty.cluster);
-    let mut best = empty.clone();
-    keep_best(&mut best, starts);
+    let mut selection = select(members, totals, 0.0, deadline.share(0.25));
+    let (mut best, is_whole) = realise(empty, &selection, Spread::default());
+    if !is_whole && members.iter().any(|member| member.refuted().is_some()) {
+        let alone = deadline.share(0.5);
+        members
+            .par_iter()
+            .for_each(|member| _ = member.alone(alone));
+        let again = select(members, totals, 0.0, deadline.share(0.25));
+        selection = Selection {
+            bound: again.bound.min(selection.bound),
+            ..again
+        };
+        keep_best(&mut best, [realise(empty, &selection, Spread::default()).0]);
+    }
+    let (mut bound, order) = (selection.bound, selection.order.clone());
     let goes_on = |best: &Packing<'_>, bound: u64| {
         progress(format!(
             "value {} of at most {}",
@@ -105,31 +90,31 @@ pub(super) fn best<'a>(
         ));
         best.value() < bound && !deadline.has_passed()
     };
-    let rounds = deadline.share(0.6);
-    for (margin, balances) in ROUNDS {
+    let rounds = deadline.share(0.7);
+    for margin in MARGINS {
         if !goes_on(&best, bound) || rounds.has_passed() {
             break;
         }
         if margin > 0.0 {
-            selected = totals.select(&jobs, margin, deadline.share(0.1)).0;
+            selection = select(members, totals, margin, deadline.share(0.1));
         }
-        let spread = |balance: f64| {
-            let mut packing = empty.clone();
-            packing.spread(
-                &selected,
-                Spread {
-                    balance,
-                    ..Spread::default()
-                },
-            );
-            packing.fill(order.iter().copied());
-            packing
-        };
-        keep_best(
-            &mut best,
-            balances.into_par_iter().map(spread).collect::<Vec<_>>(),
+        if selection.bound <= best.value() {
+            break;
+        }
+        let (packing, is_whole) = realise(
+            empty,
+            &selection,
+            Spread {
+                balances: true,
+                ..Spread::default()
+            },
         );
+        keep_best(&mut best, [packing]);
+        if is_whole {
+            break;
+        }
     }
+    keep_best(&mut best, others());
     if goes_on(&best, bound) {
         let most = (0..members.len())
             .map(|index| members[index].copies().min(totals.most_copies(index)))

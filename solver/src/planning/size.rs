@@ -3,14 +3,14 @@
 use super::Run;
 use super::ladder::{Find, Ladder, Rung, Witness};
 use super::lose::without;
-use super::member::Candidate;
+use super::member::{Candidate, Member};
 use super::packing::{Packing, Placed};
+use super::rejected::exceeded;
 use crate::bounds::{Binding, Infeasible, Totals};
 use crate::choices::{Search, refuted};
 use crate::{Error, explain};
 use serde::Serialize;
 use std::sync::Arc;
-use warren_model::demand::Cause;
 use warren_model::machine::ChassisId;
 use warren_model::plan::{Stop, Why};
 
@@ -68,23 +68,26 @@ impl Size {
 /// Finds the smallest machine that holds all the jobs at once, or the most that can be spared.
 pub fn size(cluster: &Cluster, jobs: &[Job], find: Find, run: &Run<'_>) -> Result<Size, Error> {
     let clock = run.limit.start();
-    let mut ladder = Ladder::new(cluster, jobs, find, run, clock.deadline()).ok_or_else(|| {
-        InputError::new(
-            "the machine has no working rabbit to size",
-            "give --cluster a machine with rabbits",
-        )
-    })?;
+    let mut ladder = Ladder::new(cluster, jobs, find, run, clock.deadline().share(0.9))
+        .ok_or_else(|| {
+            InputError::new(
+                "the machine has no working rabbit to size",
+                "give --cluster a machine with rabbits",
+            )
+        })?;
     check_question(&ladder, jobs)?;
     let mut is_exhaustive = true;
     if find == Find::Chassis {
         let Rung { cluster, jobs, .. } = ladder.at(1)?;
-        let enough =
-            ladder
-                .template
-                .enough(&cluster, jobs.iter().map(|job| (job, job.copies)), run.lose);
+        let enough = ladder.template.enough(
+            &cluster,
+            jobs.iter().map(|job| (&**job, job.copies)),
+            run.lose,
+        );
         (is_exhaustive, ladder.top) = (enough <= ladder.top, enough.min(ladder.top));
     }
     let climb = ladder.search()?;
+    ladder.deadline = clock.deadline();
     let (bound, stopped) = (
         ladder.bound(&climb),
         Some(clock.blame(climb.stopped.unwrap_or(Stop::Methods))),
@@ -140,7 +143,7 @@ fn check_question(ladder: &Ladder<'_>, jobs: &[Job]) -> Result<(), InputError> {
             "remove its host constraint or persistentdw",
         ));
     }
-    let has_nodes = |job: &Candidate| {
+    let has_nodes = |job: &Arc<Candidate>| {
         job.forms.is_empty() || job.forms.iter().all(|form| form.least_nodes() > 0)
     };
     if ladder.find == Find::PerNode && !ladder.at(ladder.top)?.jobs.iter().any(has_nodes) {
@@ -166,13 +169,16 @@ fn shown(
         lost,
         members,
         placed,
+        filled,
     }: Witness,
     ladder: &Ladder<'_>,
 ) -> Result<Size, Error> {
-    let mut packing = Packing::new(&members, &cluster, ladder.deadline);
-    for copy in placed {
-        packing.add(copy.member, copy.found);
-    }
+    let mut packing = Packing {
+        copies: members.iter().map(Member::copies).collect(),
+        placed,
+        ..Packing::new(&members, &filled, ladder.deadline.share(0.5))
+    };
+    packing.regroup(&cluster);
     packing.compact();
     let totals = Totals::new(
         &cluster,
@@ -264,7 +270,7 @@ fn obstacle(ladder: &Ladder<'_>, rung: &Rung) -> Obstacle {
         .take_while(|_| !deadline.has_passed())
     {
         let cluster = without(&rung.cluster, lost);
-        for job in &rung.jobs {
+        for job in rung.jobs.iter().take_while(|_| !deadline.has_passed()) {
             let Some(proof) = refuted(&Search::new(&cluster, &job.request, deadline).fits()) else {
                 continue;
             };
@@ -274,7 +280,7 @@ fn obstacle(ladder: &Ladder<'_>, rung: &Rung) -> Obstacle {
             }
             let is_lasting = ladder
                 .template
-                .enough(&cluster, [(job, 1)], ladder.run.lose)
+                .enough(&cluster, [(&**job, 1)], ladder.run.lose)
                 <= ladder.top;
             return Obstacle {
                 size: Size {
@@ -293,14 +299,7 @@ fn obstacle(ladder: &Ladder<'_>, rung: &Rung) -> Obstacle {
                 .binding
                 .first()
                 .filter(|over| over.needed > over.available);
-            let cause = |over: &Binding| {
-                Cause::new(
-                    over.constraint,
-                    format!("the jobs do not fit together; {}", over.message),
-                    over.needed,
-                    over.available,
-                )
-            };
+            let cause = |over| exceeded("the jobs do not fit together", over);
             size.why = Some(Why {
                 causes: over.map(cause).into_iter().collect(),
                 fixes: Vec::new(),

@@ -1,4 +1,4 @@
-//! The one module that talks to good_lp and HiGHS.
+//! Hands an integer program to HiGHS.
 //!
 //! good_lp builds the model. Re-solving, names, export and interrupts exist only in HiGHS's C API.
 #![allow(unsafe_code)]

@@ -2,10 +2,12 @@
 
 mod exact;
 mod highs;
+mod linear;
 mod optimise;
 mod round;
 
 pub use highs::write_model;
+pub use linear::{Column, Linear};
 pub use optimise::{Empty, Outcome, bounded, optimise, relax};
 
 use warren_model::syntax::gcd;

@@ -3,7 +3,9 @@
 mod allot;
 mod loads;
 mod stock;
+mod worth;
 
 pub use allot::{Allot, Exclusion, Reason, exclusions, further};
 pub use loads::{Beside, Combinations};
-pub use stock::{SetMask, Stock, free_space, mask, needs_links, rooms, stocks};
+pub use stock::{Allowance, SetMask, Stock, free_space, mask, needs_links, rooms, stocks};
+pub use worth::{Knapsack, Rounding};

@@ -26,7 +26,19 @@ pub struct Stock {
     pub most_nodes: Option<u64>,
 }
 
+/// The part of a chassis that is not set aside for other jobs.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Allowance {
+    pub nodes: u64,
+    pub bytes: Bytes,
+}
+
 impl Stock {
+    pub fn confine(&mut self, allowance: Allowance) {
+        self.free = self.free.min(allowance.bytes);
+        self.most_nodes = self.most_nodes.map(|most| most.min(allowance.nodes));
+    }
+
     pub fn allows(&self, set: usize) -> bool {
         self.allowed >> set & 1 == 1
     }

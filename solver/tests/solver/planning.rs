@@ -1,8 +1,9 @@
 //! `fit` and `pack` against exhaustive search, and all three questions on planted cases at full size.
 
 use crate::answers::{self, AMPLE, Entry, whole};
-use crate::cases::GIB;
+use crate::cases::job::{Set, Shape};
 use crate::cases::site::Site;
+use crate::cases::{GIB, Strategy, Tree};
 use crate::property::{Case, check};
 use crate::referee::Claims;
 use crate::{cases, documents, machine, run};
@@ -145,6 +146,60 @@ fn fit_brackets_the_copies_that_survive_any_failure() {
     });
 }
 
+/// Whole nodes or slots, at times in racks or chassis, and mostly with xfs.
+fn job_to_batch(case: &mut Case) -> cases::Job {
+    let (count, shares) = (case.draw.from(1, 3), case.draw.one_in(2));
+    let (count, shape) = ((count, count), Shape::of_cores(case.draw.from(1, 3)));
+    let mut tree = match shares {
+        true => Tree::Slots { count, shape },
+        false => Tree::Nodes {
+            count,
+            exclusive: true,
+            shape,
+        },
+    };
+    let in_racks = case.draw.one_in(3);
+    if in_racks {
+        let racks = case.draw.pick(&[1, 1, 2]);
+        tree = Tree::Group {
+            rack: !case.draw.one_in(3),
+            count: (racks, racks),
+            exclusive: false,
+            with: vec![tree],
+        };
+    }
+    let xfs = Set::new("xfs", Strategy::PerCompute, case.draw.from(6, 24) * GIB);
+    let has_xfs = !case.draw.one_in(4);
+    case.mark("racks", in_racks);
+    case.mark("pays for shared nodes", shares && has_xfs);
+    case.mark("whole nodes", !shares && !in_racks);
+    case.job(cases::Job {
+        trees: vec![tree],
+        file_systems: has_xfs.then(|| vec![xfs]).into_iter().collect(),
+        ..cases::Job::default()
+    })
+}
+
+#[test]
+fn fit_brackets_the_copies_that_are_placed_as_one_job() {
+    let common = [
+        ("proven", 90),
+        ("several copies", 30),
+        ("several survive", 8),
+        ("racks", 20),
+        ("pays for shared nodes", 15),
+        ("whole nodes", 20),
+    ];
+    check(300, &common, |case| {
+        let site = case.equipped_site(4);
+        let (job, lose) = (job_to_batch(case), case.lose(&[0, 0, 1, 2]));
+        let (_, most) = compare_fit(case, &site, &job, lose)?;
+        case.mark("several copies", most > 1);
+        case.mark("several survive", most > 1 && lose > 0);
+        Some(())
+    });
+}
+
 fn workload(cluster: &Cluster, text: &str) -> Vec<Job> {
     workload::read(&documents(text), cluster, None).unwrap()
 }
@@ -222,6 +277,67 @@ fn size_answers_each_question() {
         (too_many.status, too_many.value, too_many.binding[0].needed),
         (Status::Never, None, 200)
     );
+}
+
+#[test]
+fn size_proves_that_two_sizes_do_not_share_a_rabbit() {
+    // The totals allow 425 chassis. But 11,000 GiB leave no room for 6,000, and two of those fill a rabbit.
+    let cluster = machine("chassis=8,nodes=16,cores=4,capacity=16000GiB");
+    let jobs = workload(&cluster, &[xfs(100, 11_000, 4), xfs(100, 6000, 4)].concat());
+    let size = planning::size(&cluster, &jobs, Find::Chassis, &run(0, AMPLE)).unwrap();
+    assert_eq!((size.value, size.bound), (Some(600), Some(600)));
+}
+
+#[test]
+fn pack_gives_a_cause_for_each_of_thousands_of_rejected_jobs() {
+    let cluster = machine("chassis=8,nodes=16,cores=4,capacity=16000GiB");
+    let jobs = (0..2000).map(|index| xfs(2 + index % 5, 100 + index % 700, 1));
+    let jobs = workload(&cluster, &String::from_iter(jobs));
+    let pack = planning::pack(&cluster, &jobs, &run(0, AMPLE)).unwrap();
+    assert_eq!((pack.status, whole(pack.value)), (Status::Optimal, 128));
+    assert_eq!(pack.placed.len() + pack.rejected.len(), 2000);
+    for job in &pack.rejected {
+        let cause = &job.why.causes[0];
+        assert_eq!(
+            (&*cause.constraint.to_string(), cause.available),
+            ("nodes", 0)
+        );
+    }
+}
+
+#[test]
+fn fit_proves_its_count_where_no_two_rabbits_are_alike() {
+    // Rabbit n has room for n allocations, and its 12 nodes have 4 cores each.
+    let blocks = (1..=64).map(|n| {
+        format!(
+            "{{count: 1, nodes: 12, cores: 4, capacity: {}GiB}}",
+            100 * n + 50
+        )
+    });
+    let file = format!(
+        "{{kind: Machine, version: 1, groups: {{rack: 8}}, chassis: [{}]}}",
+        blocks.format(", ")
+    );
+    let cluster = crate::site(&file, "");
+    let copies = |shape: &str, lose| {
+        let builder = RequestBuilder {
+            shape: Some(shape.into()),
+            ..RequestBuilder::default()
+        };
+        let request = builder
+            .dw("jobdw type=xfs capacity=99GiB name=xx")
+            .build(&cluster)
+            .unwrap();
+        let fit = planning::fit(&cluster, &request, &run(lose, AMPLE)).unwrap();
+        assert_eq!(fit.status, Status::Optimal);
+        fit.copies
+    };
+    // The first rack serves 36 nodes, the second 90, and the others all 96.
+    assert_eq!(copies("rack=1/slot=20/node", 0), 1 + 7 * 4);
+    assert_eq!(copies("slot=5/node", 20), (36 + 90 + 6 * 96 - 20 * 12) / 5);
+    // A node holds one copy and a core. Those cores serve where a rabbit has room for more than 12.
+    let spare_cores = (1..12).sum::<u64>() + 41 * 12;
+    assert_eq!(copies("slot=3/core", 0), 36 + 90 + 6 * 96 + spare_cores / 3);
 }
 
 #[test]

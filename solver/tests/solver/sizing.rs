@@ -1,6 +1,7 @@
 //! `size` against exhaustive search.
 
 use crate::answers::{self, Entry};
+use crate::cases::job::{Set, Shape};
 use crate::cases::site::{Node, Site};
 use crate::cases::{GIB, Job, Strategy, Tree};
 use crate::property::{Case, check};
@@ -198,7 +199,33 @@ fn likely_jobs(case: &mut Case, site: &Site) -> Vec<Job> {
     jobs
 }
 
+/// Whole nodes with xfs in several sizes, which the totals cannot tell how to mix.
+fn jobs_to_mix(case: &mut Case, _: &Site) -> Vec<Job> {
+    let job = |_| {
+        let xfs = Set::new("xfs", Strategy::PerCompute, case.draw.from(5, 22) * GIB);
+        let nodes = Tree::Nodes {
+            count: (1, 1),
+            exclusive: true,
+            shape: Shape::of_cores(1),
+        };
+        Job {
+            trees: vec![nodes],
+            file_systems: vec![vec![xfs]],
+            ..Job::default()
+        }
+    };
+    (0..3).map(job).collect()
+}
+
 fn compare_size(case: &mut Case, find: Find) -> Option<()> {
+    compare_size_of(case, find, likely_jobs)
+}
+
+fn compare_size_of(
+    case: &mut Case,
+    find: Find,
+    draw: fn(&mut Case, &Site) -> Vec<Job>,
+) -> Option<()> {
     let mut site = match find {
         Find::Chassis => template(case),
         _ => {
@@ -206,7 +233,7 @@ fn compare_size(case: &mut Case, find: Find) -> Option<()> {
             case.draw.equipped(site)
         }
     };
-    let mut jobs = likely_jobs(case, &site);
+    let mut jobs = draw(case, &site);
     suit(find, &mut site, &mut jobs);
     let (site, entries) = (case.input(site), case.workload(jobs, &[1, 1, 1, 2]));
     let has_nodes = entries.iter().any(|entry| entry.job.has_nodes());
@@ -280,5 +307,15 @@ fn size_brackets_the_most_headroom() {
 fn size_brackets_the_most_per_node() {
     check(120, &common_on_a_busy_machine(), |case| {
         compare_size(case, Find::PerNode)
+    });
+}
+
+#[test]
+fn size_brackets_how_sizes_mix_on_a_rabbit() {
+    check(150, &[("proven", 80), ("above zero", 15)], |case| {
+        let finds = [Find::Chassis, Find::Capacity, Find::Headroom, Find::PerNode];
+        let find = case.draw.pick(&finds);
+        case.input(format!("--find {find:?}"));
+        compare_size_of(case, find, jobs_to_mix)
     });
 }

@@ -3,8 +3,16 @@
 //! No row knows of stacking or of one target to a rabbit, so more hardware never tightens one.
 
 mod nodes;
+mod prices;
 mod rabbits;
+mod reach;
 mod select;
+mod slots;
+
+pub use nodes::least_nodes;
+pub use prices::{MOST_PRICED_NODES, check_prices};
+pub use select::Selection;
+pub use slots::most_paying_copies;
 
 use super::{Infeasible, require};
 use crate::deadline::Deadline;
@@ -42,6 +50,8 @@ pub struct Totals {
     /// By job.
     forms: Vec<Range<usize>>,
     rows: Vec<Total>,
+    /// By form: the most copies of it alone.
+    most_in_form: Vec<u64>,
 }
 
 /// Pieces of some sizes that one form puts in bins, and an amount that it may split as it likes.
@@ -90,6 +100,18 @@ fn narrow(amount: u128) -> u64 {
     amount.try_into().unwrap_or(u64::MAX)
 }
 
+fn rough(amount: u128) -> f64 {
+    // The wide conversion is a call.
+    i64::try_from(amount).map_or_else(|_| amount as f64, |amount| amount as f64)
+}
+
+/// Some of the distinct sizes, the largest first.
+fn thresholds(sizes: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    let sizes = sizes.sorted_unstable().dedup().collect_vec();
+    let step = sizes.len().div_ceil(MOST_THRESHOLDS).max(1);
+    sizes.into_iter().rev().step_by(step)
+}
+
 impl Total {
     fn new(
         constraint: Requirement,
@@ -103,6 +125,21 @@ impl Total {
             usage: usage.into_iter().map(Into::into).collect(),
             available: available.into(),
             in_bytes: false,
+        }
+    }
+
+    fn binding(&self, used: u128) -> Binding {
+        let (needed, available) = (narrow(used), narrow(self.available));
+        let spell = |amount| match amount {
+            u64::MAX if self.in_bytes => "16 EiB or more".into(),
+            _ if self.in_bytes => Bytes(amount).to_string(),
+            _ => grouped(amount),
+        };
+        Binding {
+            constraint: self.constraint,
+            message: format!("{}: {} of {}", self.what, spell(needed), spell(available)),
+            needed,
+            available,
         }
     }
 
@@ -122,6 +159,7 @@ impl Totals {
             Self {
                 forms: Vec::new(),
                 rows: Vec::new(),
+                most_in_form: Vec::new(),
             },
             Vec::new(),
         );
@@ -129,13 +167,23 @@ impl Totals {
             totals.forms.push(forms.len()..forms.len() + job.len());
             forms.extend(job);
         }
-        totals.add_nodes(cluster, &forms, deadline);
+        let reaches = reach::reaches(cluster, &forms);
+        totals.add_nodes(cluster, &forms, &reaches, deadline);
         totals.add_groups(cluster, &forms);
         totals.add_insides(cluster, &forms);
-        totals.add_rabbits(cluster, &forms);
+        totals.add_rabbits(cluster, &forms, &reaches);
         totals
             .rows
             .retain(|row| row.usage.iter().any(|&used| used > 0));
+        totals.most_in_form = vec![u64::MAX; forms.len()];
+        for row in &totals.rows {
+            for (most, &used) in totals.most_in_form.iter_mut().zip(&row.usage) {
+                // Division is slow, and few rows lower it.
+                if used.saturating_mul((*most).into()) > row.available {
+                    *most = narrow(row.available / used);
+                }
+            }
+        }
         totals
     }
 
@@ -151,17 +199,8 @@ impl Totals {
             .iter()
             .flat_map(|load| &load.pieces)
             .map(|(size, _)| *size);
-        let sizes = sizes
-            .filter(|&size| size > 1)
-            .sorted()
-            .dedup()
-            .collect_vec();
         let bins = bins.iter().sorted().dedup_with_count().collect_vec();
-        for &size in sizes
-            .iter()
-            .rev()
-            .step_by(sizes.len().div_ceil(MOST_THRESHOLDS).max(1))
-        {
+        for size in thresholds(sizes.filter(|&size| size > 1)) {
             let available: u128 = bins
                 .iter()
                 .map(|&(count, bin)| u128::from(bin / size) * count as u128)
@@ -189,26 +228,30 @@ impl Totals {
         )
     }
 
-    fn most_in_form(&self, form: usize) -> u64 {
-        let most = self
-            .rows
-            .iter()
-            .filter_map(|row| row.available.checked_div(row.usage[form]));
-        most.min().map_or(u64::MAX, narrow)
-    }
-
     /// The most copies of one job by itself; `u64::MAX` if it can take nothing.
     pub fn most_copies(&self, job: usize) -> u64 {
         let forms = self.forms[job].clone();
+        if let [only] = self.most_in_form[forms.clone()] {
+            return only;
+        }
         let by_forms = forms
             .clone()
-            .map(|form| self.most_in_form(form))
+            .map(|form| self.most_in_form[form])
             .fold(0, u64::saturating_add);
         let by_rows = self.rows.iter().filter_map(|row| {
             row.available
                 .checked_div(*row.usage[forms.clone()].iter().min()?)
         });
         by_rows.map(narrow).fold(by_forms, u64::min)
+    }
+
+    /// A limit that one copy of a job exceeds by itself.
+    pub fn exceeded_by(&self, job: usize) -> Option<(Binding, Infeasible)> {
+        self.rows.iter().find_map(|row| {
+            let used = *row.usage[self.forms[job].clone()].iter().min()?;
+            let proof = require(used <= row.available).err()?;
+            Some((row.binding(used), proof))
+        })
     }
 
     /// For each kind of resource, the limit that these copies come nearest to; the fullest first.
@@ -221,26 +264,11 @@ impl Totals {
                 fullest.insert(row.constraint, (fullness, used, row));
             }
         }
-        let describe = |(_, used, row): (f64, u128, &Total)| {
-            let (needed, available) = (narrow(used), narrow(row.available));
-            let spell = |amount| match amount {
-                u64::MAX if row.in_bytes => "16 EiB or more".into(),
-                _ if row.in_bytes => Bytes(amount).to_string(),
-                _ => grouped(amount),
-            };
-            let message = format!("{}: {} of {}", row.what, spell(needed), spell(available));
-            Binding {
-                constraint: row.constraint,
-                message,
-                needed,
-                available,
-            }
-        };
         fullest
             .into_values()
             .rev()
             .sorted_by(|a, b| b.0.total_cmp(&a.0))
-            .map(describe)
+            .map(|(_, used, row)| row.binding(used))
             .collect()
     }
 }

@@ -1,52 +1,32 @@
 //! Totals of nodes and groups, and of the cores, GPUs and pools in them.
 
+use super::reach::Reach;
 use super::{Load, Total, Totals, bits, family, wide_sum};
 use crate::classes::{Survey, View};
 use crate::deadline::Deadline;
-use crate::rabbit::{needs_links, rooms, stocks};
+use crate::rabbit::needs_links;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use warren_model::Cluster;
 use warren_model::demand::{Demand, Inside, NodeNeed, Requirement};
-use warren_model::machine::describe_amount;
+use warren_model::machine::{Machine, NodeId, describe_amount};
 use warren_model::syntax::counted;
-use warren_model::{Bytes, Cluster};
 
-/// A need of whole nodes, and the chassis whose rabbits would serve it.
+/// A need of whole nodes.
+#[derive(Clone, Copy)]
 struct Whole<'a> {
-    form: usize,
     demand: &'a Demand,
     leaf: usize,
-    hosts: FixedBitSet,
 }
 
-impl<'a> Whole<'a> {
-    fn all_of(cluster: &Cluster, form: usize, demand: &'a Demand) -> Vec<Self> {
-        let stocks = stocks(cluster, demand, Bytes::ZERO);
-        let whole = |leaf: usize| {
-            let serves = |room: Option<u64>| {
-                room.is_some_and(|room| room > 0 || demand.nodes[leaf].on_rabbit)
-            };
-            Self {
-                form,
-                demand,
-                leaf,
-                hosts: bits(stocks.len(), rooms(demand, &stocks).positions(serves)),
-            }
-        };
-        demand
-            .nodes
-            .iter()
-            .positions(|need| need.exclusive)
-            .map(whole)
-            .collect()
-    }
-
+impl Whole<'_> {
     fn suits_the_same_nodes(&self, other: &Self) -> bool {
-        let view = |Self { demand, leaf, .. }: &Self| {
-            let need = &demand.nodes[*leaf];
+        let view = |&Self { demand, leaf }: &Self| {
+            let need = &demand.nodes[leaf];
             (
                 &need.inside,
                 need.on_rabbit,
@@ -55,23 +35,19 @@ impl<'a> Whole<'a> {
                 needs_links(demand),
             )
         };
-        self.hosts == other.hosts && view(self) == view(other)
+        view(self) == view(other)
     }
 
-    fn nodes(&self, cluster: &Cluster, deadline: Deadline<'_>) -> FixedBitSet {
-        let (nodes, demands) = (&cluster.machine.nodes, [self.demand]);
+    /// The nodes that suit it, whatever their rabbits hold.
+    fn nodes(&self, cluster: &Cluster, deadline: Deadline<'_>) -> Vec<NodeId> {
+        let (machine, demands) = (&cluster.machine, [self.demand]);
         let Ok(survey) = Survey::new(cluster, &demands, View::new(deadline)) else {
-            return bits(
-                nodes.len(),
-                nodes.indices().positions(|node| cluster.is_idle(node)),
-            );
+            let nodes = machine.nodes.indices();
+            return nodes.filter(|&node| cluster.is_idle(node)).collect();
         };
-        let usable = self
-            .hosts
-            .ones()
-            .flat_map(|chassis| survey.nodes(chassis.into()));
+        let usable = machine.chassis.indices().flat_map(|id| survey.nodes(id));
         let suitable = usable.filter(|(_, class)| survey.classes[*class].most[self.leaf] > 0);
-        bits(nodes.len(), suitable.map(|(node, _)| node.index()))
+        suitable.map(|(node, _)| node).collect()
     }
 }
 
@@ -79,30 +55,52 @@ impl<'a> Whole<'a> {
 fn suitable(
     cluster: &Cluster,
     forms: &[&Demand],
+    reaches: &[Arc<Reach>],
     deadline: Deadline<'_>,
 ) -> (Vec<FixedBitSet>, Vec<Vec<(usize, u64)>>) {
-    let needs = forms
-        .par_iter()
-        .enumerate()
-        .flat_map_iter(|(form, demand)| Whole::all_of(cluster, form, demand));
-    let (mut distinct, mut taken) = (Vec::<Whole<'_>>::new(), vec![Vec::new(); forms.len()]);
-    for need in needs.collect::<Vec<_>>() {
-        let known = distinct
-            .iter()
-            .position(|other| other.suits_the_same_nodes(&need));
-        taken[need.form].push((
-            known.unwrap_or(distinct.len()),
-            need.demand.total(&need.demand.nodes[need.leaf]),
-        ));
-        distinct.extend(known.is_none().then_some(need));
+    let (mut needs, mut distinct) = (Vec::<Whole<'_>>::new(), FxHashMap::default());
+    let mut taken = vec![Vec::new(); forms.len()];
+    for ((&demand, reach), taken) in forms.iter().zip(reaches).zip(&mut taken) {
+        for leaf in demand.nodes.iter().positions(|need| need.exclusive) {
+            let (whole, need) = (Whole { demand, leaf }, &demand.nodes[leaf]);
+            let known = needs.iter().position(|it| it.suits_the_same_nodes(&whole));
+            let chassis = if need.on_rabbit {
+                &reach.open
+            } else {
+                &reach.hosts
+            };
+            let (key, next) = ((known.unwrap_or(needs.len()), chassis), distinct.len());
+            taken.push((*distinct.entry(key).or_insert(next), demand.total(need)));
+            needs.extend(known.is_none().then_some(whole));
+        }
     }
-    (
-        distinct
-            .par_iter()
-            .map(|need| need.nodes(cluster, deadline))
-            .collect(),
-        taken,
-    )
+    let suited = needs.par_iter().map(|need| need.nodes(cluster, deadline));
+    let (suited, nodes): (Vec<_>, _) = (suited.collect(), &cluster.machine.nodes);
+    let served = |((need, chassis), _): ((usize, &FixedBitSet), usize)| {
+        let suited = suited[need].iter();
+        let served = suited.filter(|&&node| chassis.contains(nodes[node].chassis.index()));
+        bits(nodes.len(), served.map(|node| node.index()))
+    };
+    let sets = distinct.into_iter().sorted_by_key(|(_, index)| *index);
+    (sets.map(served).collect(), taken)
+}
+
+/// The fewest nodes that a form takes, given how much one node has.
+pub fn least_nodes(demand: &Demand, machine: &Machine) -> u64 {
+    let floating = demand
+        .nodes
+        .iter()
+        .filter(|need| need.floating && !need.on_rabbit);
+    let by_type = floating.flat_map(|need| {
+        let amounts = need.inside.totals().into_iter();
+        amounts.filter_map(|(kind, each)| {
+            let builds = machine.hardware.iter();
+            let most = builds.map(|build| build.amount(&build.all_of(0), 0, &kind));
+            let in_one = most.max()?.checked_div(each)?;
+            (in_one > 0).then(|| demand.total(need).div_ceil(in_one))
+        })
+    });
+    by_type.fold(demand.least_nodes(), u64::max)
 }
 
 /// The type and number of the sockets and the like that are taken whole, at any depth.
@@ -123,9 +121,10 @@ impl Totals {
         &mut self,
         cluster: &Cluster,
         forms: &[&Demand],
+        reaches: &[Arc<Reach>],
         deadline: Deadline<'_>,
     ) {
-        let (sets, taken) = suitable(cluster, forms, deadline);
+        let (sets, taken) = suitable(cluster, forms, reaches, deadline);
         for nodes in family(sets.iter()) {
             let is_within = sets.iter().map(|set| set.is_subset(&nodes)).collect_vec();
             let usage = taken.iter().map(|needs| {

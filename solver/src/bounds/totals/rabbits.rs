@@ -1,11 +1,13 @@
 //! Totals of what the rabbits hold.
 
-use super::{Load, Total, Totals, bits, family, wide_sum};
-use crate::rabbit::{free_space, stocks};
+use super::nodes::least_nodes;
+use super::reach::Reach;
+use super::{Load, Total, Totals, family, thresholds, wide_sum};
+use crate::rabbit::free_space;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
-use rayon::prelude::*;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use warren_model::demand::{AllocationSet, Demand, Requirement, Strategy};
 use warren_model::machine::ChassisId;
 use warren_model::{Bytes, Cluster};
@@ -13,38 +15,27 @@ use warren_model::{Bytes, Cluster};
 /// The least that one set puts on the rabbits.
 struct SetLoad<'a> {
     set: &'a AllocationSet,
-    rabbits: FixedBitSet,
+    rabbits: &'a FixedBitSet,
     count: u64,
     /// Of each allocation, unless the count is open.
     size: Bytes,
 }
 
-fn set_loads<'a>(cluster: &Cluster, demand: &'a Demand) -> Vec<SetLoad<'a>> {
-    let stocks = stocks(cluster, demand, Bytes::ZERO);
-    let load = |(index, set): (usize, &'a AllocationSet)| {
-        let count = demand.least_count(set, &cluster.machine);
-        // Flux rounds each node's charge up to chunks.
-        let charged = stocks
-            .iter()
-            .filter(|stock| stock.allows(index))
-            .map(|stock| stock.node_bytes);
-        let size = if demand.flux.is_some() {
-            charged.min().unwrap_or(set.size(1))
-        } else {
-            set.size(count)
+fn set_loads<'a>(cluster: &Cluster, demand: &'a Demand, reach: &'a Reach) -> Vec<SetLoad<'a>> {
+    let load = |(set, (rabbits, charge)): (&'a AllocationSet, &'a (FixedBitSet, Option<Bytes>))| {
+        let count = match set.strategy {
+            Strategy::PerCompute => least_nodes(demand, &cluster.machine),
+            _ => demand.least_count(set, &cluster.machine),
         };
-        let rabbits = bits(
-            stocks.len(),
-            stocks.iter().positions(|stock| stock.allows(index)),
-        );
         SetLoad {
             set,
             rabbits,
             count,
-            size,
+            // Flux rounds each node's charge up to chunks.
+            size: charge.unwrap_or(set.size(count)),
         }
     };
-    demand.sets.iter().enumerate().map(load).collect()
+    demand.sets.iter().zip(&reach.sets).map(load).collect()
 }
 
 /// What a node's per-compute sets take together, since they lie on one rabbit, and the number of nodes.
@@ -81,16 +72,22 @@ struct Confined<'a> {
 
 impl Totals {
     /// Bytes, large allocations, keys and the site's cap, within each set of rabbits that some set is confined to.
-    pub(super) fn add_rabbits(&mut self, cluster: &Cluster, forms: &[&Demand]) {
+    pub(super) fn add_rabbits(
+        &mut self,
+        cluster: &Cluster,
+        forms: &[&Demand],
+        reaches: &[Arc<Reach>],
+    ) {
         let Some(sample) = forms.iter().find(|form| !form.sets.is_empty()) else {
             return;
         };
         let free = free_space(cluster, sample.flux.map(|flux| flux.chunks));
         let loads: Vec<_> = forms
-            .par_iter()
-            .map(|form| set_loads(cluster, form))
+            .iter()
+            .zip(reaches)
+            .map(|(form, reach)| set_loads(cluster, form, reach))
             .collect();
-        for rabbits in family(loads.iter().flatten().map(|load| &load.rabbits)) {
+        for rabbits in family(loads.iter().flatten().map(|load| load.rabbits)) {
             let confined = Confined {
                 cluster,
                 rabbits: rabbits
@@ -206,13 +203,8 @@ impl Totals {
                 }
             })
             .collect_vec();
-        for size in each
-            .iter()
-            .map(|(size, _)| *size)
-            .filter(|&size| size > 0)
-            .sorted()
-            .dedup()
-        {
+        let sizes = each.iter().map(|(size, _)| *size).filter(|&size| size > 0);
+        for size in thresholds(sizes).sorted() {
             let served = confined
                 .rabbits
                 .iter()

@@ -287,7 +287,7 @@ fn flux_charges_a_running_job_once_for_its_persistent_storage() {
 }
 
 #[test]
-fn a_search_that_is_cut_short_bounds_nothing() {
+fn a_search_that_is_cut_short_has_only_the_bound_of_the_totals() {
     let cluster = built("{count: 4, nodes: 4, cores: 4, capacity: 1TiB}");
     let (jobs, run) = (
         jobs(&cluster, "{nodes: 2, copies: 3}"),
@@ -299,12 +299,12 @@ fn a_search_that_is_cut_short_bounds_nothing() {
         (Status::Unknown, Some(Stop::Time))
     );
     assert!(
-        pack.bound.as_f64() >= 6.0 && pack.rejected.iter().all(|job| job.why.causes.is_empty())
+        pack.bound.as_f64() == 6.0 && pack.rejected.iter().all(|job| job.why.causes.is_empty())
     );
     let size = planning::size(&cluster, &jobs, Find::Chassis, &run).unwrap();
     assert_eq!(
         (size.status, size.stopped, size.bound),
-        (Status::Unknown, Some(Stop::Time), Some(1))
+        (Status::Unknown, Some(Stop::Time), Some(2))
     );
 }
 

@@ -1,0 +1,56 @@
+//! Which demands can be placed many at a time, as one job.
+
+use warren_model::Bytes;
+use warren_model::demand::{AllocationSet, Demand, NodeNeed, Strategy};
+
+/// Whether any placement of n times a demand, as one job, can be dealt out to n copies.
+///
+/// Dealing nodes and allocations round the copies in turn keeps each copy's apart. That fails
+/// where a copy's parts are tied to each other's places.
+pub(super) fn scales(demand: &Demand) -> bool {
+    let floats_freely =
+        |need: &NodeNeed| need.floating && demand.sets.iter().all(|set| !set.is_local());
+    let compute = match (&demand.groups[..], &demand.nodes[..]) {
+        ([], needs) if needs.iter().all(|need| need.exclusive) => true,
+        (_, [need]) if need.exclusive => true,
+        // A group that stands for few copies may still put many instances on one node.
+        (groups, [need]) => {
+            let stay_apart = !need.floating && (groups.is_empty() || need.count == 1);
+            is_flat(demand, need) && (stay_apart || floats_freely(need))
+        }
+        _ => false,
+    };
+    compute && rest_scales(demand)
+}
+
+/// Whether a demand would scale, but that copies which share a node each pay for its storage.
+pub(super) fn pays_for_shared_nodes(demand: &Demand) -> bool {
+    matches!(&demand.nodes[..], [need] if need.floating && !need.on_rabbit && is_flat(demand, need))
+        && demand.groups.iter().all(|group| !group.exclusive)
+        && demand.bytes_per_node() > Bytes::ZERO
+        && rest_scales(demand)
+}
+
+fn is_flat(demand: &Demand, need: &NodeNeed) -> bool {
+    need.inside.domains.is_empty() && demand.per_node.is_empty()
+}
+
+fn rest_scales(demand: &Demand) -> bool {
+    let deals_out = |set: &AllocationSet| {
+        set.strategy == Strategy::PerCompute || (set.is_counted() && !set.is_local())
+    };
+    let groups = match &demand.groups[..] {
+        [] => true,
+        [group] => {
+            demand.nodes.iter().all(|need| need.parent.is_some())
+                && !(group.exclusive && demand.sets.iter().any(AllocationSet::is_counted))
+        }
+        _ => false,
+    };
+    groups
+        && demand.sets.iter().all(deals_out)
+        && demand.charge().is_none_or(|charge| charge.per_node)
+        && demand.pools.is_empty()
+        && demand.mounts.is_empty()
+        && demand.on.is_none()
+}
