@@ -171,7 +171,8 @@ impl Outlook {
         holdings: &[Vec<u64>],
     ) -> Option<()> {
         let machine = &survey.cluster.machine;
-        let ([need], [held]) = (&demand.nodes[..], holdings) else {
+        // Copies in one group may share its chassis.
+        let ([need], [held], 1) = (&demand.nodes[..], holdings, survey.copies) else {
             return None;
         };
         let parent = need

@@ -2,7 +2,7 @@
 
 use super::member::{Member, departs};
 use super::packing::Packing;
-use super::scaling::{pays_for_shared_nodes, scales};
+use super::scaling::{is_of_slots, pays_for_shared_nodes, scales};
 use super::{Progress, joint, search, slots};
 use crate::Error;
 use crate::bounds::{Totals, most_paying_copies};
@@ -60,8 +60,8 @@ impl Counter<'_> {
         let totals = Totals::new(cluster, [&member.candidate.forms[..]], self.deadline);
         let empty = Packing::new(std::slice::from_ref(member), cluster, self.deadline);
         let (mut best, mut bound) = match &*self.alone.demand {
-            demand if scales(demand) => self.in_batches(totals.most_copies(0))?,
-            demand if pays_for_shared_nodes(demand) => self.in_pieces(totals.most_copies(0))?,
+            demand if scales(demand, &cluster.machine) => self.in_batches(totals.most_copies(0))?,
+            demand if is_of_slots(demand) => self.in_pieces(totals.most_copies(0))?,
             _ => {
                 let (best, bound) = search::best(&empty, &totals, Vec::new, self.progress);
                 return Ok((Copies::of(&best, cluster)?, bound / member.weight));
@@ -123,7 +123,9 @@ impl Counter<'_> {
 
     /// As one job, copies that share a node pay for it once. That bounds their number, and comes near a placement.
     fn in_pieces(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
-        if let Some(form) = self.member.candidate.only_form() {
+        if let Some(form) = self.member.candidate.only_form()
+            && pays_for_shared_nodes(form)
+        {
             bound = most_paying_copies(self.cluster, form, self.deadline)
                 .map_or(bound, |most| most.min(bound));
             bound = screened(self.search(self.cluster, Counts::Easiest), bound);
@@ -188,25 +190,27 @@ impl Counter<'_> {
         one: &Found,
         bound: u64,
     ) -> Result<(), Error> {
-        let add = |placed: &mut Copies, cluster: &Cluster, layout: &Found| {
+        let add = |placed: &mut Copies, cluster: &Cluster, layout: &Found, is_batch: bool| {
             let search = self.search(cluster, Counts::Kept(layout)).tries(0);
-            let most = if scales(&layout.demand) || pays_for_shared_nodes(&layout.demand) {
-                screened(search, bound - placed.copies)
+            let most = bound - placed.copies;
+            let most = if is_batch {
+                screened(search, most)
             } else {
-                1
+                most.min(1)
             };
             self.add_batch(placed, cluster, one, search, most).map(drop)
         };
-        if !pays_for_shared_nodes(&one.demand) {
-            return add(placed, cluster, one);
+        let is_exact = scales(&one.demand, &cluster.machine);
+        if is_exact || !is_of_slots(&one.demand) {
+            return add(placed, cluster, one, is_exact);
         }
         // A copy that lies in one node pays least.
         let (mut rest, before) = (cluster.clone(), placed.holdings.len());
-        add(placed, cluster, &slots::in_one_node(one))?;
+        add(placed, cluster, &slots::in_one_node(one), true)?;
         for holding in &placed.holdings[before..] {
             rest.take(holding.clone());
         }
-        add(placed, &rest, one)
+        add(placed, &rest, one, pays_for_shared_nodes(&one.demand))
     }
 
     /// Adds as many as fit of `bound` copies in one layout. Returns a bound on the copies in that layout.

@@ -257,7 +257,11 @@ impl Rung {
         let in_time = self.jobs.par_iter().filter(|_| !deadline.has_passed());
         in_time.try_for_each(|job| {
             let search = Search::new(cluster, &job.request, deadline);
-            if job.copies > 1 && job.only_form().is_some_and(scales) {
+            if job.copies > 1
+                && job
+                    .only_form()
+                    .is_some_and(|form| scales(form, &cluster.machine))
+            {
                 search.counts(Counts::Easiest).copies(job.copies).screen()?;
             }
             search.screen()

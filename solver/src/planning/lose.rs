@@ -7,6 +7,7 @@ use super::member::Candidate;
 use super::scaling::scales;
 use crate::classes::{Survey, View};
 use crate::deadline::Deadline;
+use crate::rabbit::needs_links;
 use index_vec::IndexVec;
 use itertools::Itertools;
 use std::cmp::Reverse;
@@ -14,7 +15,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use warren_model::demand::{Demand, Strategy};
-use warren_model::machine::{ChassisId, GroupId, NodeId};
+use warren_model::machine::{ChassisId, GroupId, Machine, NodeId};
 use warren_model::request::Vertex;
 use warren_model::{Bytes, Cluster, limits};
 
@@ -50,7 +51,12 @@ struct Kinship<'a> {
     cluster: &'a Cluster,
     forms: Vec<&'a Demand>,
     names_groups: bool,
+    /// Whether any job's nodes depend on their rabbit.
+    ties_nodes: bool,
+    shares_nodes: bool,
     filtered: Vec<&'a Demand>,
+    /// What the sets ask of a rabbit.
+    labels: Vec<&'a [String]>,
     chunks: Option<IndexVec<ChassisId, (Bytes, u64)>>,
     barred: IndexVec<GroupId, bool>,
 }
@@ -67,7 +73,23 @@ impl<'a> Kinship<'a> {
                 let kind = cluster.machine.kind(&vertex.kind);
                 kind.is_group || (kind.in_groups && !vertex.is_storage())
             });
+        let needs = || forms.iter().flat_map(|form| &form.nodes);
+        // Choices that are still open may bring sets or needs that a form lacks.
+        let is_open = jobs.iter().any(|job| job.only_form().is_none());
         Self {
+            ties_nodes: is_open
+                || names_groups
+                || needs().any(|need| need.on_rabbit)
+                || forms
+                    .iter()
+                    .any(|form| needs_links(form) || form.flux.is_some()),
+            labels: forms
+                .iter()
+                .flat_map(|form| &form.sets)
+                .map(|set| &*set.labels)
+                .unique()
+                .collect(),
+            shares_nodes: is_open || needs().any(|need| !need.exclusive),
             names_groups: names_groups || forms.iter().any(|form| !form.pools.is_empty()),
             filtered: forms
                 .iter()
@@ -109,16 +131,22 @@ impl<'a> Kinship<'a> {
         let (cluster, machine) = (self.cluster, &self.cluster.machine);
         let (chassis, state) = (&machine.chassis[id], cluster.state(id));
         // Where all idle nodes are alike to every job, having more of them only helps.
-        let is_plain = !self.names_groups && self.filtered.is_empty() && state.irregular == 0;
+        let is_usable = |&&node: &&NodeId| {
+            self.ties_nodes
+                && (cluster.is_idle(node) || (self.shares_nodes && cluster.has_room(node)))
+        };
+        let is_regular = |&node: &NodeId| cluster.is_idle(node) && !cluster.link_is_dead(node);
+        let usable = chassis.nodes.iter().filter(is_usable);
+        let is_plain = self.ties_nodes
+            && !self.names_groups
+            && self.filtered.is_empty()
+            && usable.clone().all(is_regular);
         let build = if is_plain {
             chassis.uniform.map(|(build, _)| build)
         } else {
             None
         };
-        let usable = chassis
-            .nodes
-            .iter()
-            .filter(|&&node| build.is_none() && cluster.has_room(node));
+        let usable = usable.filter(|_| build.is_none());
         let nodes = usable
             .map(|&node| self.of_node(node, chassis.group))
             .collect_vec();
@@ -151,8 +179,18 @@ impl<'a> Kinship<'a> {
             .iter()
             .map(|form| form.admits_rabbit(id))
             .collect_vec();
-        let labels = chassis.rabbit.as_ref().map(|rabbit| &rabbit.labels);
-        let keys = state.keys.iter().sorted().dedup().collect_vec();
+        let sets = || self.forms.iter().flat_map(|form| &form.sets);
+        let rabbit = chassis.rabbit.as_ref();
+        let labels = self
+            .labels
+            .iter()
+            .map(|labels| rabbit.is_some_and(|rabbit| rabbit.has_labels(labels)))
+            .collect_vec();
+        let keys = state
+            .keys
+            .iter()
+            .filter(|key| sets().any(|set| set.keys.contains(key)));
+        let keys = keys.sorted().dedup().collect_vec();
         let chunks = self.chunks.as_ref().map(|chunks| chunks[id]);
         (
             build,
@@ -182,8 +220,13 @@ fn classes(cluster: &Cluster, jobs: &[Arc<Candidate>]) -> Vec<Class> {
     {
         let mut by_worth: BTreeMap<Reverse<(Bytes, u32)>, Vec<ChassisId>> = BTreeMap::new();
         for id in kin {
+            let idle = if kinship.ties_nodes {
+                cluster.state(id).idle
+            } else {
+                0
+            };
             by_worth
-                .entry(Reverse((cluster.free_bytes(id), cluster.state(id).idle)))
+                .entry(Reverse((cluster.free_bytes(id), idle)))
                 .or_default()
                 .push(id);
         }
@@ -240,14 +283,14 @@ fn most_depended_on(
 }
 
 /// Whether copies fit just if the chassis hold enough instances in sum, so that each rabbit's loss is one number.
-fn is_additive(form: &Demand) -> bool {
+fn is_additive(form: &Demand, machine: &Machine) -> bool {
     matches!(&form.nodes[..], [need] if need.exclusive || need.floating || need.count == 1)
         && form.groups.is_empty()
         && form
             .sets
             .iter()
             .all(|set| set.strategy == Strategy::PerCompute)
-        && scales(form)
+        && scales(form, machine)
 }
 
 impl Failures {
@@ -267,7 +310,7 @@ impl Failures {
         };
         if let Some(worst) = &likeliest
             && is_alone
-            && form.is_some_and(is_additive)
+            && form.is_some_and(|form| is_additive(form, &cluster.machine))
         {
             return Self {
                 scenarios: vec![worst.clone()],

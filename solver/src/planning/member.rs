@@ -98,7 +98,7 @@ impl Candidate {
                 && form.filters.is_empty()
                 && form.charge().is_none()
                 && form.sets.iter().all(goes_anywhere)
-                && scales(form)
+                && scales(form, machine)
         })
     }
 

@@ -1,13 +1,14 @@
 //! Which demands can be placed many at a time, as one job.
 
 use warren_model::Bytes;
-use warren_model::demand::{AllocationSet, Demand, NodeNeed, Strategy};
+use warren_model::demand::{AllocationSet, Demand, GroupNeed, NodeNeed, Strategy};
+use warren_model::machine::Machine;
 
 /// Whether any placement of n times a demand, as one job, can be dealt out to n copies.
 ///
 /// Dealing nodes and allocations round the copies in turn keeps each copy's apart. That fails
 /// where a copy's parts are tied to each other's places.
-pub(super) fn scales(demand: &Demand) -> bool {
+pub(super) fn scales(demand: &Demand, machine: &Machine) -> bool {
     let floats_freely =
         |need: &NodeNeed| need.floating && demand.sets.iter().all(|set| !set.is_local());
     let compute = match (&demand.groups[..], &demand.nodes[..]) {
@@ -20,15 +21,33 @@ pub(super) fn scales(demand: &Demand) -> bool {
         }
         _ => false,
     };
-    compute && rest_scales(demand)
+    // Other groups may nest, and copies could not each have a whole one then.
+    let may_be_whole = |group: &GroupNeed| {
+        machine.kind(&group.kind).is_chassis && !demand.sets.iter().any(AllocationSet::is_counted)
+    };
+    compute
+        && demand
+            .groups
+            .iter()
+            .all(|group| !group.exclusive || may_be_whole(group))
+        && rest_scales(demand)
+}
+
+/// Whether a demand is of slots that may all lie in one node. Copies that do can be placed as one job.
+pub(super) fn is_of_slots(demand: &Demand) -> bool {
+    let mut needs = demand.nodes.iter();
+    needs.all(|need| need.floating && !need.on_rabbit)
+        && !demand.nodes.is_empty()
+        && demand.per_node.is_empty()
+        && demand.groups.iter().all(|group| !group.exclusive)
+        && rest_scales(demand)
 }
 
 /// Whether a demand would scale, but that copies which share a node each pay for its storage.
 pub(super) fn pays_for_shared_nodes(demand: &Demand) -> bool {
-    matches!(&demand.nodes[..], [need] if need.floating && !need.on_rabbit && is_flat(demand, need))
-        && demand.groups.iter().all(|group| !group.exclusive)
+    matches!(&demand.nodes[..], [need] if is_flat(demand, need))
         && demand.bytes_per_node() > Bytes::ZERO
-        && rest_scales(demand)
+        && is_of_slots(demand)
 }
 
 fn is_flat(demand: &Demand, need: &NodeNeed) -> bool {
@@ -41,10 +60,7 @@ fn rest_scales(demand: &Demand) -> bool {
     };
     let groups = match &demand.groups[..] {
         [] => true,
-        [group] => {
-            demand.nodes.iter().all(|need| need.parent.is_some())
-                && !(group.exclusive && demand.sets.iter().any(AllocationSet::is_counted))
-        }
+        [_] => demand.nodes.iter().all(|need| need.parent.is_some()),
         _ => false,
     };
     groups

@@ -7,17 +7,23 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use warren_model::demand::Strategy;
+use warren_model::demand::{Inside, Strategy};
 use warren_model::machine::ChassisId;
 use warren_model::plan::Seat;
 use warren_model::{Bytes, Cluster};
 
-/// The same layout with the slots in one node, or in one for each of its groups, which scales.
+/// The same layout with the slots in one node, or in one for each of its groups.
 pub(super) fn in_one_node(layout: &Found) -> Found {
     let mut demand = (*layout.demand).clone();
-    for need in &mut demand.nodes {
-        (need.inside, need.count, need.floating) = (need.inside.times(need.count), 1, false);
+    let mut all = Inside::default();
+    for need in &demand.nodes {
+        let Inside { takes, domains } = need.inside.times(need.count);
+        all.takes.extend(takes);
+        all.domains.extend(domains);
     }
+    demand.nodes.truncate(1);
+    let need = &mut demand.nodes[0];
+    (need.inside, need.count, need.floating) = (all, 1, false);
     Found {
         demand: Arc::new(demand),
         ..layout.clone()

@@ -5,7 +5,7 @@ use super::member::Candidate;
 use super::scaling::scales;
 use itertools::Itertools;
 use warren_model::Cluster;
-use warren_model::demand::Strategy;
+use warren_model::demand::{AllocationSet, NodeNeed, Strategy};
 
 /// Copies that touch no lost rabbit keep running, and each allocation or node on one costs one copy at most.
 ///
@@ -24,32 +24,23 @@ pub(super) fn survivors(cluster: &Cluster, job: &Candidate, intact: &Copies, los
             seats[node.chassis.index()] = seats[node.chassis.index()].saturating_add(copies);
         }
     }
-    let redealt = job
-        .only_form()
-        .filter(|form| scales(form))
-        .and_then(|form| {
-            let own = form
-                .sets
-                .iter()
-                .filter(|set| set.strategy == Strategy::PerCompute);
-            match &form.nodes[..] {
-                [need]
-                    if need.exclusive
-                        && !need.on_rabbit
-                        && need.fills.is_none()
-                        && form
-                            .groups
-                            .iter()
-                            .all(|group| group.count == 1 && !group.exclusive) =>
-                {
-                    Some((need.count, own.count() as u64))
-                }
-                _ => None,
-            }
-        });
-    let cost = |(seats, allocations): (u64, u64)| match redealt {
-        Some((nodes, own)) => seats.div_ceil(nodes) + allocations.saturating_sub(seats * own),
-        None => seats.saturating_add(allocations),
+    let form = job.form();
+    let needs = job.only_form().map_or(&[][..], |form| &form.nodes);
+    let is_own = |set: &&AllocationSet| set.strategy == Strategy::PerCompute;
+    let own = form.sets.iter().filter(is_own).count() as u64;
+    let is_plain = |need: &NodeNeed| need.exclusive && need.fills.is_none();
+    let cost = |(seats, allocations): (u64, u64)| match needs {
+        [need] if need.on_rabbit => seats.saturating_add(allocations),
+        [need]
+            if is_plain(need)
+                && form.instances(need.parent) == 1
+                && scales(form, &cluster.machine) =>
+        {
+            seats.div_ceil(need.count) + allocations.saturating_sub(seats * own)
+        }
+        // Each copy that has a node here has an allocation too.
+        [_] if own > 0 => allocations,
+        _ => seats.saturating_add(allocations),
     };
     let costs = seats.into_iter().zip(allocations).map(cost);
     costs

@@ -170,12 +170,28 @@ fn job_to_batch(case: &mut Case) -> cases::Job {
     }
     let xfs = Set::new("xfs", Strategy::PerCompute, case.draw.from(6, 24) * GIB);
     let has_xfs = !case.draw.one_in(4);
+    let mut trees = vec![tree];
+    if shares && !in_racks && case.draw.one_in(3) {
+        let shape = Shape {
+            sockets: case.draw.from(0, 1),
+            ..Shape::of_cores(1)
+        };
+        trees.push(Tree::Slots {
+            count: (1, 1),
+            shape,
+        });
+    }
+    let targets = Set::new("ost", Strategy::Scale(5), case.draw.from(8, 30) * GIB);
+    let file_systems = [
+        has_xfs.then(|| vec![xfs]),
+        case.draw.one_in(4).then(|| vec![targets]),
+    ];
     case.mark("racks", in_racks);
     case.mark("pays for shared nodes", shares && has_xfs);
     case.mark("whole nodes", !shares && !in_racks);
     case.job(cases::Job {
-        trees: vec![tree],
-        file_systems: has_xfs.then(|| vec![xfs]).into_iter().collect(),
+        trees,
+        file_systems: file_systems.into_iter().flatten().collect(),
         ..cases::Job::default()
     })
 }
@@ -334,6 +350,7 @@ fn fit_proves_its_count_where_no_two_rabbits_are_alike() {
     };
     // The first rack serves 36 nodes, the second 90, and the others all 96.
     assert_eq!(copies("rack=1/slot=20/node", 0), 1 + 7 * 4);
+    assert_eq!(copies("rack=1/slot=5/node", 0), 7 + 18 + 6 * 19);
     assert_eq!(copies("slot=5/node", 20), (36 + 90 + 6 * 96 - 20 * 12) / 5);
     // A node holds one copy and a core. Those cores serve where a rabbit has room for more than 12.
     let spare_cores = (1..12).sum::<u64>() + 41 * 12;
