@@ -12,7 +12,7 @@ pub use needs::{Catalogue, Needs};
 pub use nodes::{Outlook, Threshold};
 pub use spare::Spare;
 pub use totals::{
-    Binding, MOST_PRICED_NODES, Selection, Totals, check_prices, least_nodes, most_paying_copies,
+    Binding, Division, MOST_PRICED_NODES, Selection, Totals, check_prices, divide, least_nodes,
 };
 
 use crate::program::Empty;

@@ -5,11 +5,13 @@ use super::packing::Packing;
 use super::scaling::{is_of_slots, pays_for_shared_nodes, scales};
 use super::{Progress, joint, search, slots};
 use crate::Error;
-use crate::bounds::{Totals, most_paying_copies};
+use crate::bounds::{Totals, divide};
 use crate::choices::{Counts, Found, Miss, Search, refuted};
 use crate::classes::largest;
 use crate::deadline::Deadline;
 use crate::solve::verify;
+use itertools::Itertools;
+use warren_model::demand::AllocationSet;
 use warren_model::machine::Holding;
 use warren_model::{Cluster, Plan, Status};
 
@@ -123,15 +125,36 @@ impl Counter<'_> {
 
     /// As one job, copies that share a node pay for it once. That bounds their number, and comes near a placement.
     fn in_pieces(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
-        if let Some(form) = self.member.candidate.only_form()
-            && pays_for_shared_nodes(form)
-        {
-            bound = most_paying_copies(self.cluster, form, self.deadline)
-                .map_or(bound, |most| most.min(bound));
+        let form = self.member.candidate.only_form();
+        let paying = form.filter(|form| pays_for_shared_nodes(form));
+        if paying.is_some() {
             bound = screened(self.search(self.cluster, Counts::Easiest), bound);
         }
         let mut placed = Copies::default();
         self.add_unproven(&mut placed, self.cluster, self.alone, bound)?;
+        if let Some(form) = paying
+            && placed.copies < bound
+            && let Some(divisions) = divide(self.cluster, form, self.deadline.share(0.5))
+        {
+            let times = divisions
+                .iter()
+                .map(|division| division.bound)
+                .collect_vec();
+            bound = bound.min(slots::most_copies(form, &times));
+            let search = self.search(self.cluster, Counts::Wanted);
+            if placed.copies < bound
+                && !form.sets.iter().any(AllocationSet::is_counted)
+                && let Some((batch, copies)) =
+                    slots::as_divided(search, self.cluster, self.alone, &divisions)
+                && copies > placed.copies
+            {
+                placed = Copies {
+                    copies,
+                    departed: 0,
+                    holdings: vec![self.holding(self.cluster, &batch)?],
+                };
+            }
+        }
         self.add_rest(&mut placed, bound)?;
         Ok((placed, bound))
     }

@@ -1,13 +1,14 @@
 //! Copies of a job whose slots share nodes, and which each pay for every node that they touch.
 
-use crate::choices::Found;
+use crate::bounds::Division;
+use crate::choices::{Counts, Found, Search};
 use crate::classes::largest;
-use crate::rabbit::{rooms, stocks};
+use crate::rabbit::{Allowance, rooms, stocks};
 use itertools::Itertools;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use warren_model::demand::{Inside, Strategy};
+use warren_model::demand::{Demand, Inside, Strategy};
 use warren_model::machine::ChassisId;
 use warren_model::plan::Seat;
 use warren_model::{Bytes, Cluster};
@@ -34,16 +35,8 @@ pub(super) fn in_one_node(layout: &Found) -> Found {
 ///
 /// A node is split between two only if its rabbit has room `after` the batch, and is then paid for again.
 pub(super) fn deal(batch: &mut Found, after: &Cluster) -> u64 {
-    let (demand, machine, placement) = (&batch.demand, &after.machine, &mut batch.placement);
-    let stocks = stocks(after, demand, Bytes::ZERO);
-    let mut dealer = Dealer {
-        rooms: rooms(demand, &stocks)
-            .map(|room| room.unwrap_or(0))
-            .collect(),
-        splits: Vec::new(),
-        slots: demand.nodes[0].count,
-    };
-    let taken: BTreeSet<_> = placement.groups.iter().flatten().collect();
+    let (machine, mut dealer) = (&after.machine, Dealer::new(&batch.demand, after));
+    let taken: BTreeSet<_> = batch.placement.groups.iter().flatten().collect();
     let seat = |seat: &Seat| {
         let node = &machine.nodes[seat.node];
         let parent = machine
@@ -51,33 +44,64 @@ pub(super) fn deal(batch: &mut Found, after: &Cluster) -> u64 {
             .find(|group| taken.contains(group));
         (parent, (seat.instances, node.chassis))
     };
-    let by_parent = placement.nodes[0]
+    let by_parent = batch.placement.nodes[0]
         .iter()
         .map(seat)
         .into_group_map()
         .into_iter()
         .sorted();
     let filled = by_parent.map(|(_, seats)| dealer.fill(seats)).collect_vec();
-    for (set, layout) in demand.sets.iter().zip(&mut placement.sets) {
-        if set.strategy == Strategy::PerCompute {
-            let counts = layout
-                .counts
-                .iter()
-                .copied()
-                .chain(dealer.splits.iter().map(|&id| (id, 1)));
-            layout.counts = counts
-                .into_grouping_map()
-                .sum()
-                .into_iter()
-                .sorted()
-                .collect();
-        }
+    dealer.pay(batch);
+    most_copies(&batch.demand, &filled)
+}
+
+/// Places the nodes that the divisions cut as one job, and deals their pieces out. Also returns the number of copies.
+pub(super) fn as_divided(
+    search: Search<'_>,
+    cluster: &Cluster,
+    layout: &Found,
+    divisions: &[Division],
+) -> Option<(Found, u64)> {
+    let (mut dealer, mut demand) = (
+        Dealer::new(&layout.demand, cluster),
+        (*layout.demand).clone(),
+    );
+    let (mut allowances, mut slots) = (vec![Allowance::default(); dealer.rooms.len()], 0);
+    for &(chassis, ref cut) in divisions.iter().flat_map(|division| &division.cuts) {
+        allowances[chassis.index()] = Allowance {
+            nodes: cut.nodes as u64,
+            bytes: Bytes(u64::MAX),
+        };
+        slots += cut.slots as u64;
+        dealer.rooms[chassis.index()] -= cut.pieces.len().max(cut.nodes) as u64;
+        dealer.splits.extend(std::iter::repeat_n(
+            chassis,
+            cut.pieces.len().saturating_sub(cut.nodes),
+        ));
     }
-    // A copy takes each group once at most.
+    let filled = divisions
+        .iter()
+        .map(|division| dealer.join(division))
+        .collect_vec();
+    demand.groups.clear();
+    (demand.nodes[0].parent, demand.nodes[0].count) = (None, 1);
+    let one_slot = Found {
+        demand: Arc::new(demand),
+        ..layout.clone()
+    };
+    let mut search = search.counts(Counts::Kept(&one_slot)).copies(slots.max(1));
+    search.view.allowances = &allowances;
+    let mut batch = search.placement().ok()?;
+    dealer.pay(&mut batch);
+    Some((batch, most_copies(&layout.demand, &filled)))
+}
+
+/// The copies whose slots are there, if each group has them so often. A copy takes a group once at most.
+pub(super) fn most_copies(demand: &Demand, times: &[u64]) -> u64 {
     let parents = demand.instances(demand.nodes[0].parent);
     let suffice =
-        |copies| filled.iter().map(|&times| times.min(copies)).sum::<u64>() >= copies * parents;
-    largest(0, filled.iter().sum::<u64>() / parents, suffice)
+        |copies| times.iter().map(|&times| times.min(copies)).sum::<u64>() >= copies * parents;
+    largest(0, times.iter().sum::<u64>() / parents, suffice)
 }
 
 struct Dealer {
@@ -89,6 +113,59 @@ struct Dealer {
 }
 
 impl Dealer {
+    fn new(demand: &Demand, cluster: &Cluster) -> Self {
+        let stocks = stocks(cluster, demand, Bytes::ZERO);
+        Self {
+            rooms: rooms(demand, &stocks)
+                .map(|room| room.unwrap_or(0))
+                .collect(),
+            splits: Vec::new(),
+            slots: demand.nodes[0].count,
+        }
+    }
+
+    fn pay(&self, batch: &mut Found) {
+        for (set, layout) in batch.demand.sets.iter().zip(&mut batch.placement.sets) {
+            if set.strategy == Strategy::PerCompute {
+                let counts = layout
+                    .counts
+                    .iter()
+                    .copied()
+                    .chain(self.splits.iter().map(|&id| (id, 1)));
+                layout.counts = counts
+                    .into_grouping_map()
+                    .sum()
+                    .into_iter()
+                    .sorted()
+                    .collect();
+            }
+        }
+    }
+
+    /// How often a division's pieces make up a copy's slots: by its covers, and then as they come.
+    fn join(&mut self, division: &Division) -> u64 {
+        let cuts = division.cuts.iter();
+        let pieces =
+            cuts.flat_map(|(chassis, cut)| cut.pieces.iter().map(|&size| (size as u64, *chassis)));
+        let (mut pieces, mut times) = (pieces.sorted().collect_vec(), 0);
+        for (cover, often) in &division.covers {
+            for _ in 0..*often {
+                let mut take = |&size: &usize| {
+                    let at = pieces.partition_point(|&(slots, _)| slots < size as u64);
+                    (at < pieces.len()).then(|| pieces.remove(at))
+                };
+                let taken = cover.iter().rev().map_while(&mut take).collect_vec();
+                if taken.len() < cover.len() {
+                    pieces.extend(taken);
+                    pieces.sort();
+                    break;
+                }
+                times += 1;
+            }
+        }
+        times + self.fill(pieces)
+    }
+
     /// How often nodes with so many slots each make up a copy's.
     fn fill(&mut self, mut seats: Vec<(u64, ChassisId)>) -> u64 {
         // Nodes are taken from the end, so those that cannot be split go first.

@@ -7,7 +7,7 @@ mod optimise;
 mod round;
 
 pub use highs::write_model;
-pub use linear::{Column, Linear};
+pub use linear::{Column, Linear, Optimum};
 pub use optimise::{Empty, Outcome, bounded, optimise, relax};
 
 use warren_model::syntax::gcd;

@@ -3,16 +3,16 @@
 //! No row knows of stacking or of one target to a rabbit, so more hardware never tightens one.
 
 mod nodes;
+mod pieces;
 mod prices;
 mod rabbits;
 mod reach;
 mod select;
-mod slots;
 
 pub use nodes::least_nodes;
+pub use pieces::{Division, divide};
 pub use prices::{MOST_PRICED_NODES, check_prices};
 pub use select::Selection;
-pub use slots::most_paying_copies;
 
 use super::{Infeasible, require};
 use crate::deadline::Deadline;
