@@ -170,6 +170,8 @@ pub fn fit(bench: &mut Bench) {
         "slot=3/[core=8;gpu]",
         "slot=7/core=20",
         "slot=2/core=8",
+        "slot=150/core=1",
+        "chassis=1/slot=4/core=24",
         "rack=1/slot=16/node",
         "rack=2/slot=5/node",
     ];

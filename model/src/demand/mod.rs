@@ -269,6 +269,7 @@ impl Demand {
         if slots == 0 { nodes } else { slots }
     }
 
+    #[inline]
     pub fn admits(&self, machine: &Machine, node: NodeId) -> bool {
         let node = &machine.nodes[node];
         self.filters.iter().all(|filter| {
@@ -278,6 +279,7 @@ impl Demand {
         })
     }
 
+    #[inline]
     pub fn admits_rabbit(&self, chassis: ChassisId) -> bool {
         self.filters
             .iter()

@@ -1,6 +1,8 @@
 //! A machine as it stands: what is held and what is down.
 
-use super::{ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, is_metadata};
+use super::{
+    Chassis, ChassisId, GroupId, Holding, Machine, NodeId, Share, Site, Stretch, is_metadata,
+};
 use crate::Result;
 
 use crate::syntax::Bytes;
@@ -16,6 +18,9 @@ const SHARED: u8 = 4;
 const FENCED: u8 = 8;
 const DEAD_LINK: u8 = 16;
 
+/// Numbers of cores and of GPUs.
+pub type Processors = [u32; 2];
+
 /// A receipt for a holding, with which to release it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HoldingId(u64);
@@ -30,6 +35,8 @@ pub struct ChassisState {
     pub rabbit_down: bool,
     /// Inside another job's exclusive group.
     pub fenced: bool,
+    /// Its rabbit's, copied here so that a pass over the chassis reads little memory.
+    capacity: Option<Bytes>,
     /// Wide enough that releasing always undoes taking.
     used: u128,
     pub allocations: u64,
@@ -39,6 +46,23 @@ pub struct ChassisState {
     pub keys: Vec<Arc<str>>,
 }
 
+impl ChassisState {
+    #[inline]
+    pub fn serves(&self) -> bool {
+        !self.rabbit_down && !self.fenced && self.capacity.is_some()
+    }
+
+    #[inline]
+    fn used(&self) -> Bytes {
+        Bytes(self.used.try_into().unwrap_or(u64::MAX))
+    }
+
+    #[inline]
+    pub fn free(&self) -> Bytes {
+        self.capacity.unwrap_or_default() - self.used()
+    }
+}
+
 /// A machine, its site's policy, and what is held or down.
 #[derive(Debug, Clone)]
 pub struct Cluster {
@@ -46,6 +70,8 @@ pub struct Cluster {
     pub site: Arc<Site>,
     flags: IndexVec<NodeId, u8>,
     shared: FxHashMap<NodeId, Arc<Share>>,
+    /// How many cores and GPUs those are. It is empty until a node is shared.
+    processors: IndexVec<NodeId, Processors>,
     chassis: IndexVec<ChassisId, ChassisState>,
     pools: FxHashMap<(GroupId, usize), u64>,
     holdings: BTreeMap<HoldingId, Arc<Holding>>,
@@ -55,18 +81,16 @@ pub struct Cluster {
 impl Cluster {
     /// A machine with everything up and free.
     pub fn new(machine: Arc<Machine>, site: Arc<Site>) -> Self {
-        let fresh = |nodes: usize| ChassisState {
-            idle: nodes as u32,
+        let fresh = |chassis: &Chassis| ChassisState {
+            idle: chassis.nodes.len() as u32,
+            capacity: chassis.rabbit.as_ref().map(|rabbit| rabbit.capacity),
             ..ChassisState::default()
         };
         Self {
             flags: index_vec![0; machine.nodes.len()],
-            chassis: machine
-                .chassis
-                .iter()
-                .map(|chassis| fresh(chassis.nodes.len()))
-                .collect(),
+            chassis: machine.chassis.iter().map(fresh).collect(),
             shared: FxHashMap::default(),
+            processors: IndexVec::new(),
             pools: FxHashMap::default(),
             holdings: BTreeMap::new(),
             taken: 0,
@@ -121,21 +145,36 @@ impl Cluster {
 
     /// The same holdings with every rabbit of one capacity.
     pub fn with_capacity(&self, capacity: Bytes) -> Self {
-        Self {
-            machine: Arc::new(self.machine.with_capacity(capacity)),
-            ..self.clone()
+        let mut resized = self.clone();
+        resized.machine = Arc::new(self.machine.with_capacity(capacity));
+        for state in &mut resized.chassis {
+            state.capacity = state.capacity.map(|_| capacity);
+        }
+        resized
+    }
+
+    fn flag(&mut self, nodes: impl Into<Stretch>, bits: u8, on: bool) {
+        let nodes = nodes.into();
+        let state = &mut self.chassis[self.machine.like(nodes).chassis];
+        let is_idle = |flags: u8| u32::from(flags & !DEAD_LINK == 0);
+        let is_irregular = |flags: u8| u32::from(flags & (SHARED | DEAD_LINK) != 0);
+        for alike in self.flags[nodes.ids()].raw.chunk_by_mut(u8::eq) {
+            let (before, count) = (alike[0], alike.len() as u32);
+            let after = if on { before | bits } else { before & !bits };
+            alike.fill(after);
+            state.idle = state.idle + count * is_idle(after) - count * is_idle(before);
+            state.irregular =
+                state.irregular + count * is_irregular(after) - count * is_irregular(before);
         }
     }
 
-    fn flag(&mut self, node: NodeId, bits: u8, on: bool) {
-        let before = self.flags[node];
-        let after = if on { before | bits } else { before & !bits };
-        self.flags[node] = after;
-        let is_idle = |flags: u8| u32::from(flags & !DEAD_LINK == 0);
-        let is_irregular = |flags: u8| u32::from(flags & (SHARED | DEAD_LINK) != 0);
-        let state = &mut self.chassis[self.machine.nodes[node].chassis];
-        state.idle = state.idle + is_idle(after) - is_idle(before);
-        state.irregular = state.irregular + is_irregular(after) - is_irregular(before);
+    /// Whether all these nodes are up and wholly free, with working links.
+    #[inline]
+    pub fn are_untouched(&self, nodes: Stretch) -> bool {
+        self.flags[nodes.ids()]
+            .iter()
+            .fold(0, |all, flags| all | flags)
+            == 0
     }
 
     pub fn set_node_down(&mut self, node: NodeId) {
@@ -233,8 +272,8 @@ impl Cluster {
     }
 
     fn apply(&mut self, holding: &Holding, take: bool) {
-        for &node in &holding.whole_nodes {
-            self.flag(node, WHOLE, take);
+        for &nodes in &holding.whole_nodes {
+            self.flag(nodes, WHOLE, take);
         }
         for (node, share) in &holding.shared_nodes {
             let held = match self.shared.remove(node) {
@@ -247,6 +286,8 @@ impl Cluster {
                 None => continue,
             };
             self.flag(*node, SHARED, !held.is_empty());
+            self.processors.resize(self.flags.len(), [0; 2]);
+            self.processors[*node] = [held.cores.len() as u32, held.gpus.len() as u32];
             if !held.is_empty() {
                 self.shared.insert(*node, held);
             }
@@ -320,11 +361,18 @@ impl Cluster {
         &self.chassis[chassis]
     }
 
+    #[inline]
+    pub fn states(&self) -> &IndexVec<ChassisId, ChassisState> {
+        &self.chassis
+    }
+
+    #[inline]
     pub fn is_down(&self, node: NodeId) -> bool {
         self.flags[node] & DOWN != 0
     }
 
     /// Up, and not wholly held.
+    #[inline]
     pub fn has_room(&self, node: NodeId) -> bool {
         !self.is_down(node) && !self.is_wholly_held(node)
     }
@@ -336,15 +384,18 @@ impl Cluster {
     }
 
     /// Some job holds all of it, part of it, or a group around it.
+    #[inline]
     pub fn is_held(&self, node: NodeId) -> bool {
         self.flags[node] & (WHOLE | SHARED | FENCED) != 0
     }
 
     /// Some job holds all of it, or a group around it.
+    #[inline]
     pub fn is_wholly_held(&self, node: NodeId) -> bool {
         self.flags[node] & (WHOLE | FENCED) != 0
     }
 
+    #[inline]
     pub fn link_is_dead(&self, node: NodeId) -> bool {
         self.flags[node] & DEAD_LINK != 0
     }
@@ -353,6 +404,26 @@ impl Cluster {
     #[inline]
     pub fn held_share(&self, node: NodeId) -> Option<&Arc<Share>> {
         (self.flags[node] & SHARED != 0).then(|| self.shared.get(&node))?
+    }
+
+    /// How many cores and GPUs that part has.
+    #[inline]
+    pub fn held_processors(&self, node: NodeId) -> Option<Processors> {
+        (self.flags[node] & SHARED != 0).then(|| self.processors[node])
+    }
+
+    /// The cores and GPUs that a job could have of a node.
+    #[inline]
+    pub fn free_processors(&self, node: NodeId) -> Processors {
+        if !self.has_room(node) {
+            return [0; 2];
+        }
+        let (hardware, held) = (
+            self.machine.hardware_of(node),
+            self.held_processors(node).unwrap_or_default(),
+        );
+        let all = [hardware.cores().len() as u32, hardware.gpus().len() as u32];
+        [0, 1].map(|kind| all[kind].saturating_sub(held[kind]))
     }
 
     /// What no job holds of a node, whether it is up or down.
@@ -372,23 +443,17 @@ impl Cluster {
     /// Whether the chassis has a rabbit that takes allocations.
     #[inline]
     pub fn rabbit_serves(&self, chassis: ChassisId) -> bool {
-        let state = &self.chassis[chassis];
-        !state.rabbit_down && !state.fenced && self.machine.chassis[chassis].rabbit.is_some()
+        self.chassis[chassis].serves()
     }
 
     pub fn used_bytes(&self, chassis: ChassisId) -> Bytes {
-        Bytes(self.chassis[chassis].used.try_into().unwrap_or(u64::MAX))
+        self.chassis[chassis].used()
     }
 
     /// The unallocated bytes of a rabbit, whether it is up or down.
     #[inline]
     pub fn free_bytes(&self, chassis: ChassisId) -> Bytes {
-        self.machine.chassis[chassis]
-            .rabbit
-            .as_ref()
-            .map_or(Bytes::ZERO, |rabbit| {
-                rabbit.capacity - self.used_bytes(chassis)
-            })
+        self.chassis[chassis].free()
     }
 
     /// How many more allocations a rabbit may take under the site's cap.

@@ -23,6 +23,7 @@ impl IdSet {
         )
     }
 
+    #[inline]
     pub fn len(&self) -> u64 {
         self.0.len()
     }
@@ -69,13 +70,25 @@ impl IdSet {
 
     /// The `count` lowest ids.
     pub fn lowest(&self, count: u64) -> Self {
-        self.iter().take(count as usize).collect()
+        let mut left = count;
+        let part = |range: RangeInclusive<u32>| {
+            let taken = left.min(u64::from(range.end() - range.start()) + 1);
+            left -= taken;
+            Some(*range.start()..=range.start() + taken.checked_sub(1)? as u32)
+        };
+        self.ranges().map_while(part).collect()
     }
 }
 
 impl FromIterator<u32> for IdSet {
     fn from_iter<I: IntoIterator<Item = u32>>(ids: I) -> Self {
         Self(ids.into_iter().collect())
+    }
+}
+
+impl FromIterator<RangeInclusive<u32>> for IdSet {
+    fn from_iter<I: IntoIterator<Item = RangeInclusive<u32>>>(ranges: I) -> Self {
+        Self(ranges.into_iter().collect())
     }
 }
 

@@ -3,10 +3,11 @@
 use super::offers::{Form, Host, Offer};
 use super::{Formulation, Task};
 use crate::classes::Survey;
-use crate::rabbit::{Beside, Combinations};
+use crate::classes::matching::MOST_MATCHED;
+use crate::rabbit::{Beside, Combinations, Stock};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use warren_model::demand::{Demand, Strategy};
+use warren_model::demand::{Demand, NodeNeed, Strategy};
 use warren_model::machine::{ChassisId, Machine};
 
 /// A job whose chassis can be pooled exactly.
@@ -22,16 +23,37 @@ pub(super) type Sorted = (Vec<Option<Vec<Offer>>>, Vec<ChassisId>);
 const DOES_NOT_FIT: u32 = 0;
 const NOTHING: u32 = 1;
 
-/// Whether each of these chassis needs holds one leaf and nothing else, and no two can be one chassis.
-fn are_simple(named: &[usize], demand: &Demand) -> bool {
-    let parents = demand.nodes.iter().map(|need| need.parent).sorted();
+/// Whether the leaves of a chassis need are one, or a few that cannot share a node.
+fn are_matched(need: usize, survey: &Survey<'_>) -> bool {
+    let leaves = survey
+        .leaves
+        .iter()
+        .map(|leaf| leaf.need)
+        .filter(|leaf| leaf.parent == Some(need));
+    let mut shared = leaves
+        .clone()
+        .filter(|leaf| !leaf.exclusive)
+        .map(|leaf| leaf.family);
+    match leaves.clone().count() {
+        1 => true,
+        2..=MOST_MATCHED => {
+            survey.copies == 1 && shared.all_equal() && leaves.clone().all(|leaf| !leaf.floating)
+        }
+        _ => false,
+    }
+}
+
+/// Whether these chassis needs hold every leaf and nothing else, and no two can be one chassis.
+fn are_simple(named: &[usize], survey: &Survey<'_>, demand: &Demand) -> bool {
+    let is_named = |need: &NodeNeed| need.parent.is_some_and(|parent| named.contains(&parent));
     let others = demand
         .groups
         .iter()
         .map(|need| need.parent)
         .chain(demand.pools.iter().map(|need| need.parent));
     let needs = || named.iter().map(|&need| &demand.groups[need]);
-    parents.eq(named.iter().copied().map(Some))
+    demand.nodes.iter().all(is_named)
+        && named.iter().all(|&need| are_matched(need, survey))
         && others.flatten().all(|parent| !named.contains(&parent))
         && needs().map(|need| need.family).all_equal()
         && (demand.groups.len() == 1 || needs().all(|need| !need.exclusive))
@@ -45,7 +67,7 @@ fn form(survey: &Survey<'_>, demand: &Demand, machine: &Machine) -> Option<Form>
         .collect_vec();
     let computes_only = demand.nodes.iter().all(|need| !need.on_rabbit);
     if !named.is_empty() {
-        return (computes_only && are_simple(&named, demand)).then_some(Form::NamedChassis);
+        return (computes_only && are_simple(&named, survey, demand)).then_some(Form::NamedChassis);
     }
     if demand
         .sets
@@ -73,7 +95,7 @@ fn form(survey: &Survey<'_>, demand: &Demand, machine: &Machine) -> Option<Form>
 
 impl Pooling {
     /// `None` where pooling would not be exact, or patterns would explode.
-    pub fn of(survey: &Survey<'_>, tasks: &[Task<'_>]) -> Option<Self> {
+    pub fn of(survey: &Survey<'_>, tasks: &[Task<'_>], lending: bool) -> Option<Self> {
         let [task] = tasks else { return None };
         Some(Self {
             form: form(survey, task.demand, &survey.cluster.machine)?,
@@ -81,7 +103,7 @@ impl Pooling {
                 task.demand,
                 &task.allots,
                 &task.exclusions,
-                survey.largest_stock(),
+                survey.largest_stock(lending),
             )?,
         })
     }
@@ -120,6 +142,26 @@ impl Formulation<'_> {
             .positions(move |groups| own.is_some_and(|own| groups.binary_search(&own).is_ok()))
     }
 
+    /// The chassis that could serve, in runs that the program cannot tell apart.
+    fn runs_of_chassis<'b>(
+        &'b self,
+        form: Form,
+        lenders: &'b [ChassisId],
+    ) -> impl Iterator<Item = (&'b [ChassisId], Stock)> {
+        let survey = self.survey;
+        let longest = if self.scopes.is_empty() && form != Form::NamedChassis {
+            usize::MAX
+        } else {
+            1
+        };
+        let hosts = survey
+            .hosts(0)
+            .flat_map(move |(hosts, stock)| hosts.chunks(longest).map(move |hosts| (hosts, stock)));
+        let stock = |chassis: ChassisId| survey.stocks[0][chassis];
+        let lenders = lenders.chunk_by(move |&a, &b| stock(a) == stock(b));
+        hosts.chain(lenders.map(move |alike| (alike, stock(alike[0]))))
+    }
+
     /// Sorts the chassis by what they offer beside each combination of targets.
     pub(super) fn classify(&self, Pooling { form, combinations }: &Pooling) -> Vec<Sorted> {
         let survey = self.survey;
@@ -134,7 +176,16 @@ impl Formulation<'_> {
         let mut known: FxHashMap<(u32, u64), u32> = FxHashMap::default();
         let mut members: Vec<Vec<ChassisId>> = Vec::new();
         let (mut build, mut eligible, mut signature) = (Vec::new(), Vec::new(), Vec::new());
-        for (chassis, stock) in survey.stocks[0].iter_enumerated() {
+        let mut lenders = Vec::new();
+        if self.settings.lending && combinations.all.len() > 1 {
+            lenders.extend(
+                survey.stocks[0]
+                    .indices()
+                    .filter(|&id| survey.entries(id).is_empty()),
+            );
+        }
+        for (alike, stock) in self.runs_of_chassis(*form, &lenders) {
+            let chassis = alike[0];
             let entries = survey.entries(chassis);
             eligible.clear();
             if *form == Form::NamedChassis {
@@ -155,7 +206,7 @@ impl Formulation<'_> {
                 .saturating_mul(survey.copies);
             signature.clear();
             for targets in &combinations.all {
-                signature.push(match (combinations.beside(targets, stock), build) {
+                signature.push(match (combinations.beside(targets, &stock), build) {
                     (Beside::DoesNotFit, _) => DOES_NOT_FIT,
                     (Beside::Room(room), Some(build)) => {
                         let host = Host {
@@ -180,7 +231,7 @@ impl Formulation<'_> {
             }
             let class = signatures.number(&signature) as usize;
             members.resize_with(members.len().max(class + 1), Vec::new);
-            members[class].push(chassis);
+            members[class].extend(alike);
         }
         let list = |code: &u32| Some(lists.values[code.checked_sub(NOTHING)? as usize].clone());
         let spelt = |signature: &Vec<u32>| {

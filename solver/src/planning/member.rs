@@ -5,7 +5,6 @@ use crate::bounds::{Infeasible, least_nodes};
 use crate::choices::{Attempt, Found, Miss, Search, refuted};
 use crate::deadline::Deadline;
 use crate::formulation::nodes_vary;
-use itertools::Itertools;
 use std::sync::{Arc, LazyLock, OnceLock};
 use warren_model::demand::{AllocationSet, Demand, Requirement, Strategy};
 use warren_model::plan::Stop;
@@ -144,9 +143,9 @@ impl Member {
             ..Self::unweighed(candidate, empty, Stop::Methods)
         };
         if candidate.weight.is_none() && candidate.only_form().is_none_or(nodes_vary) {
-            let seats = member.alone(deadline)?.placement.nodes.iter().flatten();
-            let nodes = seats.map(|seat| seat.node).unique().count();
-            member.weight = Worth::new(nodes.max(1) as u64).thousandths();
+            let stretches = member.alone(deadline)?.placement.stretches();
+            let nodes: u64 = stretches.iter().map(|nodes| nodes.count()).sum();
+            member.weight = Worth::new(nodes.max(1)).thousandths();
         }
         Ok(member)
     }

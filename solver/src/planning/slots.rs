@@ -38,15 +38,18 @@ pub(super) fn deal(batch: &mut Found, after: &Cluster) -> u64 {
     let (machine, mut dealer) = (&after.machine, Dealer::new(&batch.demand, after));
     let taken: BTreeSet<_> = batch.placement.groups.iter().flatten().collect();
     let seat = |seat: &Seat| {
-        let node = &machine.nodes[seat.node];
+        let node = machine.like(seat.nodes);
         let parent = machine
             .lineage(node.group)
             .find(|group| taken.contains(group));
-        (parent, (seat.instances, node.chassis))
+        std::iter::repeat_n(
+            (parent, (seat.instances, node.chassis)),
+            seat.nodes.count() as usize,
+        )
     };
     let by_parent = batch.placement.nodes[0]
         .iter()
-        .map(seat)
+        .flat_map(seat)
         .into_group_map()
         .into_iter()
         .sorted();

@@ -2,13 +2,16 @@
 
 mod exact;
 mod highs;
+mod instance;
 mod linear;
 mod optimise;
 mod round;
+mod start;
 
 pub use highs::write_model;
 pub use linear::{Column, Linear, Optimum};
 pub use optimise::{Empty, Outcome, bounded, optimise, relax};
+pub use start::hoped_for;
 
 use warren_model::syntax::gcd;
 

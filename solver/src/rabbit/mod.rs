@@ -7,5 +7,8 @@ mod worth;
 
 pub use allot::{Allot, Exclusion, Reason, exclusions, further};
 pub use loads::{Beside, Combinations};
-pub use stock::{Allowance, SetMask, Stock, free_space, mask, needs_links, rooms, stocks};
+pub use stock::{
+    Allowance, SetMask, Stock, Stocks, free_space, mask, needs_links, room_for, rooms, space_of,
+    stocks,
+};
 pub use worth::{Knapsack, Rounding};
