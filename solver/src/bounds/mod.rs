@@ -12,7 +12,9 @@ pub use counts::Screen;
 pub use needs::{Catalogue, Needs};
 pub use nodes::{Outlook, Threshold};
 pub use spare::Spare;
-pub use totals::{Binding, Totals};
+pub use totals::{
+    Binding, Division, MOST_PRICED_NODES, Selection, Totals, check_prices, divide, least_nodes,
+};
 
 use crate::program::Empty;
 use itertools::Itertools;

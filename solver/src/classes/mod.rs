@@ -7,7 +7,7 @@ pub mod matching;
 pub mod patterns;
 
 use crate::deadline::Deadline;
-use crate::rabbit::{self, Stock, Stocks};
+use crate::rabbit::{self, Allowance, Stock, Stocks};
 use classify::Classifier;
 use index_vec::{IndexVec, index_vec};
 use inside::Lens;
@@ -26,6 +26,8 @@ pub struct View<'a> {
     pub copies: u64,
     /// Bytes to leave on each rabbit for each of its nodes that stays idle.
     pub reserve: Bytes,
+    /// By chassis, where some of it is set aside.
+    pub allowances: &'a [Allowance],
     /// Where one job's slots can share a node in more ways than this, those are not listed.
     pub most_listed: u64,
     /// Ties leave the nodes that are idle in this state, in place of keeping chassis whole.
@@ -38,6 +40,7 @@ impl<'a> View<'a> {
         Self {
             copies: 1,
             reserve: Bytes::ZERO,
+            allowances: &[],
             most_listed: 128,
             spared: None,
             deadline,
@@ -167,7 +170,7 @@ impl<'a> Survey<'a> {
             alike: Vec::new(),
             stocks: demands
                 .iter()
-                .map(|demand| Stocks::new(cluster, demand, view.reserve))
+                .map(|demand| Stocks::new(cluster, demand, view.reserve).within(view.allowances))
                 .collect(),
             copies: view.copies,
             spared: view.spared,

@@ -1,14 +1,17 @@
 //! Counts the copies of one job that run together on one state of the machine.
 
-use super::member::{Member, scales};
+use super::member::{Member, departs};
 use super::packing::Packing;
-use super::{Progress, joint, search};
+use super::scaling::{is_of_slots, pays_for_shared_nodes, scales};
+use super::{Progress, joint, search, slots};
 use crate::Error;
-use crate::bounds::Totals;
+use crate::bounds::{Totals, divide};
 use crate::choices::{Counts, Found, Miss, Search, refuted};
 use crate::classes::largest;
 use crate::deadline::Deadline;
 use crate::solve::verify;
+use itertools::Itertools;
+use warren_model::demand::AllocationSet;
 use warren_model::machine::Holding;
 use warren_model::{Cluster, Plan, Status};
 
@@ -47,6 +50,7 @@ fn screened(search: Search<'_>, most: u64) -> u64 {
 pub(super) struct Counter<'a> {
     pub cluster: &'a Cluster,
     pub member: &'a Member,
+    pub alone: &'a Found,
     pub deadline: Deadline<'a>,
     pub progress: Progress<'a>,
 }
@@ -57,13 +61,14 @@ impl Counter<'_> {
         let (cluster, member) = (self.cluster, self.member);
         let totals = Totals::new(cluster, [&member.candidate.forms[..]], self.deadline);
         let empty = Packing::new(std::slice::from_ref(member), cluster, self.deadline);
-        if !scales(&member.alone.demand, cluster) {
-            let mut start = empty.clone();
-            start.fill([0]);
-            let (best, bound) = search::best(&empty, &totals, vec![start], self.progress);
-            return Ok((Copies::of(&best, cluster)?, bound / member.weight));
-        }
-        let (mut best, mut bound) = self.in_batches(totals.most_copies(0))?;
+        let (mut best, mut bound) = match &*self.alone.demand {
+            demand if scales(demand, &cluster.machine) => self.in_batches(totals.most_copies(0))?,
+            demand if is_of_slots(demand) => self.in_pieces(totals.most_copies(0))?,
+            _ => {
+                let (best, bound) = search::best(&empty, &totals, Vec::new, self.progress);
+                return Ok((Copies::of(&best, cluster)?, bound / member.weight));
+            }
+        };
         if best.copies < bound {
             let mut worth = bound * member.weight;
             if let Some(better) =
@@ -82,12 +87,7 @@ impl Counter<'_> {
 
     /// Places many copies with each program. If n copies fit then so do fewer, so their number is bisected.
     fn in_batches(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
-        let (
-            cluster,
-            Member {
-                candidate, alone, ..
-            },
-        ) = (self.cluster, self.member);
+        let (cluster, candidate, alone) = (self.cluster, &self.member.candidate, self.alone);
         let (is_settled, easiest) = (
             candidate.only_form().is_some(),
             self.search(cluster, Counts::Easiest),
@@ -123,9 +123,45 @@ impl Counter<'_> {
         Ok((best, bound))
     }
 
+    /// As one job, copies that share a node pay for it once. That bounds their number, and comes near a placement.
+    fn in_pieces(&self, mut bound: u64) -> Result<(Copies, u64), Error> {
+        let form = self.member.candidate.only_form();
+        let paying = form.filter(|form| pays_for_shared_nodes(form));
+        if paying.is_some() {
+            bound = screened(self.search(self.cluster, Counts::Easiest), bound);
+        }
+        let mut placed = Copies::default();
+        self.add_unproven(&mut placed, self.cluster, self.alone, bound)?;
+        if let Some(form) = paying
+            && placed.copies < bound
+            && let Some(divisions) = divide(self.cluster, form, self.deadline.share(0.5))
+        {
+            let times = divisions
+                .iter()
+                .map(|division| division.bound)
+                .collect_vec();
+            bound = bound.min(slots::most_copies(form, &times));
+            let search = self.search(self.cluster, Counts::Wanted);
+            if placed.copies < bound
+                && !form.sets.iter().any(AllocationSet::is_counted)
+                && let Some((batch, copies)) =
+                    slots::as_divided(search, self.cluster, self.alone, &divisions)
+                && copies > placed.copies
+            {
+                placed = Copies {
+                    copies,
+                    departed: 0,
+                    holdings: vec![self.holding(self.cluster, &batch)?],
+                };
+            }
+        }
+        self.add_rest(&mut placed, bound)?;
+        Ok((placed, bound))
+    }
+
     /// Smaller allocations waste less. Over half the rabbits, they need not lie where the copies' nodes took the room.
     fn widely(&self, bound: u64) -> Result<Copies, Error> {
-        let (cluster, alone, mut placed) = (self.cluster, &self.member.alone, Copies::default());
+        let (cluster, alone, mut placed) = (self.cluster, self.alone, Copies::default());
         let wanted = alone
             .placement
             .sets
@@ -157,7 +193,7 @@ impl Counter<'_> {
             {
                 cluster.take(holding.clone());
             }
-            let widest = self.search(&cluster, Counts::Near(&self.member.alone, u64::MAX));
+            let widest = self.search(&cluster, Counts::Near(self.alone, u64::MAX));
             let Ok(next) = widest.budgeted(1).placement() else {
                 break;
             };
@@ -177,13 +213,27 @@ impl Counter<'_> {
         one: &Found,
         bound: u64,
     ) -> Result<(), Error> {
-        let search = self.search(cluster, Counts::Kept(one)).tries(0);
-        let most = if scales(&one.demand, cluster) {
-            screened(search, bound - placed.copies)
-        } else {
-            1
+        let add = |placed: &mut Copies, cluster: &Cluster, layout: &Found, is_batch: bool| {
+            let search = self.search(cluster, Counts::Kept(layout)).tries(0);
+            let most = bound - placed.copies;
+            let most = if is_batch {
+                screened(search, most)
+            } else {
+                most.min(1)
+            };
+            self.add_batch(placed, cluster, one, search, most).map(drop)
         };
-        self.add_batch(placed, cluster, one, search, most).map(drop)
+        let is_exact = scales(&one.demand, &cluster.machine);
+        if is_exact || !is_of_slots(&one.demand) {
+            return add(placed, cluster, one, is_exact);
+        }
+        // A copy that lies in one node pays least.
+        let (mut rest, before) = (cluster.clone(), placed.holdings.len());
+        add(placed, cluster, &slots::in_one_node(one), true)?;
+        for holding in &placed.holdings[before..] {
+            rest.take(holding.clone());
+        }
+        add(placed, &rest, one, pays_for_shared_nodes(&one.demand))
     }
 
     /// Adds as many as fit of `bound` copies in one layout. Returns a bound on the copies in that layout.
@@ -207,10 +257,15 @@ impl Counter<'_> {
             }
             step = step.saturating_mul(4).max(1);
         }
-        if let Some(found) = best {
+        if let Some(mut found) = best {
+            if pays_for_shared_nodes(&found.demand) {
+                let mut after = cluster.clone();
+                after.take(self.holding(cluster, &found)?);
+                fitting = slots::deal(&mut found, &after);
+            }
             placed.holdings.push(self.holding(cluster, &found)?);
             placed.copies += fitting;
-            placed.departed += if self.member.departs(layout) {
+            placed.departed += if departs(layout, self.alone) {
                 fitting
             } else {
                 0

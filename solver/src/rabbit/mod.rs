@@ -3,9 +3,12 @@
 mod allot;
 mod loads;
 mod stock;
+mod worth;
 
 pub use allot::{Allot, Exclusion, Reason, exclusions, further};
 pub use loads::{Beside, Combinations};
 pub use stock::{
-    SetMask, Stock, Stocks, free_space, mask, needs_links, room_for, rooms, space_of, stocks,
+    Allowance, SetMask, Stock, Stocks, free_space, mask, needs_links, room_for, rooms, space_of,
+    stocks,
 };
+pub use worth::{Knapsack, Rounding};

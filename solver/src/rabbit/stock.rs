@@ -30,6 +30,13 @@ pub struct Stock {
     pub most_nodes: Option<u64>,
 }
 
+/// The part of a chassis that is not set aside for other jobs.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Allowance {
+    pub nodes: u64,
+    pub bytes: Bytes,
+}
+
 impl Stock {
     pub fn allows(&self, set: usize) -> bool {
         self.allowed >> set & 1 == 1
@@ -136,6 +143,7 @@ pub struct Stocks<'a> {
     cluster: &'a Cluster,
     demand: &'a Demand,
     reserve: Bytes,
+    allowances: &'a [Allowance],
     empty: Stock,
     chunks: Option<(Chunking, FreeChunks)>,
     per_compute: SetMask,
@@ -174,6 +182,7 @@ impl<'a> Stocks<'a> {
             cluster,
             demand,
             reserve,
+            allowances: &[],
             empty: Stock {
                 node_bytes: demand.bytes_per_node(),
                 node_allocations: per_compute.count_ones().into(),
@@ -193,6 +202,11 @@ impl<'a> Stocks<'a> {
             by_labels: cluster.machine.labellings().map(allowed).collect(),
             all: OnceLock::new(),
         }
+    }
+
+    /// Confines the job to so much of each chassis.
+    pub fn within(self, allowances: &'a [Allowance]) -> Self {
+        Self { allowances, ..self }
     }
 
     fn list(&self) -> IndexVec<ChassisId, Stock> {
@@ -227,6 +241,10 @@ impl<'a> Stocks<'a> {
         }
         if serves || demand.mounts.is_empty() {
             stock.most_nodes = self.most_nodes(id, stock.allowed);
+        }
+        if let Some(allowance) = self.allowances.get(id.index()) {
+            stock.free = stock.free.min(allowance.bytes);
+            stock.most_nodes = stock.most_nodes.map(|most| most.min(allowance.nodes));
         }
         stock
     }
