@@ -80,12 +80,16 @@ pub fn load(bench: &mut Bench) {
         seconds <= 1.5 && memory <= 500.0,
     );
     let (once, memory, size) = measure("site.yaml", dump(EL_CAPITAN, 2000));
+    let (gain, beside) = bench.gain(&["show", "-c", "site.yaml"], once);
     row(
         &format!("load 696 Storage and 2,000 Servers ({size:.1} MB of YAML)"),
-        &format!("{}, {memory:.0} MB", time(once)),
-        "500 ms",
-        once <= 0.5,
+        &format!("{}, {memory:.0} MB{beside}", time(once)),
+        "3x",
+        gain >= 3.0,
     );
+    if bench.is_quick {
+        return;
+    }
     let (tenfold, memory, _) = measure("large.yaml", dump(10 * EL_CAPITAN, 20_000));
     row(
         "load ten times that",

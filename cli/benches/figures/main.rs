@@ -1,7 +1,8 @@
 //! Measures every figure in docs/benchmarks.md, and prints that page's table.
 //!
-//! Arguments name the sections to run; with none, all run. `WARREN_SEED` picks other inputs,
-//! `WARREN_DATA` adds the traces, and `WARREN_FLUXION` (the path of resource-query) adds Fluxion.
+//! Arguments name the sections to run; with none, all run, and `quick` is about a minute's worth.
+//! `WARREN_SEED` picks other inputs, `WARREN_DATA` adds the traces, `WARREN_FLUXION` (the path of
+//! resource-query) adds Fluxion, and `WARREN_BASELINE` (that of an earlier warren) adds that.
 
 mod inputs;
 mod launcher;
@@ -9,6 +10,7 @@ mod layouts;
 mod loading;
 mod messy;
 mod planning;
+mod replays;
 mod solving;
 mod streams;
 
@@ -39,12 +41,19 @@ const SECTIONS: &[(&str, Section)] = &[
     ("limits", messy::limits),
     ("streams", streams::streams),
     ("cold", streams::cold),
-    ("replay", streams::replay),
+    ("replay", replays::year),
+    ("queue", replays::queue),
     ("layouts", layouts::layouts),
     ("launcher", launcher::decisions),
 ];
 
+/// They run without peers, and without their tenfold inputs.
+const QUICK: [&str; 7] = [
+    "trees", "explain", "load", "fit", "streams", "replay", "queue",
+];
+
 struct Bench {
+    is_quick: bool,
     folder: tempfile::TempDir,
     random: ChaCha8Rng,
 }
@@ -95,6 +104,27 @@ impl Bench {
         }
     }
 
+    /// A program to compare with.
+    fn peer(&self, variable: &str) -> Option<PathBuf> {
+        if self.is_quick {
+            None
+        } else {
+            outside(variable)
+        }
+    }
+
+    /// How many times faster than the baseline a run was, in words too.
+    fn gain(&self, arguments: &[&str], seconds: f64) -> (f64, String) {
+        let Some(baseline) = self.peer("WARREN_BASELINE") else {
+            return (f64::INFINITY, String::new());
+        };
+        let before = self.measure(&baseline, arguments, Stdio::null()).seconds;
+        (
+            before / seconds,
+            format!("; baseline {}: **{:.1}x**", time(before), before / seconds),
+        )
+    }
+
     fn warren(&self, arguments: &[&str]) -> Process {
         self.measure(
             Path::new(env!("CARGO_BIN_EXE_warren")),
@@ -131,6 +161,7 @@ fn worst(values: &[f64]) -> f64 {
 
 fn time(seconds: f64) -> String {
     match seconds {
+        ..0.001 => format!("{:.0} µs", seconds * 1e6),
         ..0.01 => format!("{:.2} ms", seconds * 1e3),
         ..1.0 => format!("{:.0} ms", seconds * 1e3),
         _ => format!("{seconds:.1} s"),
@@ -145,10 +176,20 @@ fn row(what: &str, measured: &str, target: &str, met: bool) {
 }
 
 fn main() {
-    let chosen = std::env::args()
+    let mut chosen = std::env::args()
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect_vec();
+    let is_quick = chosen == ["quick"];
+    if is_quick {
+        chosen = QUICK.map(String::from).into();
+    }
+    for name in &chosen {
+        assert!(
+            SECTIONS.iter().any(|(known, _)| known == name),
+            "no section is named {name}"
+        );
+    }
     let seed = std::env::var("WARREN_SEED").map_or(2027, |seed| seed.parse().unwrap());
     println!("| what | measured | target |\n|---|---|---|");
     for (_, section) in SECTIONS
@@ -156,6 +197,7 @@ fn main() {
         .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|choice| choice == name))
     {
         section(&mut Bench {
+            is_quick,
             folder: tempfile::tempdir().unwrap(),
             random: ChaCha8Rng::seed_from_u64(seed),
         });

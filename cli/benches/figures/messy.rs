@@ -15,8 +15,8 @@ const FINDS: [&str; 4] = ["chassis", "capacity", "headroom", "per-node"];
 
 impl Bench {
     /// The flags for two sizes of rabbit, each partly full, with 30% of the nodes held and 15% partly held.
-    fn messy_site(&mut self) -> Vec<String> {
-        let block = |count, capacity| json!({ "count": count, "cores": 96, "gpus": 4, "sockets": 4, "capacity": capacity });
+    pub fn messy_site(&mut self) -> Vec<String> {
+        let block = |count, capacity| json!({ "count": count, "cores": 96, "gpus": 4, "sockets": 4, "memory": "512GiB", "capacity": capacity });
         let blocks = [
             block(EL_CAPITAN * 2 / 3, "16TiB"),
             block(EL_CAPITAN / 3, "30TB"),
@@ -58,8 +58,8 @@ impl Bench {
         vec!["-c".into(), machine, "--busy".into(), busy]
     }
 
-    /// A workload file. A tenth of its jobs share nodes, half have xfs, and 30% have Lustre.
-    fn messy_jobs(&mut self, count: usize, most_nodes: u64) -> String {
+    /// Jobs of which so many share nodes, half have xfs, and 30% have Lustre.
+    pub fn mixed_jobs(&mut self, count: usize, most_nodes: u64, sharing: f64) -> Vec<Value> {
         const SLOTS: [&str; 6] = [
             "core=1",
             "core=8",
@@ -71,7 +71,7 @@ impl Bench {
         let job = |index: usize| {
             let (mut nodes, mut dw) = (self.spread(1, most_nodes), Vec::new());
             let mut job = json!({ "nodes": nodes });
-            if self.random.random_bool(0.1) {
+            if self.random.random_bool(sharing) {
                 let (slots, slot) = (
                     self.random.random_range(1..=8),
                     SLOTS.choose(&mut self.random),
@@ -103,7 +103,12 @@ impl Bench {
             (job["name"], job["dw"]) = (format!("job{index}").into(), dw.into());
             job
         };
-        let jobs = (0..count).map(job).collect_vec();
+        (0..count).map(job).collect()
+    }
+
+    /// A workload file.
+    fn messy_jobs(&mut self, count: usize, most_nodes: u64) -> String {
+        let jobs = self.mixed_jobs(count, most_nodes, 0.1);
         self.write(
             &format!("jobs{count}.json"),
             &json!({ "jobs": jobs }).to_string(),
@@ -210,6 +215,7 @@ pub fn limits(bench: &mut Bench) {
         bench.messy_jobs(10_000, 128),
         bench.messy_jobs(1000, 9),
     );
+    let queue = bench.deep_queue(100_000);
     let lustre = directive("lustre", 3000, 0, "default");
     let commands = [
         vec![
@@ -220,6 +226,14 @@ pub fn limits(bench: &mut Bench) {
             &lustre,
         ],
         vec!["pack", &many],
+        vec![
+            "solve",
+            "--shape",
+            "[chassis=200/slot=9{a}/node;slot=9000+{b}/core=8]",
+            "--dw",
+            &lustre,
+        ],
+        vec!["replay", &queue],
         vec!["size", &fewer, "--find", "per-node"],
     ];
     let (mut late, mut met) = ([Vec::new(), Vec::new()], true);
@@ -250,7 +264,7 @@ pub fn limits(bench: &mut Bench) {
         }
     }
     row(
-        "`fit`, `pack` and `size`, stopped after 0.5 to 4 s",
+        "`solve`, `fit`, `pack`, `size` and `replay`, stopped after 0.5 to 4 s",
         &format!(
             "at worst {} past `--time-limit`, {} past Ctrl-C",
             time(worst(&late[0])),

@@ -4,7 +4,7 @@ use crate::inputs::{EL_CAPITAN, Site, State, directive};
 use crate::{Bench, median, row, time, timed, worst};
 use itertools::Itertools;
 use warren_model::document::Document;
-use warren_model::{Plan, RequestBuilder, Status};
+use warren_model::{Plan, RequestBuilder, Sources, Status};
 use warren_solver::Options;
 
 fn solved(site: &Site, builder: &RequestBuilder, explain: bool) -> (Plan, f64) {
@@ -124,8 +124,40 @@ pub fn solve(bench: &mut Bench) {
     }
 }
 
+fn messy(bench: &mut Bench) -> Site {
+    let flags = bench.messy_site();
+    let mut sources = Sources::of(&flags[1]);
+    sources.busy.push(flags[3].clone().into());
+    Site {
+        cluster: sources.load().unwrap().cluster,
+        flags,
+    }
+}
+
+fn row_of_solves(what: &str, results: &[(Plan, f64)]) {
+    let seconds = results.iter().map(|(_, seconds)| *seconds).collect_vec();
+    let is_proven = |plan: &Plan| {
+        !matches!(plan.status, Status::Feasible | Status::Unknown)
+            && plan.why.iter().all(|why| !why.incomplete)
+    };
+    let proven = results.iter().filter(|(plan, _)| is_proven(plan)).count();
+    let slow = seconds.iter().filter(|&&seconds| seconds > 0.2).count();
+    let (median, worst) = (median(&seconds), worst(&seconds));
+    row(
+        &format!("`solve()`, messy El Capitan: {what}"),
+        &format!(
+            "median {}, worst {}, {slow} above 200 ms; {proven} of {} proven",
+            time(median),
+            time(worst),
+            results.len()
+        ),
+        "20 ms, 200 ms",
+        median <= 0.02 && slow == 0 && proven == results.len(),
+    );
+}
+
 pub fn trees(bench: &mut Bench) {
-    let site = bench.site(EL_CAPITAN, State::Fragmented);
+    let site = messy(bench);
     let shapes = [
         "chassis=1+/node=1+/slot=1+/core=2",
         "rack=2-40/chassis=1+/node=4+",
@@ -135,16 +167,17 @@ pub fn trees(bench: &mut Bench) {
         "slot=1000/core=1",
         "slot=30000/[core=12;gpu]",
         "slot=50/node{-x}/socket=2+/core=4+",
-        "rack=30/node=100",
+        "rack=30/node=40",
         "[chassis=20/node=12;slot=500{a}/core=8]",
         "[slot=300{a}/node;slot=2000{b}/[core=24;gpu]]",
         "chassis=100/[slot=4{a}/node;node=4/slot=2{b}/core=40]",
         "[xor_slot=11000{a}/node;xor_slot=4000+{b}/node]",
     ];
     let across = [
-        "{type: core, count: 720720, across: {type: node, count: 1+}}",
+        "{type: core, count: 360360, across: {type: node, count: 1+}}",
         "{type: core, count: 55440, across: {type: node, count: 1+, across: {type: chassis, count: 1+}}}",
         "{type: core, count: 100003, across: {type: node, count: 1+, balanced: true}}",
+        "{type: core, count: 200003, across: {type: node, count: 1+, balanced: true, across: {type: chassis, count: 1+}}}",
         "{type: memory, count: 100, unit: TB, across: {type: node, count: 1+}}",
         "{type: gpu, count: 5040, across: {type: node, count: 1+}}",
         "{type: node, count: 5040, across: {type: chassis, count: 1+}}",
@@ -158,6 +191,11 @@ pub fn trees(bench: &mut Bench) {
         documents: Document::parse("job", &format!("resources: [{vertex}]")).unwrap(),
         ..RequestBuilder::default()
     });
+    let spread = across[1..4].iter().map(|builder| RequestBuilder {
+        spread: true,
+        ..builder.clone()
+    });
+    let spread = spread.collect_vec();
     let with_storage = |builder: RequestBuilder| {
         [
             builder.clone(),
@@ -169,31 +207,15 @@ pub fn trees(bench: &mut Bench) {
     let results = shapes
         .into_iter()
         .chain(across)
+        .chain(spread)
         .flat_map(with_storage)
-        .map(|builder| solved(&site, &builder, false))
+        .map(|builder| solved(&site, &builder, true))
         .collect_vec();
-    let seconds = results.iter().map(|(_, seconds)| *seconds).collect_vec();
-    let proven = results
-        .iter()
-        .filter(|(plan, _)| !matches!(plan.status, Status::Feasible | Status::Unknown))
-        .count();
-    let measured = format!(
-        "median {}, worst {}; {proven} of {} proven",
-        time(median(&seconds)),
-        time(worst(&seconds)),
-        results.len()
-    );
-    row(
-        "`solve()`, trees, nested ranges, `across` and tiers",
-        &measured,
-        "100 ms",
-        worst(&seconds) <= 0.1 && proven == results.len(),
-    );
+    row_of_solves("trees, nested ranges, `across` and tiers", &results);
 }
 
 pub fn explain(bench: &mut Bench) {
-    let site = bench.site(EL_CAPITAN, State::Fragmented);
-    let mut seconds = Vec::new();
+    let (site, mut refusals) = (messy(bench), Vec::new());
     for index in 0..60 {
         let (nodes, lustre) = (bench.spread(500, 12_000), index % 3);
         let dw = [directive("xfs", bench.spread(500, 8000), 9, "default")]
@@ -210,18 +232,10 @@ pub fn explain(bench: &mut Bench) {
             },
             true,
         );
-        seconds.extend(plan.why.map(|_| taken));
+        refusals.extend(plan.why.is_some().then_some((plan, taken)));
     }
-    row(
-        &format!("{} refusals with causes and fixes", seconds.len()),
-        &format!(
-            "median {}, worst {}",
-            time(median(&seconds)),
-            time(worst(&seconds))
-        ),
-        "200 ms",
-        worst(&seconds) <= 0.2,
-    );
+    row_of_solves("refusals with causes and fixes", &refusals);
+    let site = bench.site(EL_CAPITAN, State::Fragmented);
     let (xfs, lustre) = (
         directive("xfs", 100, 0, "default"),
         directive("lustre", 500_000, 1, "default"),

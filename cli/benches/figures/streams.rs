@@ -1,10 +1,10 @@
-//! Real job streams: beside Fluxion, and replayed.
+//! Real job streams, beside Fluxion.
 
 use crate::inputs::{EL_CAPITAN, directive, graph};
 use crate::{Bench, Process, median, outside, row, time, timed};
 use itertools::Itertools;
 use rand::RngExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::collections::VecDeque;
 use std::fmt::Write;
 use std::path::Path;
@@ -127,7 +127,7 @@ pub fn streams(bench: &mut Bench) {
     };
     let [theta, lassen] = [THETA, "traces/lassen_300k_325k.csv"]
         .map(|name| Trace::read(&data.join(name), None).unwrap().records);
-    let fluxion = outside("WARREN_FLUXION");
+    let fluxion = bench.peer("WARREN_FLUXION");
     for (machine, chassis, jobs) in [("Tuolumne", 72, 1000), ("El Capitan", EL_CAPITAN, 400)] {
         let (nodes, first) = (16 * chassis as u64, bench.random.random_range(0..15_000));
         let mut scaled = |jitter: f64| {
@@ -141,20 +141,14 @@ pub fn streams(bench: &mut Bench) {
                 .map(|size| (size.round() as u64).clamp(1, nodes))
                 .collect_vec()
         };
-        let mut named = vec![
-            ("Theta", scaled(0.0), 20.0),
-            ("Theta, jittered by 25%,", scaled(0.25), 20.0),
+        let small = lassen[first..][..5000]
+            .iter()
+            .map(|record| record.nodes.min(nodes));
+        let named = [
+            ("Theta", scaled(0.0), 100.0),
+            ("Theta, jittered by 25%,", scaled(0.25), 100.0),
+            ("Lassen", small.collect(), 15.0),
         ];
-        named.extend((chassis == 72).then(|| {
-            (
-                "Lassen",
-                lassen[first..][..5000]
-                    .iter()
-                    .map(|record| record.nodes.min(nodes))
-                    .collect(),
-                2.0,
-            )
-        }));
         let streams = named
             .iter()
             .map(|(_, sizes, _)| steps(bench, sizes.clone(), nodes))
@@ -211,7 +205,8 @@ pub fn cold(bench: &mut Bench) {
             })
             .collect_vec(),
     );
-    let theirs = outside("WARREN_FLUXION")
+    let theirs = bench
+        .peer("WARREN_FLUXION")
         .map(|fluxion| run_fluxion(bench, &fluxion, EL_CAPITAN, &[vec![(64, 500, 0)]]));
     let beside = theirs.as_ref().map(|theirs| {
         format!(
@@ -224,102 +219,7 @@ pub fn cold(bench: &mut Bench) {
     row(
         "cold start and one 64-node job, El Capitan",
         &format!("{}{}", time(ours), beside.unwrap_or_default()),
-        "500x",
-        theirs.is_none_or(|theirs| theirs.seconds / ours >= 500.0),
+        "2,000x",
+        theirs.is_none_or(|theirs| theirs.seconds / ours >= 2000.0),
     );
-}
-
-pub fn replay(bench: &mut Bench) {
-    let Some(data) = outside("WARREN_DATA") else {
-        return;
-    };
-    let records = Trace::read(&data.join(THETA), None).unwrap().records;
-    let (first, last) = records
-        .iter()
-        .map(|record| record.submit)
-        .minmax()
-        .into_option()
-        .unwrap();
-    let run = |years: usize, jobs: usize, load: &str| {
-        let line = |(year, record): (usize, &warren_model::trace::Record)| {
-            format!(
-                "{year}{} {} -1 {} {} -1 -1 -1 {}",
-                record.name,
-                record.submit + year as f64 * (last - first),
-                record.runtime,
-                record.nodes,
-                record.duration.unwrap_or(-1.0)
-            )
-        };
-        let trace = bench.write(
-            "trace.swf",
-            &(0..years)
-                .cartesian_product(&records[..jobs])
-                .map(line)
-                .join("\n"),
-        );
-        let storage = [
-            "--storage",
-            "share=0.4,type=xfs,per-node=64GiB-1500GiB",
-            "--storage",
-            "share=0.4,type=lustre,per-node=64GiB-800GiB",
-        ];
-        let process = bench.warren(
-            &[
-                &[
-                    "replay",
-                    "-c",
-                    "elcapitan",
-                    &trace,
-                    "--scale-nodes",
-                    "2.554",
-                    "--load",
-                    load,
-                    "-o",
-                    "json",
-                ],
-                &storage[..],
-            ]
-            .concat(),
-        );
-        let results: Value = serde_json::from_str(&process.stdout).unwrap();
-        (
-            process,
-            results["timeline"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|sample| sample["queue"].as_f64().unwrap())
-                .fold(0.0, f64::max),
-        )
-    };
-    for (load, name) in [("1", "as submitted"), ("2", "at twice the load")] {
-        let (year, queue) = run(1, records.len(), load);
-        let measured = format!(
-            "{}, {:.0} MB, up to {queue:.0} waiting",
-            time(year.seconds),
-            year.megabytes
-        );
-        row(
-            &format!("`replay`, a year of Theta with storage at El Capitan size, {name}"),
-            &measured,
-            "20 s, 300 MB",
-            year.seconds <= 20.0 && year.megabytes <= 300.0,
-        );
-        if std::env::var_os("WARREN_QUICK").is_none() {
-            let (decade, queue) = run(10, records.len(), load);
-            let measured = format!(
-                "{} ({:.1} times as long), {:.0} MB, up to {queue:.0} waiting",
-                time(decade.seconds),
-                decade.seconds / year.seconds,
-                decade.megabytes
-            );
-            row(
-                "`replay`, ten times the jobs",
-                &measured,
-                "12 times",
-                decade.seconds <= 12.0 * year.seconds,
-            );
-        }
-    }
 }
