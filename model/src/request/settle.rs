@@ -100,8 +100,25 @@ impl Request {
         is_open: bool,
         cluster: &Cluster,
     ) -> Result<()> {
-        let has_node_count = !is_open && demand.nodes.iter().all(|need| !need.floating);
-        let nodes = has_node_count.then(|| demand.least_nodes());
+        let picks_parents = self
+            .choices
+            .iter()
+            .any(|choice| choice.preference == Preference::Parents);
+        let nodes = if demand.nodes.iter().any(|need| need.floating) {
+            None
+        } else if !is_open {
+            Some(demand.least_nodes())
+        } else {
+            let has_shares = self
+                .resources
+                .iter()
+                .flat_map(Vertex::walk)
+                .any(|vertex| vertex.across.is_some());
+            let is_counted = !has_shares
+                && demand.on.is_none()
+                && demand.nodes.iter().all(|need| need.fills.is_none());
+            is_counted.then(|| most_nodes(tree))
+        };
         let lifts_xfs = self
             .edits
             .iter()
@@ -130,10 +147,6 @@ impl Request {
             .flat_map(Vertex::walk)
             .map(|vertex| vertex.index)
             .all_unique();
-        let picks_parents = self
-            .choices
-            .iter()
-            .any(|choice| choice.preference == Preference::Parents);
         if picks_parents || !(is_even || is_open) {
             let message = "Flux spreads a total only evenly, and over a stated number of parents";
             demand
@@ -160,6 +173,19 @@ impl Request {
             system.name = name;
         }
     }
+}
+
+/// The most nodes that a tree with ranges can come to, over which a shared charge is thinnest.
+fn most_nodes(tree: &[Vertex]) -> u64 {
+    let of = |vertex: &Vertex| {
+        let each = if vertex.is_node() {
+            1
+        } else {
+            most_nodes(&vertex.with)
+        };
+        vertex.count.most().saturating_mul(each)
+    };
+    tree.iter().map(of).fold(0, u64::saturating_add)
 }
 
 /// Only a count that the request fixes may stack, and only where it outnumbers the rabbits.

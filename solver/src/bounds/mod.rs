@@ -6,12 +6,14 @@ mod needs;
 mod nodes;
 mod slots;
 mod spare;
+mod tallies;
 mod totals;
 
 pub use counts::Screen;
 pub use needs::{Catalogue, Needs};
 pub use nodes::{Outlook, Threshold};
 pub use spare::Spare;
+pub use tallies::enough_chassis;
 pub use totals::{
     Binding, Division, MOST_PRICED_NODES, Selection, Totals, check_prices, divide, least_nodes,
 };

@@ -26,6 +26,32 @@ pub struct Bisection<'a> {
     pub probe: &'a dyn Fn(Span, bool) -> Attempt<()>,
 }
 
+/// What the values that failed say about the probes. It decides only which are worth their time.
+#[derive(Default)]
+struct Sight {
+    failures: u64,
+    /// Arithmetic did not see why a value failed, and the program did.
+    is_sharp: bool,
+    /// Neither saw it, so spans narrower than this are not probed.
+    blind: u64,
+}
+
+impl Sight {
+    fn learn(&mut self, failed: u64, probe: &dyn Fn(Span, bool) -> Attempt<()>) {
+        self.failures += 1;
+        if !self.failures.is_power_of_two() {
+            return;
+        }
+        let sees = |is_sharp| refuted(&probe((failed, failed), is_sharp)).is_some();
+        if sees(false) {
+            self.blind = 0;
+        } else {
+            self.is_sharp = sees(true);
+            self.blind = if self.is_sharp { 0 } else { self.failures / 4 };
+        }
+    }
+}
+
 impl Bisection<'_> {
     /// The first value's result, and what kept earlier values from being ruled out.
     pub fn first<T>(
@@ -41,7 +67,7 @@ impl Bisection<'_> {
             }
             _ => vec![((least, most), true)],
         };
-        let (mut is_sharp, mut stopped): (bool, Option<(Stop, u64)>) = (false, None);
+        let (mut sight, mut stopped) = (Sight::default(), None::<(Stop, u64)>);
         let mut last = Miss::GaveUp(Stop::Tries);
         while let Some((span, is_new)) = pending.pop() {
             let Ok((least, most)) = self.values.within(span) else {
@@ -51,7 +77,7 @@ impl Bisection<'_> {
                 Some((_, hard)) if hard.abs_diff(least) < hard / NEAR && !pending.is_empty() => {
                     continue;
                 }
-                None if least < most => match self.split((least, most), is_new, is_sharp) {
+                None if least < most => match self.split((least, most), is_new, &sight) {
                     Ok(halves) => {
                         pending.extend(halves);
                         continue;
@@ -62,10 +88,9 @@ impl Bisection<'_> {
                 _ => match attempt(least) {
                     Ok(found) => return Ok((found, stopped.map(|(stop, _)| stop))),
                     Err(miss) => {
-                        // If arithmetic did not see why, it will not for the next values either.
-                        is_sharp = is_sharp
-                            || (!pending.is_empty()
-                                && refuted(&(self.probe)((least, least), false)).is_none());
+                        if !pending.is_empty() {
+                            sight.learn(least, self.probe);
+                        }
                         miss
                     }
                 },
@@ -83,10 +108,10 @@ impl Bisection<'_> {
         &self,
         (least, most): Span,
         is_new: bool,
-        is_sharp: bool,
+        sight: &Sight,
     ) -> Attempt<[(Span, bool); 2]> {
-        if is_new || is_sharp {
-            (self.probe)((least, most), is_sharp)?;
+        if (is_new || sight.is_sharp) && most - least >= sight.blind {
+            (self.probe)((least, most), sight.is_sharp)?;
         }
         let middle = middle(least, most);
         let (lower, upper) = (

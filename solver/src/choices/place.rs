@@ -3,7 +3,7 @@
 use super::sizing::{aim, sizings};
 use super::verdict::{Effort, Pass};
 use super::{Attempt, Counts, Miss, Search};
-use crate::bounds::{Infeasible, Outlook, Screen};
+use crate::bounds::{Infeasible, Outlook, Screen, enough_chassis};
 use crate::classes::loose::Cut;
 use crate::classes::{Survey, View};
 use crate::deadline::Deadline;
@@ -63,6 +63,9 @@ pub fn program(
 }
 
 pub(super) fn place(search: Search<'_>, demand: &Demand) -> Attempt<Pass<Placement>> {
+    if search.pooling {
+        enough_chassis(search.cluster, demand)?;
+    }
     let (demands, machine) = ([demand], &search.cluster.machine);
     let survey = Survey::new(search.cluster, &demands, search.view)?;
     let outlook = Outlook::new(&survey, 0)?;

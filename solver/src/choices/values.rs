@@ -140,7 +140,11 @@ impl Search<'_> {
         if open.is_some_and(|open| open <= self.open) {
             return self.settle(at + 1, spans);
         }
-        let probe = |span, is_sharp| match open {
+        let (values, span) = values(self.request, &self.cluster.machine, &spans, at);
+        // A few numbers of chassis are tried faster than a probe, which has to classify the nodes.
+        let is_few = matches!(values, Values::Listed(_))
+            && self.cluster.machine.kind(&choice.kind).is_chassis;
+        let probe = |span, is_sharp| match open.filter(|_| !is_few) {
             Some(open) => Self { open, ..self }.probe_from(
                 at + 1,
                 narrowed(&spans, at, span),
@@ -149,7 +153,6 @@ impl Search<'_> {
             // Alternatives have nothing in common that could be relaxed.
             None => Ok(()),
         };
-        let (values, span) = values(self.request, &self.cluster.machine, &spans, at);
         let attempt = |value| {
             self.view.deadline.check()?;
             self.settle(at + 1, narrowed(&spans, at, (value, value)))
