@@ -1,6 +1,7 @@
 //! From text to values: JSON, JSON Lines, YAML streams and TOML.
 
 use super::list::List;
+use super::unread::{self, Items};
 use crate::formats::jgf::Graph;
 use crate::{InputError, Result, limits};
 use rayon::prelude::*;
@@ -45,6 +46,8 @@ impl<'de> Visitor<'de> for Parsed {
                 let Self { value, graph } = entries.next_value()?;
                 self.graph = graph;
                 map.insert(key, value);
+            } else if key == "items" {
+                map.insert(key, entries.next_value_seed(unread::ITEMS)?);
             } else {
                 map.insert(key, entries.next_value()?);
             }
@@ -135,11 +138,10 @@ fn yaml_list(text: &str) -> Option<Parsed> {
     let whole = serde_saphyr::from_multiple_with_options(&frame, yaml_options(0, limits::DEPTH));
     let [mut list]: [Parsed; 1] = whole.ok()?.try_into().ok()?;
     let parse = |piece| {
-        serde_saphyr::from_str_with_options::<Vec<Value>>(piece, yaml_options(0, limits::DEPTH - 1))
-            .ok()
+        serde_saphyr::from_str_with_options::<Items>(piece, yaml_options(0, limits::DEPTH - 1)).ok()
     };
     let pieces: Vec<_> = pieces.into_par_iter().map(parse).collect::<Option<_>>()?;
-    *list.value.get_mut("items")? = pieces.into_iter().flatten().collect();
+    *list.value.get_mut("items")? = pieces.into_iter().flat_map(|items| items.0).collect();
     Some(list)
 }
 

@@ -1,6 +1,6 @@
 //! What one document says about the hardware, in a form common to all formats.
 
-use crate::machine::{Group, GroupId, Hardware};
+use crate::machine::{Group, GroupId, Hardware, RabbitBuild};
 use crate::syntax::Bytes;
 use index_vec::IndexVec;
 use std::collections::BTreeSet;
@@ -48,6 +48,7 @@ pub struct RabbitFacts {
     pub group: Option<GroupId>,
     /// Its `ssd` vertices in a graph: how many, and the bytes of the smallest.
     pub chunks: Option<(u64, Bytes)>,
+    pub build: Option<RabbitBuild>,
 }
 
 impl Facts {

@@ -351,6 +351,7 @@ fn add_block(
             });
         }
         survey.rabbits.push(RabbitFacts {
+            build: None,
             name,
             hosts: hosts.to_vec(),
             capacity: block.capacity,

@@ -152,6 +152,7 @@ impl Assembler {
             name: facts.name.clone(),
             capacity: facts.capacity.unwrap_or_default(),
             labels,
+            build: facts.build.unwrap_or_default(),
             in_graph: facts.chunks.map(|(count, each)| (count, each * count)),
         });
         let chassis = self.chassis.push(Chassis {

@@ -12,6 +12,9 @@ use warren_model::{Bytes, Cluster};
 /// A set of a demand's allocation sets, one bit for each.
 pub type SetMask = u128;
 
+/// By rabbit, the size of a chunk and how many are free.
+type FreeChunks = IndexVec<ChassisId, (Bytes, u64)>;
+
 /// One rabbit, with every filter of the request applied.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Stock {
@@ -142,7 +145,7 @@ pub struct Stocks<'a> {
     reserve: Bytes,
     allowances: &'a [Allowance],
     empty: Stock,
-    chunks: Option<(Chunking, IndexVec<ChassisId, (Bytes, u64)>)>,
+    chunks: Option<(Chunking, FreeChunks)>,
     per_compute: SetMask,
     /// The other sets that each of the job's rabbits must hold.
     at_every_host: SetMask,

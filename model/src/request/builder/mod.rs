@@ -196,10 +196,11 @@ impl Request {
                 continue;
             };
             is_laid_out |= OstLayout::bears_on(&demand);
-            for note in departure(self, &demand, &cluster.site)
-                .into_iter()
-                .chain(self.budget_note(&demand))
-            {
+            for note in departure(self, &demand, &cluster.site).into_iter().chain(
+                self.budget_notes(&demand, &cluster.machine)
+                    .into_iter()
+                    .flatten(),
+            ) {
                 if !self.notes.contains(&note) {
                     self.notes.push(note);
                 }
