@@ -74,7 +74,9 @@ impl<'a> Classifier<'a> {
         }
         let is_chosen = self.patterns.demands[0].on.is_some();
         for (chassis, state) in cluster.states().iter_enumerated() {
-            if state.idle > 0 || state.irregular > 0 || is_chosen {
+            let allowance = self.patterns.view.allowances.get(chassis.index());
+            let is_allowed = allowance.is_none_or(|allowance| allowance.nodes > 0);
+            if (state.idle > 0 || state.irregular > 0 || is_chosen) && is_allowed {
                 let first = self.entries.len();
                 seen[chassis] = self.read(chassis)?;
                 if self.entries.len() > first {

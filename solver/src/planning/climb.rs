@@ -2,12 +2,13 @@
 
 use super::ladder::{FEW_JOBS, Find, Ladder, Witness};
 use crate::bounds::Infeasible;
-use crate::choices::{Miss, middle};
+use crate::choices::{Attempt, Miss, middle};
 use warren_model::InputError;
 use warren_model::plan::Stop;
 
 /// Where no proof is to be had, the search stops once it is within this share of the answer, or a quarter of its gap.
 const RESOLUTION: f64 = 0.001;
+/// The first of many jobs' steps is this share above the bound.
 const EASY: f64 = 0.08;
 const MOST_PRICINGS: usize = 4;
 
@@ -34,7 +35,7 @@ pub(super) struct Climb {
 impl Ladder<'_> {
     /// The lowest step that is not refuted.
     pub fn bound(&self, climb: &Climb) -> u64 {
-        climb.refuted.map_or(self.bottom, |(step, _)| step + 1)
+        self.above(climb.refuted)
     }
 
     /// A refutation covers only the steps below it that have its rules, so the others are searched again.
@@ -85,12 +86,18 @@ impl Ladder<'_> {
             refuted: self.highest_screened(top)?,
             ..Climb::default()
         };
+        // Among many jobs, prices and steps at the bound are slow. An easy step gives an answer to stop with.
+        let (first, is_large) = (self.bound(&climb), self.jobs.len() as u64 > FEW_JOBS);
+        if is_large && first <= top && !self.deadline.has_passed() {
+            let ease = if first > self.bottom { EASY } else { 0.0 };
+            let step = top.min(first + (self.value(first) as f64 * ease) as u64);
+            climb.best = self.attempt(step)?.ok().map(|witness| (step, witness));
+        }
+        if climb.best.as_ref().is_none_or(|(step, _)| *step > first) {
+            climb.refuted = self.highest_priced(climb.refuted, top)?;
+        }
         let (first, mut stride) = (self.bound(&climb), 0);
         let mut low = first;
-        if self.jobs.len() as u64 > FEW_JOBS && first > self.bottom && first <= top {
-            // A step at the bound is slow and mostly fails. An easy one gives an answer to stop with.
-            stride = (self.value(first) as f64 * EASY) as u64;
-        }
         while low <= top {
             if let Err(stop) = self.deadline.check() {
                 return Ok(Climb {
@@ -115,8 +122,7 @@ impl Ladder<'_> {
                 Some((placed, _)) => low + (placed - low - 1) / 2,
                 None => top.min(low + stride),
             };
-            (self.run.progress)(format!("trying {}", self.value(step)));
-            match self.at(step)?.attempt(self.deadline) {
+            match self.attempt(step)? {
                 Ok(witness) => climb.best = Some((step, witness)),
                 Err(Miss::Infeasible(proof)) => {
                     (low, climb.refuted) = (step + 1, Some((step, proof)))
@@ -128,19 +134,29 @@ impl Ladder<'_> {
         Ok(climb)
     }
 
+    fn attempt(&self, step: u64) -> Result<Attempt<Witness>, InputError> {
+        (self.run.progress)(format!("trying {}", self.value(step)));
+        Ok(self.at(step)?.attempt(self.deadline))
+    }
+
+    fn above(&self, refuted: Refuted) -> u64 {
+        refuted.map_or(self.bottom, |(step, _)| step + 1)
+    }
+
     /// The highest step up to `top` that arithmetic refutes.
     ///
     /// The totals come first and whatever the time, since they are quick and mostly say as much as the rest.
     fn highest_screened(&self, top: u64) -> Result<Refuted, InputError> {
+        let refuted = self.highest_failing(self.bottom, top, Test::Totals)?;
+        let higher = self.highest_failing(self.above(refuted), top, Test::Screens)?;
+        Ok(higher.or(refuted))
+    }
+
+    /// Prices from one step refute a run of those above it.
+    fn highest_priced(&self, mut refuted: Refuted, top: u64) -> Result<Refuted, InputError> {
         let deadline = self.deadline;
-        let next = |refuted: Refuted| refuted.map_or(self.bottom, |(step, _)| step + 1);
-        let mut refuted = self.highest_failing(self.bottom, top, Test::Totals)?;
-        refuted = self
-            .highest_failing(next(refuted), top, Test::Screens)?
-            .or(refuted);
-        // Prices from one step refute a run of those above it.
         for _ in 0..MOST_PRICINGS {
-            let low = next(refuted);
+            let low = self.above(refuted);
             if low > top || deadline.has_passed() {
                 break;
             }
@@ -150,7 +166,7 @@ impl Ladder<'_> {
             refuted = self
                 .highest_failing(low, top, Test::Prices(&prices))?
                 .or(refuted);
-            if next(refuted) - low <= self.resolution(low) {
+            if self.above(refuted) - low <= self.resolution(low) {
                 break;
             }
         }

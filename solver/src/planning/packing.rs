@@ -5,7 +5,7 @@ use super::spread::Layout;
 use crate::Error;
 use crate::choices::{Counts, Found, Search};
 use crate::deadline::Deadline;
-use crate::rabbit::Allowance;
+use crate::rabbit::{Allowance, Stocks, room_for};
 use crate::solve::{draft, verify};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -122,16 +122,28 @@ impl<'a> Packing<'a> {
             .is_ok_and(|found| self.add(index, Arc::new(found)))
     }
 
+    /// It spares most of a large workload's jobs their searches.
+    fn is_too_full_for(&self, member: &Member) -> bool {
+        let (cluster, form) = (&self.cluster, member.candidate.form());
+        let served = || {
+            let (stocks, room) = (Stocks::new(cluster, form, Bytes::ZERO), room_for(form));
+            let open = cluster
+                .states()
+                .iter_enumerated()
+                .filter(|(_, state)| state.idle > 0);
+            let served =
+                open.filter_map(|(id, state)| Some(room(&stocks.of(id))?.min(state.idle.into())));
+            served.sum::<u64>()
+        };
+        member.candidate.only_form().is_some()
+            && ((member.is_whole_nodes() && member.nodes() > served())
+                || (form.flux.is_none() && member.bytes() > cluster.usable_bytes()))
+    }
+
     /// Places one more copy of a member, as compactly as it goes.
     pub fn place_as(&mut self, index: usize, layout: Layout, within: Within<'_>) -> bool {
         let member = &self.members[index];
-        let is_too_large = || {
-            (member.is_whole_nodes() && member.nodes() > self.cluster.idle_nodes())
-                || (member.candidate.form().flux.is_none()
-                    && member.bytes() > self.cluster.usable_bytes())
-        };
-        if self.deadline.has_passed() || (member.candidate.only_form().is_some() && is_too_large())
-        {
+        if self.deadline.has_passed() || self.is_too_full_for(member) {
             return false;
         }
         let Ok(alone) = member.alone(self.deadline) else {
@@ -169,11 +181,12 @@ impl<'a> Packing<'a> {
     pub fn compact(&mut self) {
         for _ in 0..3 {
             let before = self.chassis_used();
-            for receipt in self.placed.iter().map(|copy| copy.receipt).collect_vec() {
-                match self.placed.iter().position(|copy| copy.receipt == receipt) {
-                    Some(position) if !self.deadline.has_passed() => self.improve(position),
-                    _ => return,
+            // Removal fills the gap from the end, where the jobs have had their turn.
+            for position in (0..self.placed.len()).rev() {
+                if self.deadline.has_passed() {
+                    return;
                 }
+                self.improve(position);
             }
             if self.chassis_used() >= before {
                 return;

@@ -13,6 +13,8 @@ use rayon::prelude::*;
 
 /// The shares of storage that are held back from the selection, until all of it is placed.
 const MARGINS: [f64; 5] = [0.0, 0.002, 0.005, 0.015, 0.04];
+/// With more selected than this, there may be time to place them only once.
+const MANY_JOBS: usize = 2000;
 /// Neighbourhoods tried side by side. It is fixed so that the thread count cannot change the answer.
 const WALKERS: u64 = 4;
 const STEPS: usize = 8;
@@ -68,7 +70,16 @@ pub(super) fn best<'a>(
 ) -> (Packing<'a>, u64) {
     let (members, deadline) = (empty.members, empty.deadline);
     let mut selection = select(members, totals, 0.0, deadline.share(0.25));
-    let (mut best, is_whole) = realise(empty, &selection, Spread::default());
+    let selected = selection
+        .copies
+        .iter()
+        .filter(|&&copies| copies > 0)
+        .count();
+    let first = Spread {
+        balances: selected > MANY_JOBS,
+        ..Spread::default()
+    };
+    let (mut best, is_whole) = realise(empty, &selection, first);
     if !is_whole && members.iter().any(|member| member.refuted().is_some()) {
         let alone = deadline.share(0.5);
         members
@@ -79,7 +90,7 @@ pub(super) fn best<'a>(
             bound: again.bound.min(selection.bound),
             ..again
         };
-        keep_best(&mut best, [realise(empty, &selection, Spread::default()).0]);
+        keep_best(&mut best, [realise(empty, &selection, first).0]);
     }
     let (mut bound, order) = (selection.bound, selection.order.clone());
     let goes_on = |best: &Packing<'_>, bound: u64| {
@@ -91,7 +102,7 @@ pub(super) fn best<'a>(
         best.value() < bound && !deadline.has_passed()
     };
     let rounds = deadline.share(0.7);
-    for margin in MARGINS {
+    for margin in MARGINS.into_iter().skip(first.balances.into()) {
         if !goes_on(&best, bound) || rounds.has_passed() {
             break;
         }
