@@ -83,7 +83,7 @@ fn as_flux(empty: &Packing<'_>, jobs: &[Job]) -> Option<Worth> {
             weight: Some(Worth::from_thousandths(member.weight)),
             ..Candidate::of(index, &jobs[index], request, &cluster).ok()?
         };
-        Member::new(&Arc::new(candidate), &cluster, deadline).ok()
+        Some(Member::new(&Arc::new(candidate), &cluster, deadline))
     };
     let in_time = empty.members.iter().take_while(|_| !deadline.has_passed());
     let members = in_time.filter_map(lower).collect_vec();

@@ -79,13 +79,12 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
     candidate.copies = totals(cluster, &candidate).most_copies(0);
     let candidate = Arc::new(candidate);
     let member = Member::new(&candidate, &Arc::new(cluster.clone()), deadline);
-    let alone = member.as_ref().map_err(|miss| *miss);
-    let (member, alone) = match alone.and_then(|member| Ok((member, member.alone(deadline)?))) {
+    let alone = match member.alone(deadline) {
         Ok(_) if candidate.copies > MOST_COPIES => {
             let problem = "the job can run on next to nothing, so there is no end to its copies";
             return Err(InputError::new(problem, "give it nodes, cores or storage").into());
         }
-        Ok(both) => both,
+        Ok(alone) => alone,
         Err(Miss::GaveUp(stop)) => {
             return Ok(Fit::none(
                 Status::Unknown,
@@ -107,7 +106,7 @@ pub fn fit(cluster: &Cluster, request: &Request, run: &Run<'_>) -> Result<Fit, E
     };
     let counter = Counter {
         cluster,
-        member,
+        member: &member,
         alone,
         deadline: deadline.share(0.85),
         progress: run.progress,

@@ -275,7 +275,7 @@ impl Rung {
             .jobs
             .iter()
             .map(|job| Member::new(job, &intact, deadline));
-        let members: Arc<[Member]> = members.collect::<Attempt<_>>()?;
+        let members: Arc<[Member]> = members.collect();
         let under = |lost: &Vec<ChassisId>| {
             let cluster = without(&self.cluster, lost);
             let packing = self.place_all(&cluster, &members, deadline)?;

@@ -23,7 +23,7 @@ pub(super) struct Candidate {
     pub weight: Option<Worth>,
 }
 
-/// A job whose weight is known.
+/// A job with its weight.
 pub(super) struct Member {
     pub candidate: Arc<Candidate>,
     /// In thousandths.
@@ -133,32 +133,29 @@ impl Candidate {
 
 impl Member {
     /// Solves the job by itself only if its weight depends on that.
-    pub fn new(
-        candidate: &Arc<Candidate>,
-        empty: &Arc<Cluster>,
-        deadline: Deadline<'_>,
-    ) -> Attempt<Self> {
+    ///
+    /// If that fails, it is never placed, and counts towards a bound with the most that it could weigh.
+    pub fn new(candidate: &Arc<Candidate>, empty: &Arc<Cluster>, deadline: Deadline<'_>) -> Self {
         let mut member = Self {
-            alone: OnceLock::new(),
-            ..Self::unweighed(candidate, empty, Stop::Methods)
-        };
-        if candidate.weight.is_none() && candidate.only_form().is_none_or(nodes_vary) {
-            let stretches = member.alone(deadline)?.placement.stretches();
-            let nodes: u64 = stretches.iter().map(|nodes| nodes.count()).sum();
-            member.weight = Worth::new(nodes.max(1)).thousandths();
-        }
-        Ok(member)
-    }
-
-    /// A job whose weight was not found in time. It counts towards a bound, and is never placed.
-    pub fn unweighed(candidate: &Arc<Candidate>, empty: &Arc<Cluster>, stop: Stop) -> Self {
-        Self {
             weight: candidate.most_weight(empty),
             nodes: least_nodes(candidate.form(), &empty.machine),
             candidate: candidate.clone(),
             empty: empty.clone(),
-            alone: OnceLock::from(Err(stop.into())),
+            alone: OnceLock::new(),
+        };
+        if candidate.weight.is_none() && candidate.only_form().is_none_or(nodes_vary) {
+            match member
+                .alone(deadline)
+                .map(|alone| alone.placement.stretches())
+            {
+                Ok(stretches) => {
+                    let nodes: u64 = stretches.iter().map(|nodes| nodes.count()).sum();
+                    member.weight = Worth::new(nodes.max(1)).thousandths();
+                }
+                Err(miss) => member.alone = OnceLock::from(Err(miss)),
+            }
         }
+        member
     }
 
     /// Its best placement by itself, whose choices and counts are tried first.

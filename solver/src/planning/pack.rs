@@ -7,7 +7,6 @@ use super::rejected::{Rejected, rejected};
 use super::{Run, search};
 use crate::Error;
 use crate::bounds::{Binding, Totals};
-use crate::choices::{Attempt, Miss};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -66,20 +65,16 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
     // The rest of the time is for compacting and explaining.
     let (deadline, searching) = (clock.deadline(), clock.deadline().share(0.8));
     let (candidates, shared) = (candidates(cluster, jobs)?, Arc::new(cluster.clone()));
+    let totals = Totals::new(
+        cluster,
+        candidates.iter().map(|job| &job.forms[..]),
+        deadline,
+    );
     let weighing = searching.share(0.5);
-    let attempts = candidates
+    let members = candidates
         .par_iter()
         .map(|job| Member::new(job, &shared, weighing));
-    let (mut members, mut misses) = (Vec::new(), Vec::new());
-    for (job, attempt) in candidates.iter().zip(attempts.collect::<Vec<Attempt<_>>>()) {
-        misses.push(attempt.as_ref().err().copied());
-        members.extend(match attempt {
-            Err(Miss::GaveUp(stop)) => Some(Member::unweighed(job, &shared, stop)),
-            attempt => attempt.ok(),
-        });
-    }
-    let forms = members.iter().map(|member| &member.candidate.forms[..]);
-    let totals = Totals::new(cluster, forms, deadline);
+    let members: Vec<_> = members.collect();
     let (empty, mut one_at_a_time) = (
         Packing::new(&members, cluster, searching),
         Baselines::default(),
@@ -110,7 +105,7 @@ pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Erro
         chassis_fewest: best.chassis_fewest(),
         departed: best.departed(),
         binding: totals.binding(&best.copies),
-        rejected: rejected(&best, &candidates, misses, cluster, deadline),
+        rejected: rejected(&best, cluster, deadline),
         placed,
         one_at_a_time,
     })

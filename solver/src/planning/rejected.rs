@@ -1,6 +1,6 @@
 //! The jobs that a packing leaves out, and why.
 
-use super::member::Candidate;
+use super::member::Member;
 use super::packing::Packing;
 use crate::bounds::{Binding, Totals};
 use crate::choices::{Miss, Search, refuted};
@@ -10,7 +10,6 @@ use crate::{Options, explain};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
-use std::sync::Arc;
 use warren_model::Cluster;
 use warren_model::demand::Cause;
 use warren_model::plan::Why;
@@ -34,23 +33,19 @@ pub(super) fn exceeded(what: &str, over: &Binding) -> Cause {
     Cause::new(over.constraint, message, over.needed, over.available)
 }
 
-/// The copies that are left out. `misses` has why a job does not fit by itself, where that is known.
+/// The copies that are left out. `cluster` is the machine without any of the jobs.
 pub(super) fn rejected(
     best: &Packing<'_>,
-    jobs: &[Arc<Candidate>],
-    mut misses: Vec<Option<Miss>>,
     cluster: &Cluster,
     deadline: Deadline<'_>,
 ) -> Vec<Rejected> {
-    let mut left = jobs.iter().map(|job| job.copies).collect_vec();
-    let mut members = vec![None; jobs.len()];
-    for (member, copies) in best.members.iter().zip(&best.copies) {
-        let job = member.candidate.job;
-        (left[job], members[job]) = (left[job] - copies, Some(member));
-        misses[job] = member.refuted().map(Miss::from);
-    }
-    let jobs = jobs.iter().filter(|job| left[job.job] > 0).collect_vec();
-    let further = jobs.iter().skip(FULLY_EXPLAINED).map(|job| &job.forms[..]);
+    let jobs = best.members.iter().zip(&best.copies);
+    let jobs = jobs.map(|(member, placed)| (member, member.copies() - placed));
+    let jobs = jobs.filter(|(_, left)| *left > 0).collect_vec();
+    let further = jobs
+        .iter()
+        .skip(FULLY_EXPLAINED)
+        .map(|(member, _)| &member.candidate.forms[..]);
     let totals = (jobs.len() > FULLY_EXPLAINED && !deadline.has_passed())
         .then(|| Totals::new(&best.cluster, further, deadline));
     let by_totals = |position: usize| {
@@ -62,9 +57,10 @@ pub(super) fn rejected(
             ..Why::default()
         })
     };
-    let in_full = |job: &Candidate| {
+    let in_full = |member: &Member| {
+        let job = &member.candidate;
         deadline.check().ok()?;
-        match misses[job.job].or_else(|| members[job.job]?.alone(deadline).err()) {
+        match member.alone(deadline).err() {
             Some(Miss::Infeasible(proof)) => {
                 refuse(cluster, &job.request, proof, &Options::default(), deadline).why
             }
@@ -80,12 +76,14 @@ pub(super) fn rejected(
             }
         }
     };
-    let reject = |(position, job): (usize, &&Arc<Candidate>)| {
-        let why = by_totals(position).or_else(|| in_full(job)).unwrap_or(Why {
-            incomplete: true,
-            ..Why::default()
-        });
-        let (name, left) = (job.request.name.clone(), left[job.job]);
+    let reject = |(position, &(member, left)): (usize, &(&Member, u64))| {
+        let why = by_totals(position)
+            .or_else(|| in_full(member))
+            .unwrap_or(Why {
+                incomplete: true,
+                ..Why::default()
+            });
+        let name = member.candidate.request.name.clone();
         let (entries, copies) = if left > LISTED_COPIES {
             (1, left)
         } else {

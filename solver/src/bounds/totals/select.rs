@@ -45,7 +45,8 @@ impl Totals {
     ///
     /// `margin` holds back that share of the storage; the bound is then only of that smaller machine.
     pub fn select(&self, jobs: &[(u64, u64)], margin: f64, deadline: Deadline<'_>) -> Selection {
-        let unit = jobs.iter().map(|(weight, _)| *weight).fold(0, gcd).max(1);
+        let wanted = jobs.iter().filter(|(_, copies)| *copies > 0);
+        let unit = wanted.map(|(weight, _)| *weight).fold(0, gcd).max(1);
         let selector = Selector::new(self, jobs, unit, margin);
         let prices = selector.prices();
         let order = selector.order(&prices);
