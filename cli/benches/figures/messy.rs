@@ -182,6 +182,13 @@ pub fn fit(bench: &mut Bench) {
     ];
     let runs = shapes.map(|shape| fit(&["--shape", shape]));
     report("`fit`, shared slots or racks", &runs, 0.01, 1.0);
+    let nested = [
+        "rack=1/chassis=2/node=3",
+        "rack=1/node=2/slot=1/core=8",
+        "slot=2/socket/core=12",
+    ];
+    let runs = nested.map(|shape| fit(&["--shape", shape]));
+    report("`fit`, nested groups or sockets", &runs, 0.01, 1.0);
     let runs = ["1", "8", "100"].map(|nodes| fit(&["-N", nodes, "--lose", "50"]));
     report("`fit --lose 50`", &runs, 0.02, 10.0);
 }

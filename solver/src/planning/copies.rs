@@ -2,8 +2,8 @@
 
 use super::member::{Member, departs};
 use super::packing::Packing;
-use super::scaling::{is_of_slots, pays_for_shared_nodes, scales};
-use super::{Progress, joint, search, slots};
+use super::scaling::{is_bounded_as_one, is_of_slots, pays_for_shared_nodes, scales};
+use super::{Progress, joint, search, slots, windows};
 use crate::Error;
 use crate::bounds::{Totals, divide};
 use crate::choices::{Counts, Found, Miss, Search, refuted};
@@ -64,10 +64,7 @@ impl Counter<'_> {
         let (mut best, mut bound) = match &*self.alone.demand {
             demand if scales(demand, &cluster.machine) => self.in_batches(totals.most_copies(0))?,
             demand if is_of_slots(demand) => self.in_pieces(totals.most_copies(0))?,
-            _ => {
-                let (best, bound) = search::best(&empty, &totals, Vec::new, self.progress);
-                return Ok((Copies::of(&best, cluster)?, bound / member.weight));
-            }
+            _ => return self.one_at_a_time(&empty, &totals),
         };
         if best.copies < bound {
             let mut worth = bound * member.weight;
@@ -79,6 +76,26 @@ impl Counter<'_> {
             bound = worth / member.weight;
         }
         Ok((best, bound))
+    }
+
+    fn one_at_a_time(&self, empty: &Packing<'_>, totals: &Totals) -> Result<(Copies, u64), Error> {
+        let mut bound = totals.most_copies(0);
+        let form = self.member.candidate.only_form();
+        if form.is_some_and(is_bounded_as_one) {
+            let together = self.search(self.cluster, Counts::Easiest).share(0.2);
+            bound = largest(0, bound, |copies| {
+                refuted(&together.copies(copies).fits()).is_none()
+            });
+        }
+        let filled = windows::fill(empty, &self.alone.demand, bound);
+        let (best, proven) = match filled {
+            Some(filled) if filled.copies[0] == bound => (filled, u64::MAX),
+            _ => search::best(empty, totals, || Vec::from_iter(filled), self.progress),
+        };
+        Ok((
+            Copies::of(&best, self.cluster)?,
+            bound.min(proven / self.member.weight),
+        ))
     }
 
     fn search<'a>(&'a self, cluster: &'a Cluster, counts: Counts<'a>) -> Search<'a> {

@@ -25,6 +25,7 @@ mod size;
 mod slots;
 mod spread;
 mod survivors;
+mod windows;
 
 pub use crate::bounds::Binding;
 pub use baselines::Baselines;

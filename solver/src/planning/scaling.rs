@@ -33,6 +33,18 @@ pub(super) fn scales(demand: &Demand, machine: &Machine) -> bool {
         && rest_scales(demand)
 }
 
+/// Whether any n copies of a demand within nested groups also fit as one job, though not the reverse.
+pub(super) fn is_bounded_as_one(demand: &Demand) -> bool {
+    demand.groups.len() > 1
+        && demand.groups.iter().all(|group| !group.exclusive)
+        && matches!(&demand.nodes[..], [need] if need.exclusive && need.parent.is_some())
+        && demand
+            .sets
+            .iter()
+            .all(|set| set.strategy == Strategy::PerCompute)
+        && is_untied(demand)
+}
+
 /// Whether a demand is of slots that may all lie in one node. Copies that do can be placed as one job.
 pub(super) fn is_of_slots(demand: &Demand) -> bool {
     let mut needs = demand.nodes.iter();
@@ -63,9 +75,11 @@ fn rest_scales(demand: &Demand) -> bool {
         [_] => demand.nodes.iter().all(|need| need.parent.is_some()),
         _ => false,
     };
-    groups
-        && demand.sets.iter().all(deals_out)
-        && demand.charge().is_none_or(|charge| charge.per_node)
+    groups && demand.sets.iter().all(deals_out) && is_untied(demand)
+}
+
+fn is_untied(demand: &Demand) -> bool {
+    demand.charge().is_none_or(|charge| charge.per_node)
         && demand.pools.is_empty()
         && demand.mounts.is_empty()
         && demand.on.is_none()

@@ -391,3 +391,11 @@ fn a_size_limit_on_whole_racks_follows_the_machines_size() {
     let list = "{nodes: 2}, {jobspec: {resources: [{type: rack, count: 1}]}}";
     assert_eq!(best(&size(&cluster, list, Find::Chassis, 0)), 4);
 }
+
+#[test]
+fn copies_in_nested_groups_are_bounded_by_what_each_chassis_holds() {
+    // Five nodes hold one three, so 20 racks of four chassis hold 40 pairs, though 400 nodes make 66 sixes.
+    let cluster = built("{count: 80, nodes: 5, cores: 4}");
+    let found = fit(&cluster, shape("rack=1/chassis=2/node=3"), "");
+    assert_eq!((found.status, found.copies), (Status::Optimal, 40));
+}
