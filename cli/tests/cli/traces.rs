@@ -223,6 +223,7 @@ fn the_queue_follows_the_sites_fluxion_unless_flags_say_otherwise() {
         makespan(&format!("{easy}queue-params.max-queue-depth = 2"), ""),
         400.0
     );
+    assert_eq!(makespan("queue-policy = 'EASY'", ""), 400.0);
     assert_eq!(makespan("queue-policy = 'hybrid'", ""), 300.0);
     let ran = folder.sh("warren replay -c chassis=1,nodes=2,cores=4 -c flux.toml jobs.json");
     assert!(

@@ -181,7 +181,7 @@ pub fn runs_the_docs() {
     let printed = in_flux(
         &Folder::new(),
         &format!(
-            "{kubectl}\nflux resource drain 3\nID=$(flux submit -N1 --wait-event=start sleep 600)\n{}\nflux cancel $ID",
+            "{kubectl}\nflux resource drain 3\nID=$(flux submit -N1 --requires=rank:1 --wait-event=start sleep 600)\n{}\nflux cancel $ID",
             shown("docs/site.md")
         ),
     );

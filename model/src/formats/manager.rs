@@ -25,19 +25,14 @@ struct Parameters {
 }
 
 impl Manager {
-    /// With Fluxion's defaults. It takes a policy that it does not know as `fcfs`.
+    /// With Fluxion's defaults.
     pub fn queueing(&self) -> Queueing {
-        let is_known = |policy: &String| ["easy", "hybrid", "conservative"].contains(&&**policy);
         let Parameters {
             queue_depth,
             max_queue_depth,
         } = self.queue_params;
         Queueing {
-            policy: self
-                .queue_policy
-                .clone()
-                .filter(is_known)
-                .unwrap_or_else(|| "fcfs".into()),
+            policy: self.queue_policy.clone().unwrap_or_else(|| "fcfs".into()),
             depth: queue_depth
                 .map_or(DEPTH, u64::from)
                 .min(max_queue_depth.map_or(MOST_DEPTH, u64::from)),

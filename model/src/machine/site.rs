@@ -42,7 +42,7 @@ pub struct Queue {
 /// How Fluxion works through its queue.
 #[derive(Debug, Clone)]
 pub struct Queueing {
-    /// `fcfs`, `easy`, `hybrid` or `conservative`.
+    /// As it is written. Fluxion knows `fcfs`, `easy`, `hybrid` and `conservative`, and takes any other as `fcfs`.
     pub policy: String,
     pub depth: u64,
     pub differs_by_queue: bool,

@@ -234,6 +234,8 @@ fn holds_back(offer: Option<Offer>, all: &[Offer]) -> bool {
 }
 
 /// The tie-break between chassis. Being convex, it spares the emptiest ones most.
+///
+/// In replays it hardly moves waits: powers 0 to 3 differ about as much as seeds do.
 pub(super) fn host_cost(looseness: u64) -> i64 {
     signed(looseness * looseness)
 }

@@ -63,10 +63,9 @@ impl Scenario {
             return Self::default();
         };
         Self {
-            policy: if queueing.policy == "fcfs" {
-                Policy::Fcfs
-            } else {
-                Policy::Easy
+            policy: match &*queueing.policy {
+                "easy" | "hybrid" | "conservative" => Policy::Easy,
+                _ => Policy::Fcfs,
             },
             queue_depth: Some(queueing.depth),
             ..Self::default()

@@ -30,6 +30,9 @@ fn from_the_site(cluster: &Cluster, scenario: &Scenario) -> Option<String> {
     if scenario.policy == own.policy {
         parts.push(match &*queueing.policy {
             known @ ("fcfs" | "easy") => format!("the policy {known}"),
+            other if own.policy == Policy::Fcfs => {
+                format!("the policy {other:?}, which it does not know and takes as fcfs")
+            }
             other => format!("the policy {other}, which is replayed as easy, with one reservation"),
         });
     }
