@@ -1,10 +1,11 @@
 //! The rabbits as Fluxion sees them.
 
-use super::{Chassis, ChassisId, Cluster, Lifetime};
+use super::{Chassis, ChassisId, Cluster, Holding, Lifetime};
 use crate::syntax::Bytes;
 use index_vec::IndexVec;
 use itertools::Itertools;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// The chunks that dws2jgf cuts a rabbit into unless it is told otherwise.
 const CHUNKS: u64 = 36;
@@ -16,6 +17,11 @@ impl Cluster {
         rabbits
             .find_map(|(_, rabbit)| rabbit.in_graph)
             .map_or(CHUNKS, |(chunks, _)| chunks)
+    }
+
+    fn stating_bytes(&self) -> impl Iterator<Item = &Arc<Holding>> {
+        let stating = self.holdings().filter(|holding| holding.states_bytes());
+        stating.take(self.in_bytes as usize)
     }
 
     /// The size and number of each rabbit's chunks. At the site's own number, they are the graph's.
@@ -31,7 +37,9 @@ impl Cluster {
         };
         let mut cut: IndexVec<ChassisId, _> = all.iter().map(whole).collect();
         // A running job that was charged in chunks pays for its persistent storage in those too.
-        let uncharged = self.holdings().filter(|holding| holding.chunks.is_empty());
+        let uncharged = self
+            .stating_bytes()
+            .filter(|holding| holding.chunks.is_empty());
         let sets = uncharged.flat_map(|holding| &holding.allocations);
         for set in sets.filter(|set| set.lifetime != Lifetime::Job && !set.netted) {
             for &(chassis, count) in &set.counts {
@@ -49,7 +57,12 @@ impl Cluster {
     /// Each rabbit as Fluxion sees it: the size of its `chunks` chunks, and how many are free.
     pub fn free_chunks(&self, chunks: u64) -> IndexVec<ChassisId, (Bytes, u64)> {
         let mut free = self.cut(chunks);
-        for holding in self.holdings() {
+        for (free, state) in free.iter_mut().zip(self.states()) {
+            free.1 = free
+                .1
+                .saturating_sub(state.chunks.try_into().unwrap_or(u64::MAX));
+        }
+        for holding in self.stating_bytes() {
             let mut bytes: BTreeMap<ChassisId, Bytes> = holding.ssds.iter().copied().collect();
             let is_charged = !holding.chunks.is_empty() || !holding.ssds.is_empty();
             for set in holding
@@ -65,7 +78,7 @@ impl Cluster {
                 .into_iter()
                 .map(|(chassis, bytes)| (chassis, bytes.pieces(free[chassis].0)))
                 .collect_vec();
-            for &(chassis, taken) in rounded.iter().chain(&holding.chunks) {
+            for (chassis, taken) in rounded {
                 free[chassis].1 = free[chassis].1.saturating_sub(taken);
             }
         }

@@ -40,6 +40,8 @@ pub struct ChassisState {
     /// Wide enough that releasing always undoes taking.
     used: u128,
     pub allocations: u64,
+    /// The chunks that holdings say Fluxion charged them.
+    pub(super) chunks: u128,
     /// The metadata targets that it has, and all that it has had.
     pub metadata: (u64, u64),
     /// The exclusive colocation keys held here, once per holder.
@@ -76,6 +78,8 @@ pub struct Cluster {
     pools: FxHashMap<(GroupId, usize), u64>,
     holdings: BTreeMap<HoldingId, Arc<Holding>>,
     taken: u64,
+    /// How many of the holdings [state bytes](Holding::states_bytes).
+    pub(super) in_bytes: u64,
 }
 
 impl Cluster {
@@ -94,6 +98,7 @@ impl Cluster {
             pools: FxHashMap::default(),
             holdings: BTreeMap::new(),
             taken: 0,
+            in_bytes: 0,
             machine,
             site,
         }
@@ -271,7 +276,21 @@ impl Cluster {
         }
     }
 
+    fn count_chunks(&mut self, holding: &Holding, take: bool) {
+        let in_bytes = u64::from(holding.states_bytes());
+        self.in_bytes = if take {
+            self.in_bytes + in_bytes
+        } else {
+            self.in_bytes - in_bytes
+        };
+        for &(chassis, chunks) in &holding.chunks {
+            let (all, chunks) = (&mut self.chassis[chassis].chunks, u128::from(chunks));
+            *all = if take { *all + chunks } else { *all - chunks };
+        }
+    }
+
     fn apply(&mut self, holding: &Holding, take: bool) {
+        self.count_chunks(holding, take);
         for &nodes in &holding.whole_nodes {
             self.flag(nodes, WHOLE, take);
         }

@@ -63,6 +63,11 @@ impl Holding {
         self.whole_nodes.iter().map(|nodes| nodes.count()).sum()
     }
 
+    /// Whether it has storage whose chunks must be worked out from its bytes.
+    pub(super) fn states_bytes(&self) -> bool {
+        !self.ssds.is_empty() || (self.chunks.is_empty() && !self.allocations.is_empty())
+    }
+
     /// The part that stays when the job ends, if any does.
     pub fn lasting(&self) -> Option<Self> {
         let allocations: Vec<_> = self

@@ -7,6 +7,7 @@ use super::rejected::{Rejected, rejected};
 use super::{Run, search};
 use crate::Error;
 use crate::bounds::{Binding, Totals};
+use crate::deadline::Deadline;
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -59,11 +60,22 @@ fn candidates(cluster: &Cluster, jobs: &[Job]) -> Result<Vec<Arc<Candidate>>, In
     Ok(candidates)
 }
 
+/// Leaves time to check and print a plan for each job, which nothing can cut short.
+fn before_output<'a>(deadline: Deadline<'a>, jobs: &[Job]) -> Deadline<'a> {
+    const SECONDS_EACH: f64 = 40e-6;
+    let copies: f64 = jobs.iter().map(|job| job.copies as f64).sum();
+    let share = deadline
+        .left()
+        .map_or(0.0, |left| SECONDS_EACH * copies / left.as_secs_f64());
+    deadline.share(1.0 - share.min(0.6))
+}
+
 /// Chooses and places the most valuable jobs that run together.
 pub fn pack(cluster: &Cluster, jobs: &[Job], run: &Run<'_>) -> Result<Pack, Error> {
     let clock = run.limit.start();
+    let deadline = before_output(clock.deadline(), jobs);
     // The rest of the time is for compacting and explaining.
-    let (deadline, searching) = (clock.deadline(), clock.deadline().share(0.8));
+    let searching = deadline.share(0.8);
     let (candidates, shared) = (candidates(cluster, jobs)?, Arc::new(cluster.clone()));
     let totals = Totals::new(
         cluster,
