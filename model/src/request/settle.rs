@@ -114,10 +114,8 @@ impl Request {
                 .iter()
                 .flat_map(Vertex::walk)
                 .any(|vertex| vertex.across.is_some());
-            let is_counted = !has_shares
-                && demand.on.is_none()
-                && demand.nodes.iter().all(|need| need.fills.is_none());
-            is_counted.then(|| most_nodes(tree))
+            let is_counted = !has_shares && demand.on.is_none();
+            is_counted.then(|| most_nodes(tree, &cluster.machine))
         };
         let lifts_xfs = self
             .edits
@@ -176,12 +174,14 @@ impl Request {
 }
 
 /// The most nodes that a tree with ranges can come to, over which a shared charge is thinnest.
-fn most_nodes(tree: &[Vertex]) -> u64 {
+fn most_nodes(tree: &[Vertex], machine: &Machine) -> u64 {
     let of = |vertex: &Vertex| {
         let each = if vertex.is_node() {
             1
+        } else if vertex.with.is_empty() && machine.kind(&vertex.kind).is_group {
+            machine.nodes.len() as u64
         } else {
-            most_nodes(&vertex.with)
+            most_nodes(&vertex.with, machine)
         };
         vertex.count.most().saturating_mul(each)
     };

@@ -1,6 +1,6 @@
 //! One job.
 
-use super::{GIB, TIB, built, plan, set, shape, without};
+use super::{GIB, TIB, built, machine_file, plan, set, shape, without};
 use crate::{machine, request};
 use itertools::Itertools;
 use std::sync::Arc;
@@ -263,4 +263,15 @@ fn unknown_names_what_stopped_the_search() {
         .unwrap();
         assert_eq!((plan.status, plan.stopped), (Status::Unknown, Some(stop)));
     }
+}
+
+#[test]
+fn whole_chassis_in_a_range_share_the_sites_maximum_too() {
+    // 34 GiB are within 7 for each node only on five, which two chassis and a node are.
+    let machine = machine_file("{count: 3, nodes: 2, cores: 4, capacity: 1TiB}");
+    let maximums = "{rabbit: {policy: {maximums: {lustre: 7}}}}";
+    let cluster = crate::site(&format!("{machine}\n---\n{maximums}"), "");
+    let sets = [set("AcrossServers", "ost", 34 * GIB, "")];
+    let found = plan(&cluster, shape("[chassis=1-3;node]"), &sets);
+    assert_eq!((found.status, found.node_count()), (Status::Optimal, 5));
 }
